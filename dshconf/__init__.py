@@ -3,7 +3,7 @@
 # Nothing is imported here: under `python -m` the workspace is still on sys.path at this point.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from dshconf.api import *  # noqa: F403
+    from dshconf.apps.api import *  # noqa: F403
 
 __version__ = "0.1.0"
 
@@ -12,5 +12,5 @@ def __getattr__(name: str) -> object:
     import importlib
 
     if name[0].isupper() or name in ("run", "arun", "stream", "agent_for"):
-        return getattr(importlib.import_module("dshconf.api"), name)
+        return getattr(importlib.import_module("dshconf.apps.api"), name)
     raise AttributeError(f"module 'dshconf' has no attribute {name!r}")

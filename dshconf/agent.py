@@ -9,13 +9,10 @@ from typing import Self
 import attrs
 import msgspec
 
-from dshconf.commands import Commands
 from dshconf.config import Composer, Config, unsaved
-from dshconf.errors import ConfigError, Failure
 from dshconf.kernel import Action, Context, Plugin
 from dshconf.loop import Inbox, LimitReached, Loop
 from dshconf.models.base import Model, ModelError
-from dshconf.permissions.approval import Grants
 from dshconf.prompt import Prompt
 from dshconf.session.events import (
     ApprovalDecided,
@@ -32,10 +29,12 @@ from dshconf.session.events import (
 )
 from dshconf.session.history import History
 from dshconf.session.log import Log
-from dshconf.text import LONGEST_TEXT, sendable
 from dshconf.toolbox import Toolbox
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import LONGEST_TEXT, sendable
 
 _LOG = "plugins.log"
+_FIRST = (_LOG, "plugins.inbox", "plugins.commands", "plugins.grants")  # they need nothing, and most rows need them
 
 
 @attrs.frozen
@@ -93,11 +92,8 @@ class Agent:
         self.ctx.provide(Agent, self)
         self.ctx.provide(Config, self.config)
         self.ctx.provide(Composer, self.composer)
-        self.ctx.provide(Inbox, Inbox())
-        self.ctx.provide(Commands, Commands())
-        self.ctx.provide(Grants, Grants())
         try:
-            await self.ctx.mount(dict(sorted(rows.items(), key=lambda row: row[0] != _LOG)))  # rows may read the past
+            await self.ctx.mount(dict(sorted(rows.items(), key=lambda row: row[0] not in _FIRST)))
             self.ctx.need(Loop)
             if prompt := self.ctx.get(Prompt):
                 prompt.text()  # a broken template is a config error, before any session begins

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from dshconf.errors import ConfigError, nearest
 from dshconf.kernel import Context
+from dshconf.util.errors import ConfigError, nearest
 
 
 @attrs.frozen
 class Switch:
-    """Asks the front end to close the agent and open the one that these command-line words compose."""
+    """Asks the front end to close the agent and open the one that these overrides compose."""
 
     args: tuple[str, ...]
     message: str = ""
@@ -29,7 +29,12 @@ class Command:
 
 @attrs.define
 class Commands:
-    by_name: dict[str, Command] = attrs.Factory(dict)
+    """The slash commands that the mounted rows offer."""
+
+    by_name: dict[str, Command] = attrs.field(init=False, factory=dict)
+
+    def mount(self, ctx: Context) -> None:
+        ctx.provide(Commands, self)
 
     def add(self, command: Command, owner: Context) -> None:
         """Offer a command for as long as the row `owner` is mounted."""

@@ -14,8 +14,9 @@ from typing import Any, Protocol
 
 import attrs
 
-from dshconf.home import SECRET_NAME, SHORTEST_SECRET
-from dshconf.text import sendable
+from dshconf.util.home import SECRET_NAME, SHORTEST_SECRET
+from dshconf.util.migrations import migrated
+from dshconf.util.text import sendable
 
 Tree = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Config:
     @classmethod
     def restored(cls, saved: Tree, folders: Sequence[str] = ()) -> Config:
         """The inverse of `saved`. A credential that the environment does not hold becomes `NOT_SAVED`."""
-        tree = {key: node if key in FREE_TEXT else mapped(node, _restored) for key, node in saved.items()}
+        tree = {key: node if key in FREE_TEXT else mapped(node, _restored) for key, node in migrated(saved).items()}
         return cls(tree, folders=tuple(map(Path, folders)))
 
     def __getitem__(self, key: str) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
-from dshconf.errors import ConfigError
+from dshconf.util.errors import ConfigError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -19,7 +20,26 @@ class Action(Generic[R]):
     """Something the agent does that gives an `R`, and that plugins can wrap."""
 
 
+class Stage(enum.IntEnum):
+    """Where a wrapper sits around an action, outermost first. Any other number works as well."""
+
+    SYNC = -2000  # take in what changed outside the agent
+    RECORD = -1000  # note the state before and after
+    OUTPUT = -200  # shape the result that the model gets
+    LIMIT = -100  # refuse to go on
+    PREPARE = -90  # get ready what the inner stages use
+    HOOK = -60  # the user's hooks
+    BRIEF = -55  # tell the model something
+    FIT = -50  # fit the action to the context window or to plan mode
+    DEFAULT = 0  # retries, and wrappers that name no stage
+    CHECK = 50  # look at each attempt
+    GUARD = 100  # permission rules, which judge what the outer stages made of the action
+    FINAL = 1000  # nothing comes between this and the action
+
+
 class Plugin(Protocol):
+    """What every row of the tree builds."""
+
     def mount(self, ctx: Context) -> Awaitable[None] | None:
         """Ask for every needed service first: a row whose need is not met yet is undone and tried again later."""
 
@@ -86,7 +106,10 @@ class Context:
                 listener(event)
 
     def wrap(
-        self, kind: type[A], wrapper: Callable[[A, Callable[[A], Awaitable[R]]], Awaitable[R]], order: int = 0
+        self,
+        kind: type[A],
+        wrapper: Callable[[A, Callable[[A], Awaitable[R]]], Awaitable[R]],
+        order: int = Stage.DEFAULT,
     ) -> None:
         """Run `wrapper(action, proceed)` around each action of that class. A lower `order` is further outside."""
         self._enlist(self._wrappers, kind, (order, wrapper))

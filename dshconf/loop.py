@@ -12,8 +12,8 @@ from dshconf.models.base import Delta, Model, ModelCall
 from dshconf.prompt import Prompt
 from dshconf.session.events import AssistantMessage, Header, StepStart, UserMessage
 from dshconf.session.log import Log
-from dshconf.text import sendable
 from dshconf.toolbox import Toolbox
+from dshconf.util.text import sendable
 
 
 class Loop(Protocol):
@@ -40,8 +40,11 @@ class LimitReached(Exception):
 class Inbox:
     """Messages that wait for the next step, since none may come between a call and its result."""
 
-    waiting: list[UserMessage] = attrs.Factory(list)
-    urgent: bool = False  # one of them needs an answer before the turn may end
+    waiting: list[UserMessage] = attrs.field(init=False, factory=list)
+    urgent: bool = attrs.field(init=False, default=False)  # one of them needs an answer before the turn may end
+
+    def mount(self, ctx: Context) -> None:
+        ctx.provide(Inbox, self)
 
     def post(self, message: UserMessage, urgent: bool = False) -> None:
         self.waiting.append(message)

@@ -8,10 +8,10 @@ import attrs
 import jinja2
 
 from dshconf.config import Config
-from dshconf.errors import ConfigError, nearest
 from dshconf.kernel import Context
-from dshconf.text import sendable, templates, user_path
 from dshconf.toolbox import Toolbox
+from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.text import sendable, templates, user_path
 from dshconf.world.base import World
 
 

@@ -15,6 +15,6 @@ class TrialLauncher(Launcher):
         self._given = hydra_context, task_function, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
-        from dshconf.sweep.multirun import launch
+        from dshconf.experiments.sweep.multirun import launch
 
         return launch(*self._given, job_overrides, initial_job_idx)

@@ -8,8 +8,8 @@ from scripted import ModelServer, bash
 from support import KEY, unavailable
 
 import dshconf
-from dshconf.world.bubblewrap import Bubblewrap
-from dshconf.world.landlock import Landlock
+from dshconf.world.sandbox.bubblewrap import Bubblewrap
+from dshconf.world.sandbox.landlock import Landlock
 
 collect_ignore = [] if "LLAMA_GGUF" in os.environ else ["models/test_llamacpp.py"]
 

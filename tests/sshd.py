@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 
-from dshconf.world.warden import descendants
+from dshconf.world.local.watchdog import descendants
 
 SSHD = shutil.which("sshd") or "/usr/sbin/sshd"
 

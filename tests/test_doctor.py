@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from support import KEY, require
 
+from dshconf.apps.cli.main import dispatch
 from dshconf.apps.connection import check_connection
-from dshconf.cli import dispatch
 from dshconf.compose.composer import HydraComposer
 
 

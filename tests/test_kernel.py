@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from dshconf.errors import ConfigError
 from dshconf.kernel import Action, Context
+from dshconf.util.errors import ConfigError
 
 
 class Clock: ...

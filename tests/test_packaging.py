@@ -14,7 +14,7 @@ def test_the_demo_runs_from_a_wheel(tmp_path, workspace):
         files = [path for path in (ROOT / source).rglob("[!.]*") if path.is_file() and "__pycache__" not in path.parts]
         missing = [path for path in files if not (tmp_path / "site" / place / path.relative_to(ROOT / source)).exists()]
         assert files and not missing
-    code = "import dshconf.compose.sources as s, dshconf.cli as c; print(s.BUILT_IN); c.main()"
+    code = "import dshconf.compose.sources as s, dshconf.apps.cli.main as c; print(s.BUILT_IN); c.main()"
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path)}
     argv = [sys.executable, "-c", code, "profile=demo"]
     done = subprocess.run(argv, cwd=workspace, env=env, capture_output=True, text=True, check=True)

@@ -11,7 +11,7 @@ from support import ROOT, running, unique_sleep, wait_for
 import dshconf
 from dshconf.commands import Command, Commands
 from dshconf.toolbox import Output, Toolbox, ToolCall
-from dshconf.world.warden import descendants
+from dshconf.world.local.watchdog import descendants
 
 
 def test_an_installed_bundle(cli, server, minimal, workspace, tmp_path):

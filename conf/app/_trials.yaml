@@ -1,6 +1,6 @@
 # How a trial is set apart from its user and from other trials. A key that the config lacks is skipped.
 isolation:
-  _target_: dshconf.experiments.isolation.Isolation
+  _target_: dshconf.experiments.sweep.isolation.Isolation
   from_home_patch: [model, plugins.rules.deny, permissions.hidden, permissions.drop_env, permissions.network]
   impersonal: # unless hermetic=false, or the command line sets the key
     plugins.instructions.user: false

@@ -1,3 +1,3 @@
 # Prove that each task fails untouched and passes with its solution. Try: dshconf check examples/tasks
 defaults: [_trials, _self_]
-_target_: dshconf.sweep.check.Check
+_target_: dshconf.apps.cli.check.Check

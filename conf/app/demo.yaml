@@ -1,5 +1,5 @@
 # The project that profile=demo repairs.
-_target_: dshconf.apps.demo.Demo
+_target_: dshconf.apps.cli.demo.Demo
 files:
   stats.py: |
     def median(values):

@@ -1,5 +1,5 @@
 # Check this machine and this config. Try: dshconf doctor, or dshconf doctor ask=true to call the model once
-_target_: dshconf.apps.doctor.Doctor
+_target_: dshconf.apps.cli.doctor.Doctor
 ask: false
 question: Reply with the word OK.
 timeout: 15

@@ -1,5 +1,5 @@
 # Read a log of the official harness. Try: dshconf import session.jsonl.zstd out=official.yaml
-_target_: dshconf.apps.import_dsh.Import
+_target_: dshconf.apps.cli.import_dsh.Import
 overrides: [profile=minimal]
 notes:
   no_output: (no output)

@@ -1,4 +1,4 @@
-_target_: dshconf.apps.run.Run
+_target_: dshconf.apps.cli.run.Run
 result_lines: 6 # shown of a tool's result
 diff_lines: 40
 recalled_steps: 10 # shown when the chat opens a session that has a past

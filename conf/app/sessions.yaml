@@ -1,5 +1,5 @@
 # List sessions, newest first. Try: dshconf sessions | sessions search TEXT | sessions delete ID | sessions salvage ID
-_target_: dshconf.apps.sessions.Sessions
+_target_: dshconf.apps.cli.sessions.Sessions
 limit: null # the most that are listed
 subagents: false # list subagents' sessions too
 folder: null # default: $DSHCONF_HOME/sessions

@@ -1,6 +1,6 @@
 # What -m and suite= run. Try: dshconf -m suite=examples/tasks trials=5 'tools=[bash],[bash,editor]'
 defaults: [_trials, _self_]
-_target_: dshconf.sweep.app.Sweep
+_target_: dshconf.apps.cli.sweep.Sweep
 budget: null # US dollars, over every run with this out=
 verify: null # with task=, the command that scores a trial
 hermetic: true

@@ -8,6 +8,6 @@ idle: 1800 # seconds after which a session with no turn and no job is closed, so
 megabytes: 24 # the largest message, with its images
 placeholder: (your task) # stands for the message in the composition view
 formats: # of an export, by file ending
-  md: {_target_: dshconf.apps.export.Markdown}
-  html: {_target_: dshconf.apps.export.Html}
-  json: {_target_: dshconf.apps.export.Atif}
+  md: {_target_: dshconf.apps.cli.export.Markdown}
+  html: {_target_: dshconf.apps.cli.export.Html}
+  json: {_target_: dshconf.apps.cli.export.Atif}

@@ -4,7 +4,7 @@ tools:
   subagent:
     agents:
       acp:
-        _target_: dshconf.plugins.other_agents.acp.AcpAgent
+        _target_: dshconf.plugins.subagents.external.acp.AcpAgent
         description: another coding agent, which knows only the task
         command: ???
         key_as: null

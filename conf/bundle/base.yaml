@@ -3,6 +3,12 @@ plugins:
   log:
     _target_: dshconf.session.log.FileLog
     folder: null
+  inbox:
+    _target_: dshconf.loop.Inbox
+  commands:
+    _target_: dshconf.commands.Commands
+  grants:
+    _target_: dshconf.permissions.approval.Grants
   toolbox:
     _target_: dshconf.toolbox.Toolbox
     parallel: 10

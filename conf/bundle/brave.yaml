@@ -2,7 +2,7 @@
 defaults: [/tools/web_search@tools, _self_]
 plugins:
   search:
-    _target_: dshconf.plugins.search_providers.Brave
+    _target_: dshconf.tools.search_providers.Brave
     base_url: https://api.search.brave.com/res/v1
     key_env: BRAVE_API_KEY
     timeout: 30

@@ -4,7 +4,7 @@ tools:
   subagent:
     agents:
       codex:
-        _target_: dshconf.plugins.other_agents.codex.Codex
+        _target_: dshconf.plugins.subagents.external.codex.Codex
         description: OpenAI's Codex, which knows only the task
         command: [codex, app-server]
         key_env: CODEX_API_KEY

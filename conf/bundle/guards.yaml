@@ -11,7 +11,7 @@ plugins:
         Error: {{ path }} has changed since you last saw it, so it was not edited. Edit again, allowing for this change:
         {{ diff }}
   spill:
-    _target_: dshconf.plugins.spill.Spill
+    _target_: dshconf.tools.spill.Spill
     max_output: 24000
     max_file: 8000000
     max_total: 500000000

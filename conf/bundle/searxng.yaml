@@ -2,7 +2,7 @@
 defaults: [/tools/web_search@tools, _self_]
 plugins:
   search:
-    _target_: dshconf.plugins.search_providers.SearXNG
+    _target_: dshconf.tools.search_providers.SearXNG
     base_url: ???
     timeout: 30
     params: {}

@@ -1,9 +1,9 @@
 # What the built-in worlds share.
 keep_background: false
 sandboxes: # the first that works here is used; ~world.sandboxes.bubblewrap skips one
-  bubblewrap: {_target_: dshconf.world.bubblewrap.Bubblewrap}
-  landlock: {_target_: dshconf.world.landlock.Landlock}
-  seatbelt: {_target_: dshconf.world.seatbelt.Seatbelt}
+  bubblewrap: {_target_: dshconf.world.sandbox.bubblewrap.Bubblewrap}
+  landlock: {_target_: dshconf.world.sandbox.landlock.Landlock}
+  seatbelt: {_target_: dshconf.world.sandbox.seatbelt.Seatbelt}
 env: # nobody is at the keyboard
   TERM: dumb
   NO_COLOR: "1"

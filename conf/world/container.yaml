@@ -1,6 +1,6 @@
 # Files and processes in a container. Try: dshconf world=container world.image=python:3.13
 defaults: [_shared, _self_]
-_target_: dshconf.world.container.Container
+_target_: dshconf.world.remote.container.Container
 image: null # start a container with the workspace mounted, and remove it afterwards
 container: null # or use this running one
 folder: null # the workspace's path in the container; default: the path in `workspace`

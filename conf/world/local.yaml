@@ -1,2 +1,2 @@
 defaults: [_shared, _self_]
-_target_: dshconf.world.local.Local
+_target_: dshconf.world.local.world.Local

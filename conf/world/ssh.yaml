@@ -1,6 +1,6 @@
 # Files and processes on another host. Try: dshconf world=ssh world.host=devbox world.folder=src/app
 defaults: [_shared, _self_]
-_target_: dshconf.world.ssh.Ssh
+_target_: dshconf.world.remote.ssh.Ssh
 host: null # as ssh takes it: a name from ~/.ssh/config, or user@host
 folder: null # the workspace there, absolute or from the remote home; default: the path in `workspace`
 port: null

@@ -13,8 +13,8 @@ import attrs
 import msgspec
 
 from dshconf.config import Composer, Config
-from dshconf.errors import ConfigError
-from dshconf.text import printable_json, read_text, user_path
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import printable_json, read_text, user_path
 
 T = TypeVar("T")
 

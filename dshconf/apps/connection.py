@@ -11,7 +11,6 @@ import httpx
 import msgspec
 
 from dshconf.config import Composer, Config
-from dshconf.errors import ConfigError, nearest
 from dshconf.kernel import Context
 from dshconf.models.adapter import HttpModel, MissingKey
 from dshconf.models.base import Model, ModelError
@@ -20,6 +19,7 @@ from dshconf.models.transport import transport_for
 from dshconf.session.events import UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError, nearest
 
 _BODY_BYTES = 16 << 20
 _REMEDIES = {

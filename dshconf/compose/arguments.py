@@ -9,8 +9,8 @@ from pathlib import Path
 import attrs
 
 from dshconf.config import FREE_TEXT
-from dshconf.errors import ConfigError, nearest
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.text import user_path
 
 _OVERRIDE = re.compile(r"~[\w./@-]+$|(\+{0,2}|~)[\w./@-]+=")
 _SWITCHES = {

@@ -18,7 +18,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from dshconf.config import Tree
-from dshconf.errors import ConfigError, nearest
+from dshconf.util.errors import ConfigError, nearest
 
 
 def build(node: Any, key: str, folders: tuple[Path, ...]) -> Any:

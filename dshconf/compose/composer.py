@@ -23,9 +23,9 @@ from dshconf.compose.build import build
 from dshconf.compose.recorded import Recorded, over_recorded, with_secrets
 from dshconf.compose.sources import ALWAYS, BUILT_IN, HOME_PATCH, LAYER_GROUPS, Repository
 from dshconf.config import FREE_TEXT, Config, Tree, escaped
-from dshconf.errors import ConfigError, nearest
-from dshconf.home import home, home_patch
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.home import home, home_patch
+from dshconf.util.text import user_path
 
 _REQUIRED = ("app", "model", "world", "permissions", "limits", "tools", "plugins", "output")
 _LIST_GROUPS = ("tools", "bundle", "patch")

@@ -9,7 +9,7 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 
 from dshconf.config import ROW_TABLES, Tree
-from dshconf.errors import ConfigError, nearest
+from dshconf.util.errors import ConfigError, nearest
 
 _OPEN = ("sections", "vars", "params", "headers", "env")  # mappings that take new keys without a `+`
 

@@ -13,10 +13,10 @@ import msgspec
 from dshconf.compose import merge
 from dshconf.compose.sources import ALWAYS, HOME_PATCH, Repository
 from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped, mapped, secret_for, unsaved
-from dshconf.errors import ConfigError, Failure
 from dshconf.session import store
 from dshconf.session.past import recorded_config, session_and_step
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import user_path
 
 NAMING = ("resume", "fork", "--like")  # the ways to name a session
 

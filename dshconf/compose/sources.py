@@ -17,8 +17,8 @@ from omegaconf import OmegaConf
 
 from dshconf.compose.yaml_text import parse
 from dshconf.config import ROW_TABLES, Tree
-from dshconf.errors import ConfigError
-from dshconf.text import read_text
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import read_text
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"

@@ -9,7 +9,7 @@ import yaml
 from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 
 from dshconf.config import FREE_TEXT, Tree
-from dshconf.errors import ConfigError
+from dshconf.util.errors import ConfigError
 
 DEEPEST = 50
 MOST_VALUES = 200_000

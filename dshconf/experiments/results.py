@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, Literal
 
 import msgspec
 
-from dshconf.errors import ConfigError, Failure
 from dshconf.session.events import Usage
+from dshconf.util.errors import ConfigError, Failure
 
 FORMAT = 1
 MANIFEST = "sweep.json"

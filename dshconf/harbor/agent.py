@@ -25,13 +25,13 @@ from pydantic import Field
 from dshconf import __version__
 from dshconf.compose.composer import HydraComposer
 from dshconf.config import Config
-from dshconf.errors import ConfigError, Failure
-from dshconf.harbor import parcel
+from dshconf.harbor import upload as parcel
 from dshconf.harbor.runner import Order
-from dshconf.home import find_key
 from dshconf.session import codec, store
 from dshconf.session.events import Fingerprint, TurnEnd, select
 from dshconf.transcript.atif import trajectory
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import find_key
 
 _ROOT = "/installed-agent/dshconf"
 _START = f"import sys; sys.path.insert(0, '{_ROOT}/lib'); from dshconf.harbor.runner import main; "

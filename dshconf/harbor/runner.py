@@ -14,8 +14,8 @@ from dshconf.agent import Agent
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.sources import BUILT_IN
 from dshconf.config import Config, Tree
-from dshconf.errors import ConfigError, Failure
-from dshconf.text import printable
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import printable
 
 
 class Order(msgspec.Struct):

@@ -15,8 +15,6 @@ import httpx
 import msgspec
 
 from dshconf import __version__
-from dshconf.errors import ConfigError
-from dshconf.home import find_key
 from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, Model, ModelError
@@ -27,6 +25,8 @@ from dshconf.models.transport import CONNECT_SECONDS, transport_for
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import find_key
 
 _LINGER_SECONDS = 0.25  # how long the end of the response may trail the end of the reply
 _ERROR_BYTES = 64 << 10  # how much of an error's body is read

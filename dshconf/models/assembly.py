@@ -15,7 +15,7 @@ import msgspec
 from dshconf.models.base import ModelError
 from dshconf.session.events import AssistantMessage, Call, ToolResult, Usage
 from dshconf.session.history import Request
-from dshconf.text import sendable
+from dshconf.util.text import sendable
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from typing import Literal, Protocol
 
 import attrs
 
-from dshconf.errors import Failure
 from dshconf.kernel import Action
 from dshconf.session.events import AssistantMessage, Spend
 from dshconf.session.history import Request
+from dshconf.util.errors import Failure
 
 ErrorKind = Literal["transport", "stall", "server", "rate_limit", "empty", "overflow", "auth", "quota", "refused"]
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dshconf.models.base import ErrorKind, ModelError
-from dshconf.text import sendable
+from dshconf.util.text import sendable
 
 _OVERFLOW = re.compile(
     "maximum context length|context_length_exceeded|exceeds the (available )?context|prompt is too long"

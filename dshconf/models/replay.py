@@ -9,8 +9,7 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.errors import ConfigError
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.models.base import Delta, Model, ModelCall, ModelError
 from dshconf.models.scripted import Line, ScriptedModel
 from dshconf.session import codec, store
@@ -18,6 +17,7 @@ from dshconf.session.events import AssistantMessage, Event, Parent, SessionStart
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.session.past import session_and_step
+from dshconf.util.errors import ConfigError
 
 
 @attrs.frozen(kw_only=True)
@@ -33,7 +33,7 @@ class ReplayModel(ScriptedModel):
             ctx.on(UserMessage, lambda said: self._find_subagent(log, config) if said.source == "user" else None)
         else:
             self._load(codec.read(self._recording(config, log.parent)), log)
-        ctx.wrap(ModelCall, _refuse_side_requests, order=1000)
+        ctx.wrap(ModelCall, _refuse_side_requests, order=Stage.FINAL)
         ctx.provide(Model, self)
 
     def _recording(self, config: Config, parent: Parent | None) -> Path:

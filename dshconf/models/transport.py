@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator
 import httptools
 import httpx
 
-from dshconf.errors import ConfigError
+from dshconf.util.errors import ConfigError
 
 _IDLE_SECONDS = 50  # servers and gateways commonly drop a connection that has been idle for a minute
 _MAX_HEAD = 1 << 20

@@ -39,6 +39,12 @@ class Asker(Protocol):
 class Grants(set[str]):
     """The actions that were allowed for always."""
 
+    def __init__(self) -> None:
+        super().__init__()
+
+    def mount(self, ctx: Context) -> None:
+        ctx.provide(Grants, self)
+
 
 async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
     """Ask the approver and log the decision. With nobody to ask, deny at once."""

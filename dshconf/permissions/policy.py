@@ -9,8 +9,8 @@ from typing import Literal
 
 import attrs
 
-from dshconf.home import SECRET_NAME
 from dshconf.kernel import Context
+from dshconf.util.home import SECRET_NAME
 
 Mode = Literal["read-only", "workspace-write", "full-access"]
 

@@ -12,13 +12,13 @@ import msgspec
 
 from dshconf import __version__
 from dshconf.config import Config, mapped
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.prompt import Prompt
 from dshconf.session.events import AssistantMessage, Fingerprint, select
 from dshconf.session.log import Log
-from dshconf.text import sendable
 from dshconf.toolbox import Toolbox
+from dshconf.util.text import sendable
 from dshconf.world.base import World
 
 _LIBRARIES = ("hydra", "omegaconf", "jinja2", "msgspec")  # those that shape a request
@@ -34,7 +34,7 @@ class Fingerprints:
         for service in (Log, World, Prompt, Toolbox):
             ctx.need(service)
         self._ctx = ctx
-        ctx.wrap(Step, self._step, order=1000)
+        ctx.wrap(Step, self._step, order=Stage.FINAL)
 
     async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
         shape = self._ctx.need(Prompt).text(), self._ctx.need(Toolbox).specs

@@ -8,12 +8,12 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from dshconf.agent import Turn
-from dshconf.errors import ConfigError
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import LimitReached, Step
 from dshconf.models.base import Model
 from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
 
 _POSITIVE = attrs.validators.optional(attrs.validators.gt(0))
 
@@ -32,8 +32,8 @@ class Limits:
         ctx.need(Log)
         self._ctx = ctx
         ctx.provide(Limits, self)
-        ctx.wrap(Turn, self._turn, order=-100)
-        ctx.wrap(Step, self._step, order=-100)
+        ctx.wrap(Turn, self._turn, order=Stage.LIMIT)
+        ctx.wrap(Step, self._step, order=Stage.LIMIT)
         if self.cost and not ctx.need(Model).priced:
             raise ConfigError(f"limits.cost cannot be kept: model.prices has no entry for {ctx.need(Model).name}")
 

@@ -7,7 +7,7 @@ import logging
 import attrs
 
 from dshconf.kernel import Context
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 
 @attrs.define

@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from dshconf.commands import Command, Commands
-from dshconf.errors import ConfigError
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.permissions.approval import Approval, approved
 from dshconf.permissions.effective import PlanChanged, Planning
 from dshconf.session.events import ApprovalDecided, AssistantMessage, Call, Summary, ToolResult, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
+from dshconf.util.errors import ConfigError
 from dshconf.world.base import World
 
 _SOURCE = "plan"
@@ -49,8 +49,8 @@ class Plan(Tool):
         ctx.provide(Planning, self._state)
         ctx.need(Commands).add(Command("plan", "[on|off]", "plan before changing anything", self._command, True), ctx)
         ctx.on(Summary, self._forgotten)
-        ctx.wrap(Step, self._tell, order=50)
-        ctx.wrap(ToolCall, self._confine, order=-50)
+        ctx.wrap(Step, self._tell, order=Stage.CHECK)
+        ctx.wrap(ToolCall, self._confine, order=Stage.FIT)
 
     async def __call__(self, call: ToolCall, plan: str) -> str | Output:
         if not self._state.on:

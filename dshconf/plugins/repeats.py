@@ -11,8 +11,8 @@ from dshconf.kernel import Context
 from dshconf.loop import Inbox, Step
 from dshconf.session.events import AssistantMessage, Call, ToolResult, TurnStart, UserMessage, select
 from dshconf.session.log import Log
-from dshconf.text import render, sendable
 from dshconf.toolbox import Toolbox
+from dshconf.util.text import render, sendable
 
 
 @attrs.define(kw_only=True, eq=False)

@@ -9,11 +9,11 @@ import attrs
 
 from dshconf.commands import Command, Commands, Switch
 from dshconf.config import Composer, Config, escaped, secret_for, unsaved
-from dshconf.errors import ConfigError
 from dshconf.kernel import Context
 from dshconf.session import store
 from dshconf.session.log import Log
 from dshconf.session.past import Past
+from dshconf.util.errors import ConfigError
 
 
 @attrs.define(kw_only=True, eq=False)

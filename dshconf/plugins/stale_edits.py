@@ -9,11 +9,11 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.session.events import StepStart, ToolResult, select
 from dshconf.session.log import Log
-from dshconf.text import render, sendable
 from dshconf.toolbox import Output, ToolCall
+from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
 _COPIES = 50  # of the files seen last, to show what changed
@@ -42,7 +42,7 @@ class StaleEdits:
         for result in select(ctx.need(Log).events, ToolResult):
             self._seen |= result.meta.get("seen", {})
         ctx.on(StepStart, self._next_step)
-        ctx.wrap(ToolCall, self._guard, order=50)
+        ctx.wrap(ToolCall, self._guard, order=Stage.CHECK)
 
     def _next_step(self, _: StepStart) -> None:
         self._seen |= self._told

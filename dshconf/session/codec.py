@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from dshconf.errors import Failure
 from dshconf.session.events import BUILT_IN, FORMAT, Event, Extension
+from dshconf.util.errors import Failure
 
 _TAGS = {kind.__struct_config__.tag for kind in BUILT_IN}
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from dshconf.errors import Failure
+from dshconf.util.errors import Failure
 
 FORMAT = 1
 

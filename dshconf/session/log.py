@@ -12,15 +12,15 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.errors import Failure
-from dshconf.home import SHORTEST_SECRET, private_folder
 from dshconf.kernel import Context
 from dshconf.session import codec, store
 from dshconf.session.events import FORMAT, ConfigChange, Event, Parent, SessionStart
 from dshconf.session.history import History
 from dshconf.session.past import Past
 from dshconf.session.requests import last_config
-from dshconf.text import user_path
+from dshconf.util.errors import Failure
+from dshconf.util.home import SHORTEST_SECRET, private_folder
+from dshconf.util.text import user_path
 
 E = TypeVar("E", bound=Event)
 

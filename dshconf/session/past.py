@@ -10,10 +10,10 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.errors import ConfigError
 from dshconf.session import codec, store
 from dshconf.session.events import ConfigChange, Event, Extension, SessionStart
 from dshconf.session.requests import last_config, last_step, through
+from dshconf.util.errors import ConfigError
 
 
 def session_and_step(fork: str) -> tuple[str, int | None]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dshconf.config import Composer, Config
-from dshconf.errors import ConfigError, Failure
 from dshconf.session.events import (
     AssistantMessage,
     ConfigChange,
@@ -18,6 +17,7 @@ from dshconf.session.events import (
     select,
 )
 from dshconf.session.history import History
+from dshconf.util.errors import ConfigError, Failure
 
 
 def last_config(events: Sequence[Event]) -> Config:

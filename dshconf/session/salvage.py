@@ -10,7 +10,6 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.home import private_folder, write_private
 from dshconf.session import codec
 from dshconf.session.events import (
     FORMAT,
@@ -28,6 +27,7 @@ from dshconf.session.events import (
 )
 from dshconf.session.history import History
 from dshconf.session.log import new_id
+from dshconf.util.home import private_folder, write_private
 
 
 @attrs.define

@@ -15,11 +15,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from dshconf.errors import ConfigError, Failure
-from dshconf.home import home
 from dshconf.session import codec
 from dshconf.session.events import AssistantMessage, Event, Parent, ToolResult, UserMessage
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import home
+from dshconf.util.text import user_path
 
 _HEAD_LINES = 12  # the first message is among these
 _SMALL = 65536  # bytes

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dshconf.errors import ConfigError
-from dshconf.home import home
 from dshconf.session.events import ConfigChange, Event, SessionStart
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import home
+from dshconf.util.migrations import migrated
 
 
 def refuse_foreign_code(path: Path, events: Iterable[Event]) -> None:
     """A log outside the store may name only dshconf's own classes."""
     if path.parent == home() / "sessions":
         return
-    configs = [event.config for event in events if isinstance(event, SessionStart | ConfigChange)]
+    configs = [migrated(event.config) for event in events if isinstance(event, SessionStart | ConfigChange)]
     for target in _targets(configs):
         if not _is_own_class(target):
             raise ConfigError(f"{path} would load {target}; if you trust it, copy it to {home() / 'sessions'} first")

@@ -27,7 +27,7 @@ class Bash(Tool):
         ctx.effect(lambda: asyncio.gather(*(shell.close() for shell in self._shells.values())))
 
     async def __call__(self, call: ToolCall, command: str) -> Output:
-        from dshconf.plugins.spill import Recording, Spill  # not before the first request
+        from dshconf.tools.spill import Recording, Spill  # not before the first request
 
         if not command.strip() or "\0" in command:
             raise ToolError(self.note("bad_command"))

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import attrs
 
-from dshconf.text import sendable
 from dshconf.toolbox import Output, Tool, ToolError
 from dshconf.tools.document import Document, diff
+from dshconf.util.text import sendable
 from dshconf.world.base import FileInfo, World
 
 _NOTE_FOR = {errno.EROFS: "read_only", errno.EACCES: "denied", errno.ESTALE: "changed", errno.EFBIG: "too_large"}

@@ -8,14 +8,14 @@ from typing import Any, Literal
 import attrs
 
 from dshconf.commands import Command, Commands
-from dshconf.errors import ConfigError
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
-from dshconf.plugins.spill import Recording
 from dshconf.session.events import UserMessage
-from dshconf.text import sendable
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
 from dshconf.tools.clip import Clip
+from dshconf.tools.spill import Recording
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import sendable
 from dshconf.world.base import Process, World
 
 _MERGING_STREAMS = ["bash", "-c", 'exec bash -c -- "$0" 2>&1']

@@ -13,12 +13,12 @@ from typing import ClassVar
 import attrs
 import httpx
 
-from dshconf.errors import ConfigError
 from dshconf.kernel import Context
 from dshconf.models.transport import DirectTransport, transport_for
 from dshconf.permissions.approval import Approval, approved
-from dshconf.plugins.spill import Spill
 from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
+from dshconf.tools.spill import Spill
+from dshconf.util.errors import ConfigError
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")

@@ -11,7 +11,7 @@ from dshconf import __version__
 from dshconf.session.events import Event, Fingerprint, Header, Summary, Usage, select
 from dshconf.transcript.entries import Card, Message, Note, Reply
 from dshconf.transcript.view import Block, Transcript
-from dshconf.transcript.words import moment
+from dshconf.transcript.wording import moment
 
 Json = dict[str, Any]
 Loader = Callable[[str], Iterable[Event] | None]

@@ -8,7 +8,7 @@ import attrs
 import msgspec
 
 from dshconf.session import events as log
-from dshconf.transcript.words import count, duration, first_line
+from dshconf.transcript.wording import count, duration, first_line
 
 # Causes of a turn's end that a later process logs, with the results of the calls that were left open.
 LATE_ENDINGS = {"resume": "the process ended in this turn, and was resumed", "fork": "the fork branches off here"}

@@ -15,9 +15,10 @@ from markupsafe import Markup
 
 from dshconf.session import codec
 from dshconf.session.events import Event
-from dshconf.text import printable_json
-from dshconf.transcript import markup, words
+from dshconf.transcript import markup
+from dshconf.transcript import wording as words
 from dshconf.transcript.view import Block, Transcript
+from dshconf.util.text import printable_json
 
 _FOLDER = Path(__file__).with_name("templates")
 _BLOCKS_IN_A_PART = 100  # a longer transcript is folded into parts, which the browser lays out only when opened

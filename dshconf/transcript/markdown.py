@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from dshconf.session.events import Event, Image
-from dshconf.text import printable
-from dshconf.transcript import words
+from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, Entry, Message, Note, Reply
 from dshconf.transcript.view import Transcript
+from dshconf.util.text import printable
 
 
 def document(events: Iterable[Event]) -> str:

@@ -15,7 +15,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 _LONGEST_HIGHLIGHTED = 20_000  # characters; lexers are slow, and some are not linear
 _LONGEST_RENDERED = 200_000  # characters of Markdown

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from dshconf.session.events import Image
-from dshconf.text import printable
-from dshconf.transcript import words
+from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, Entry, Message, Note, Reply
 from dshconf.transcript.view import Block, Transcript
+from dshconf.util.text import printable
 
 _SGR = {"bold": 1, "dim": 2, "plain": 2, "bad": 31, "good": 32, "warn": 33, "user": 34, "step": 35, "tool": 36}
 _DIFF_STYLES = {"+": "good", "-": "bad", "@": "tool"}

@@ -8,7 +8,7 @@ import attrs
 
 from dshconf.session import events as log
 from dshconf.transcript.entries import LATE_ENDINGS, Card, Entry, Message, Note, Reply, is_bookkeeping, note_for
-from dshconf.transcript.words import count, first_line
+from dshconf.transcript.wording import count, first_line
 
 
 @attrs.define(eq=False)

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dshconf.errors import ConfigError, Failure
 from dshconf.experiments import results
 from dshconf.experiments.results import Trial, append_trial, read_trials
+from dshconf.util.errors import ConfigError, Failure
 
 
 def row(number, reward=1.0):

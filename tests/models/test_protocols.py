@@ -12,13 +12,13 @@ from scripted import DONE, Raw, chunk, failure
 
 import dshconf
 from dshconf.compose.composer import HydraComposer
-from dshconf.errors import ConfigError
 from dshconf.kernel import Context
 from dshconf.models.adapter import Prices
 from dshconf.models.sse import EventSplitter
 from dshconf.session.events import AssistantMessage, Image, ToolResult, ToolSpec, Usage, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
 
 OPTIONS = ["deepseek", "deepseek-anthropic", "anthropic", "openai", "openrouter", "vllm"]
 PNG = Image("image/png", "aGk=")

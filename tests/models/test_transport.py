@@ -14,8 +14,8 @@ from scripted import DONE, ModelServer, Raw, Reply, bash, chunk, failure
 from support import KEY, require
 
 import dshconf
-from dshconf.errors import ConfigError
 from dshconf.models import sse
+from dshconf.util.errors import ConfigError
 
 ONCE = "plugins.retry.retries=0"
 HOST = "127.0.0.2"  # loopback, but not one of the addresses that bypass a proxy

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from dshconf.apps.terminal_approver import TerminalApprover
+from dshconf.apps.cli.terminal_approver import TerminalApprover
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, Asker, Question
 

@@ -11,7 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from scripted import Reply, bash, call, editor, failure
 
 import dshconf
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
 
 ENDPOINT = "plugins.telemetry.endpoint"
 
@@ -115,7 +115,7 @@ def test_a_stored_log_gives_the_same_spans_and_no_content(play, on, collector, w
     assert b"PRIVATE" not in collector.raw
     dispatch(["trace", "last", f"workspace={workspace}", "content=true"])
     assert b"PRIVATE" in collector.raw
-    with pytest.raises(dshconf.errors.Failure, match="took 0 of 9 spans"):
+    with pytest.raises(dshconf.util.errors.Failure, match="took 0 of 9 spans"):
         dispatch(["trace", "last", f"workspace={workspace}", f"endpoint={collector.url}/wrong"])
 
 
@@ -188,7 +188,7 @@ def test_a_missing_extra_is_one_line(minimal, on, monkeypatch):
 
 WATCHED = """
 import atexit, json, sys
-from dshconf.cli import main
+from dshconf.apps.cli.main import main
 
 seen = []
 watched = ("socket.connect", "socket.sendto", "socket.getaddrinfo")

@@ -7,10 +7,10 @@ import pytest
 from scripted import HANG, Raw, Reply, chunk, failure
 
 import dshconf
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
+from dshconf.apps.cli.replay.session import replay
 from dshconf.compose.composer import HydraComposer
 from dshconf.models.base import Delta
-from dshconf.replay.session import replay
 from dshconf.session import codec, store
 from dshconf.session.events import FORMAT, AssistantMessage, select
 from dshconf.session.past import Past

@@ -9,10 +9,9 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from dshconf.apps.export import Atif, Html, Markdown
-from dshconf.cli import dispatch
+from dshconf.apps.cli.export import Atif, Html, Markdown
+from dshconf.apps.cli.main import dispatch
 from dshconf.compose.composer import HydraComposer
-from dshconf.errors import Failure
 from dshconf.session import codec, store
 from dshconf.session.events import ToolSpec
 from dshconf.session.history import History
@@ -22,6 +21,7 @@ from dshconf.transcript.dsh.convert import Importer
 from dshconf.transcript.dsh.patch import wording
 from dshconf.transcript.terminal import Terminal
 from dshconf.transcript.view import Transcript
+from dshconf.util.errors import Failure
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 ODD = [None, True, -1, 0, 3, 10**20, 10**400, 1e300, -1e18, float("nan"), "", "x", "\0\ud800", "${", [], [[]], {}, [{}]]

@@ -6,9 +6,9 @@ import pytest
 from scripted import Reply, bash, call, failure
 
 import dshconf
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
+from dshconf.apps.cli.replay.session import replay
 from dshconf.compose.composer import HydraComposer
-from dshconf.replay.session import replay
 from dshconf.session import store
 from dshconf.session.past import Past
 

@@ -10,7 +10,7 @@ from scripted import Reply, bash, call
 from support import require
 
 import dshconf
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
 from dshconf.session import store
 
 

@@ -5,7 +5,7 @@ import pytest
 from scripted import bash
 
 import dshconf
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
 from dshconf.commands import Commands
 from dshconf.session import store
 

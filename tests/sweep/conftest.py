@@ -1,8 +1,8 @@
 import pytest
 from suites import obey, rows
 
+from dshconf.apps.cli.sweep import main
 from dshconf.compose.composer import HydraComposer
-from dshconf.sweep.app import main
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from scripted import HANG, Raw, bash
 from suites import add_task, messages, obey, rows, write
 from support import ROOT, require, unavailable, wait_for
 
-from dshconf.world.warden import descendants
+from dshconf.world.local.watchdog import descendants
 
 JOBLIB = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
 

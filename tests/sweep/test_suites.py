@@ -10,9 +10,9 @@ from scripted import call
 from suites import add_task, messages, obey, rewards, rows, write
 from support import require, running, unique_sleep
 
+from dshconf.apps.cli.sweep import main
 from dshconf.compose.composer import HydraComposer
-from dshconf.errors import ConfigError, Failure
-from dshconf.sweep.app import main
+from dshconf.util.errors import ConfigError, Failure
 
 
 def test_rewards(sweep, suite, out, monkeypatch):

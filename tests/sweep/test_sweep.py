@@ -12,9 +12,9 @@ from suites import add_task, messages, obey, rewards, rows, write
 from support import ROOT, wait_for
 
 import dshconf
+from dshconf.apps.cli.sweep import main
 from dshconf.compose.composer import HydraComposer
-from dshconf.errors import ConfigError, Failure
-from dshconf.sweep.app import main
+from dshconf.util.errors import ConfigError, Failure
 
 SECTION = "prompt.sections.environment"
 PRICES = "model.prices.deepseek-flash={input:0,cached:0,output:100000}"  # a dollar a reply

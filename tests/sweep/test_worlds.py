@@ -8,7 +8,7 @@ from sshd import SSHD, Sshd
 from suites import add_task, rewards, write
 from support import require
 
-from dshconf.errors import Failure
+from dshconf.util.errors import Failure
 
 HALF = "#!/bin/sh\necho 0.5 > $REWARD_FILE"
 

@@ -11,7 +11,7 @@ from sshd import SSHD, Sshd
 from support import require, running, unique_sleep
 
 import dshconf
-from dshconf.world.warden import descendants
+from dshconf.world.local.watchdog import descendants
 
 BIN = Path(sys.executable).parent
 COMMANDS = {"pylsp": [f"{BIN}/pylsp"], "basedpyright": [f"{BIN}/basedpyright-langserver", "--stdio"]}

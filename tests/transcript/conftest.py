@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from dshconf.cli import dispatch
+from dshconf.apps.cli.main import dispatch
 
 
 @pytest.fixture

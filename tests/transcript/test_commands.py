@@ -6,8 +6,8 @@ from scripted import bash, editor, failure
 from transcripts import eventful, save
 
 import dshconf
-from dshconf.errors import ConfigError
 from dshconf.session import codec, store
+from dshconf.util.errors import ConfigError
 
 
 def test_show_tells_a_real_session_and_gives_each_request_byte_for_byte(play, server, command):

@@ -7,11 +7,11 @@ import zstandard
 from transcripts import PIXEL
 
 import dshconf
-from dshconf.errors import ConfigError, Failure
 from dshconf.session import codec, store
 from dshconf.session.events import Parent, Usage
 from dshconf.session.history import History
 from dshconf.transcript.dsh import reader
+from dshconf.util.errors import ConfigError, Failure
 
 PROMPT = " Be {{ brief }} {% if %}: ${oc.env:HOME} \\${x} ${ 修复\x85\n\n"
 DESCRIPTION = "Runs ${it}\n  * {# as is #} \\\n"

@@ -14,7 +14,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgro
 QUIET += ["--disable-component-update", "--disable-sync"]
 
 
-class Site:
+class RemoteHost:
     """The real `dshconf web`, run in the workspace."""
 
     def __init__(self, workspace, words):
@@ -45,7 +45,7 @@ class Site:
 
 @pytest.fixture
 def site(server, workspace):
-    site = Site(workspace, [f"model.base_url={server.url}"])
+    site = RemoteHost(workspace, [f"model.base_url={server.url}"])
     yield site
     site.stop()
 

@@ -14,9 +14,9 @@ from support import KEY, wait_for
 from dshconf.apps.web import saved
 from dshconf.apps.web import site as routes
 from dshconf.compose.composer import HydraComposer
-from dshconf.errors import ConfigError
-from dshconf.home import private_folder
 from dshconf.session import store
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import private_folder
 
 ASKING = ["+bundle=[rules]", "plugins.rules.ask=[{command:touch}]"]
 

@@ -14,10 +14,10 @@ from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
 from dshconf.tools.shell import Shell
 from dshconf.world.base import World, run
-from dshconf.world.bubblewrap import Bubblewrap
-from dshconf.world.landlock import Landlock
-from dshconf.world.layout import resolver
-from dshconf.world.local import Local
+from dshconf.world.local.world import Local
+from dshconf.world.sandbox.bubblewrap import Bubblewrap
+from dshconf.world.sandbox.landlock import Landlock
+from dshconf.world.sandbox.layout import resolver
 
 
 @pytest.fixture(params=[Bubblewrap(), Landlock(), None], ids=["bubblewrap", "landlock", "unconfined"])

@@ -154,7 +154,7 @@ def test_without_a_sandbox_it_refuses(cli, minimal):
 
 @pytest.mark.parametrize("killed", [True, False])
 def test_nothing_outlives_the_harness(cli, server, minimal, backend, killed):
-    """With no sandbox, the same warden ends them as under Landlock."""
+    """With no sandbox, the same watchdog ends them as under Landlock."""
     sleep = unique_sleep()
     start = f"(setsid env -i {sleep} &); nohup {sleep} >/dev/null & trap '' HUP; until test -e go; do sleep 0.01; done"
     server.script(bash(start), "done")

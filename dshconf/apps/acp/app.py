@@ -9,9 +9,9 @@ from typing import Literal
 import attrs
 
 from dshconf.apps.base import Launch, run_async
-from dshconf.errors import ConfigError
 from dshconf.permissions.policy import Mode
-from dshconf.plugins import extras
+from dshconf.util import extras
+from dshconf.util.errors import ConfigError
 
 Kind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
 

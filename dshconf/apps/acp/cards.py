@@ -12,9 +12,9 @@ from acp import schema
 
 from dshconf.apps.acp.app import Kind
 from dshconf.session.events import Image, ToolResult
-from dshconf.text import printable, sendable
 from dshconf.transcript.entries import Card
 from dshconf.transcript.markdown import fence
+from dshconf.util.text import printable, sendable
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@$", re.MULTILINE)
 _DEEPEST = 100  # levels of JSON; the SDK and editors refuse not many more

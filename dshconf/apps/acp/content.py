@@ -9,11 +9,11 @@ from urllib.parse import unquote, urlsplit
 from acp import schema
 
 from dshconf.apps.acp.app import Acp
-from dshconf.errors import ConfigError
 from dshconf.models.images import fitted
 from dshconf.plugins.mcp.servers import Server
 from dshconf.session.events import Image
-from dshconf.text import render
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import render
 
 
 def message(blocks: Iterable[object], settings: Acp) -> tuple[str, list[Image]]:

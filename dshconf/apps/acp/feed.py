@@ -17,9 +17,9 @@ from dshconf.apps.acp.cards import Shown, image_block, literal, text_block
 from dshconf.models.base import Delta
 from dshconf.plugins.notices import Notice
 from dshconf.session import events as log
-from dshconf.text import printable
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.entries import Card, is_bookkeeping, note_for
+from dshconf.util.text import printable
 
 _TAIL = 8000  # characters of a running tool's output
 _PACE = 0.1  # seconds between two updates of it

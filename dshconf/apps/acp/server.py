@@ -23,8 +23,8 @@ from dshconf.apps.acp.feed import Feed
 from dshconf.apps.acp.thread import Thread, latest_log
 from dshconf.apps.base import Launch
 from dshconf.config import Config, secret_for, unsaved
-from dshconf.errors import ConfigError, Failure
 from dshconf.session import store
+from dshconf.util.errors import ConfigError, Failure
 
 _INVALID, _FAILED, _NOT_FOUND = -32602, -32603, -32002
 _PAGE = 100  # sessions

@@ -17,8 +17,6 @@ from dshconf.apps.acp.desk import Desk
 from dshconf.apps.acp.feed import Feed
 from dshconf.commands import Commands, Switch
 from dshconf.config import Composer, Config
-from dshconf.errors import ConfigError, Failure, nearest
-from dshconf.home import home, private_folder, write_private
 from dshconf.kernel import Plugin
 from dshconf.models.base import Delta, Model
 from dshconf.permissions.effective import PlanChanged, Planning, planning
@@ -29,6 +27,8 @@ from dshconf.session import store
 from dshconf.session.events import AssistantMessage, Event, Image, Spend, Summary, select
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.markdown import fence
+from dshconf.util.errors import ConfigError, Failure, nearest
+from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import World
 
 T = TypeVar("T")

@@ -18,14 +18,14 @@ from dshconf.apps.chat.person import Person
 from dshconf.apps.chat.screen import KEYS, Screen
 from dshconf.apps.chat.status import Status
 from dshconf.apps.chat.view import View
-from dshconf.apps.progress import origin
+from dshconf.apps.cli.progress import origin
 from dshconf.commands import Command, Commands, Switch
 from dshconf.config import Config
-from dshconf.errors import Failure
 from dshconf.loop import Inbox
 from dshconf.plugins.session_commands import SessionCommands
 from dshconf.session.store import name_of
 from dshconf.tools.jobs import JobChanged
+from dshconf.util.errors import Failure
 from dshconf.world.base import World
 
 _COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)

@@ -12,7 +12,7 @@ from rich.segment import Segment
 from rich.text import Text
 from rich.theme import Theme
 
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 _STYLES = {"code": "cyan", "h1": "bold underline", "h2": "bold", "h3": "bold", "h4": "bold", "block_quote": "italic"}
 

@@ -9,12 +9,12 @@ import attrs
 from dshconf.agent import Agent
 from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
-from dshconf.apps.terminal_approver import VERDICTS, spelled_out
-from dshconf.home import home, store_key
+from dshconf.apps.cli.terminal_approver import VERDICTS, spelled_out
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
 from dshconf.models.base import Model
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
+from dshconf.util.home import home, store_key
 
 
 @attrs.frozen

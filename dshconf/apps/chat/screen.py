@@ -29,7 +29,7 @@ from prompt_toolkit.widgets import SearchToolbar
 from dshconf.apps.chat.dialogs import Dialogs
 from dshconf.apps.chat.paint import Painter
 from dshconf.apps.chat.typed import Completions, History, Pastes
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 KEYS = """\
 enter       send; during a turn, steer its next step

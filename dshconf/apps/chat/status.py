@@ -12,7 +12,7 @@ from dshconf.plugins.context.gauge import Gauge
 from dshconf.session.events import Event
 from dshconf.session.log import Log
 from dshconf.tools.jobs import Jobs
-from dshconf.transcript.words import count
+from dshconf.transcript.wording import count
 
 
 @attrs.define(eq=False)

@@ -15,10 +15,10 @@ from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory
 
 from dshconf.commands import Commands
-from dshconf.home import SECRET_NAME, SHORTEST_SECRET, private_folder, stored_keys
 from dshconf.kernel import Context
-from dshconf.text import printable, sendable
-from dshconf.transcript.words import count
+from dshconf.transcript.wording import count
+from dshconf.util.home import SECRET_NAME, SHORTEST_SECRET, private_folder, stored_keys
+from dshconf.util.text import printable, sendable
 from dshconf.world.base import World, run
 
 _LONGEST_KEPT = 20_000  # characters of an entry in the history

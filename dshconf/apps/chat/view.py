@@ -14,12 +14,12 @@ from dshconf.apps.chat.stream import Stream
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.session import events as log
-from dshconf.text import printable
 from dshconf.toolbox import Toolbox, ToolProgress, ToolStarted
-from dshconf.transcript import words
+from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, is_bookkeeping, note_for
 from dshconf.transcript.terminal import Terminal
 from dshconf.transcript.view import Block, Transcript
+from dshconf.util.text import printable
 
 _TAIL = 2000  # characters kept of the reasoning and of a running tool's output
 _TAIL_ROWS = 4

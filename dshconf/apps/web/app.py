@@ -18,13 +18,13 @@ import attrs
 import uvicorn
 
 from dshconf.apps.base import Launch, run_async
-from dshconf.apps.export import Format
+from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access, Guard
 from dshconf.apps.web.drawing import warm
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.site import site
-from dshconf.errors import ConfigError, Failure
-from dshconf.home import private_folder, write_private
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import private_folder, write_private
 
 
 class _Server(uvicorn.Server):

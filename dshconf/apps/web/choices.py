@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from dshconf.apps.web.hub import Hub
-from dshconf.errors import ConfigError
+from dshconf.util.errors import ConfigError
 
 _GROUPS = ("profile", "model", "permissions")
 _NOT_INHERITED = ("app", "task", "task_file")

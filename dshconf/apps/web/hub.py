@@ -14,14 +14,14 @@ import attrs
 
 from dshconf.agent import Agent
 from dshconf.apps.base import Launch
-from dshconf.apps.export import Format
+from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access
 from dshconf.apps.web.library import Library
 from dshconf.apps.web.room import Room
 from dshconf.apps.web.runner import Runner
 from dshconf.config import Composer, Config
-from dshconf.errors import ConfigError, Failure
 from dshconf.models.base import Model
+from dshconf.util.errors import ConfigError, Failure
 
 _KEPT = 40  # logs held in memory, besides those of open agents
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import attrs
 
 from dshconf.config import Config
-from dshconf.errors import ConfigError
 from dshconf.experiments import results
-from dshconf.home import home, private_folder
 from dshconf.session import store
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import home, private_folder
+from dshconf.util.text import user_path
 
 _RECENT = 50
 _FRESH = 1.0  # seconds for which a listing is reused

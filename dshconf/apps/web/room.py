@@ -10,13 +10,13 @@ import attrs
 
 from dshconf.apps.web.backlog import Ask, Backlog
 from dshconf.config import Config
-from dshconf.errors import ConfigError
 from dshconf.session import codec, store
 from dshconf.session.events import AssistantMessage, ConfigChange, Event, SessionStart, Summary, ToolResult
 from dshconf.session.history import History
 from dshconf.session.requests import last_config
 from dshconf.transcript.entries import Card
 from dshconf.transcript.view import Block, Transcript
+from dshconf.util.errors import ConfigError
 
 if TYPE_CHECKING:
     from dshconf.apps.web.runner import Runner

@@ -14,15 +14,15 @@ from dshconf.agent import Agent
 from dshconf.apps.web.backlog import Ask, QuestionAsked, Queued, Unqueued
 from dshconf.apps.web.room import Room
 from dshconf.commands import Commands, Switch
-from dshconf.errors import ConfigError, Failure
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.models.base import Delta, Model
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
 from dshconf.session.events import AssistantMessage, AttemptFailed, Event, Image, ToolResult, TurnEnd, UserMessage
-from dshconf.text import sendable
 from dshconf.toolbox import Toolbox, ToolProgress, ToolStarted
 from dshconf.tools.jobs import Job, JobChanged, Jobs
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import sendable
 
 _TAIL = 8000  # characters of a running tool's output
 
@@ -49,7 +49,7 @@ class Runner:
                 ctx.provide(service, self)
         for kind in (Event, Delta, ToolStarted, ToolProgress, JobChanged):
             ctx.on(kind, self._hear)
-        ctx.wrap(Step, self._steer, order=-500)
+        ctx.wrap(Step, self._steer, order=Stage.SYNC)
 
     @property
     def busy(self) -> bool:

@@ -9,9 +9,9 @@ from pathlib import Path
 import yaml
 
 from dshconf.config import Composer, escaped
-from dshconf.errors import ConfigError
-from dshconf.home import home_patch, private_folder, store_key, write_private
-from dshconf.text import read_text
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import home_patch, private_folder, store_key, write_private
+from dshconf.util.text import read_text
 
 PROTOCOLS = {"_chat": "Chat completions", "_responses": "OpenAI Responses", "_messages": "Anthropic Messages"}
 _MARK = (

@@ -21,9 +21,9 @@ from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.screens import branching, composition, conversation, settings, start, sweeps, trajectory
 from dshconf.apps.web.stream import stream
-from dshconf.errors import Failure
-from dshconf.text import sendable
 from dshconf.transcript import html
+from dshconf.util.errors import Failure
+from dshconf.util.text import sendable
 
 Handler = Callable[[Hub, Any], Awaitable[str | dict[str, Any] | Response]]
 

@@ -18,7 +18,7 @@ from starlette.responses import StreamingResponse
 
 from dshconf.apps.web import drawing
 from dshconf.apps.web.hub import Hub
-from dshconf.errors import Failure
+from dshconf.util.errors import Failure
 
 _POLL = 0.01  # seconds between looks at the logs that other processes write
 _IDLE_POLL = 0.2  # when no other process has a watched session open

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from dshconf.experiments import results
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 TRANSCRIPTS = 1000
 MEGABYTES = 50.0

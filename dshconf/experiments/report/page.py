@@ -16,14 +16,14 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from dshconf.errors import Failure
 from dshconf.experiments import results, statistics
 from dshconf.experiments.report import charts, wording
 from dshconf.experiments.report.summary import Standing, Summary, is_scored
 from dshconf.experiments.results import Trial
 from dshconf.session import codec
-from dshconf.text import printable
 from dshconf.transcript import html, markup
+from dshconf.util.errors import Failure
+from dshconf.util.text import printable
 
 _FOLDER = Path(__file__).with_name("templates")
 _VERIFIER_BYTES = 50_000  # the end of its output

@@ -7,7 +7,7 @@ import io
 
 from dshconf.experiments.report.summary import Summary
 from dshconf.session.events import Usage
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 _FIELDS = ("variant", "task", "trial", "status", "reward", "session", "steps", "cost", "seconds", "tool_errors")
 _HASHES = ("config", "prompt", "tools")

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from dshconf.experiments.report.summary import Comparison, Standing, Summary
 from dshconf.experiments.report.wording import NONE, Wording, amount, dollars, evidence, percent
-from dshconf.text import printable
+from dshconf.util.text import printable
 
 _COLOURS = {"better": "bold green", "worse": "bold red"}
 _NEXT_KEY = re.compile(r" (?=[+~]*[\w./]+=)")

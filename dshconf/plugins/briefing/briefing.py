@@ -9,12 +9,12 @@ from typing import Any
 import attrs
 
 from dshconf.agent import Turn
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.models.base import ModelCall
 from dshconf.session.events import Event, Summary, UserMessage, select
 from dshconf.session.log import Log
-from dshconf.text import sendable
+from dshconf.util.text import sendable
 
 
 class Briefed(Event, tag="context/briefed"):
@@ -34,17 +34,17 @@ class Briefing:
     _log: Log = attrs.field(init=False)
     _source: str = attrs.field(init=False)
 
-    def mount(self, ctx: Context, order: int) -> None:
-        """A lower `order` speaks first; it lies between 0 and 4."""
+    def mount(self, ctx: Context, rank: int) -> None:
+        """A lower `rank` speaks first; it lies between 0 and 4."""
         self._log, self._source = ctx.need(Log), ctx.row.rpartition(".")[2]
         for briefed in select(self._log.events, Briefed):
             self._note(briefed)
         if summary := next(select(reversed(self._log.events), Summary), None):
             self._forget(summary)
         ctx.on(Summary, self._forget)
-        ctx.wrap(Turn, self._turn, order=order - 15)
-        ctx.wrap(Step, self._before, order=order - 55)  # before compaction, which then counts it
-        ctx.wrap(ModelCall, self._before, order=order - 15)  # and after
+        ctx.wrap(Turn, self._turn, order=Stage.BRIEF + rank)
+        ctx.wrap(Step, self._before, order=Stage.BRIEF + rank)  # before compaction, which then counts it
+        ctx.wrap(ModelCall, self._before, order=Stage.BRIEF + rank)  # and after
 
     def _note(self, briefed: Briefed) -> None:
         if briefed.source == self._source:

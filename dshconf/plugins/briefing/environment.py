@@ -13,7 +13,7 @@ from dshconf.kernel import Context
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.briefing.project import lineage
 from dshconf.prompt import Prompt
-from dshconf.text import render
+from dshconf.util.text import render
 from dshconf.world.base import World
 
 _HEAD = re.compile(r"ref: refs/heads/(\S{1,200})|[0-9a-f]{40,64}")
@@ -29,7 +29,7 @@ class Environment:
     def mount(self, ctx: Context) -> None:
         self._world = ctx.need(World)
         if ctx.need(Prompt).sections.get(self.section):
-            Briefing(self._facts, self._word).mount(ctx, order=2)
+            Briefing(self._facts, self._word).mount(ctx, rank=2)
 
     async def _facts(self) -> dict[str, str]:
         facts = {"date": render(self.notes["date"], today=datetime.date.today())}

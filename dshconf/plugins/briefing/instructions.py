@@ -9,15 +9,15 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from dshconf.home import home
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.briefing.project import Reader, lineage
 from dshconf.plugins.context.cutting import fair_share
 from dshconf.plugins.context.gauge import length
-from dshconf.text import render
 from dshconf.toolbox import Output, ToolCall
+from dshconf.util.home import home
+from dshconf.util.text import render
 from dshconf.world.base import Kind, World
 
 _OWN = "$DSHCONF_HOME"
@@ -43,11 +43,11 @@ class Instructions:
     def mount(self, ctx: Context) -> None:
         self._world, self._model = ctx.need(World), ctx.need(Model)
         self._reader, self._briefing = Reader(self._world, ctx), Briefing(self._gather, self._word)
-        self._briefing.mount(ctx, order=0)
+        self._briefing.mount(ctx, rank=0)
         if self.nested:
             told = (posixpath.dirname(topic) for topic in self._briefing.topics if not topic.startswith(("../", _OWN)))
             self._below = {posixpath.join(self._world.workspace, folder) for folder in told if folder}
-            ctx.wrap(ToolCall, self._call, order=-40)
+            ctx.wrap(ToolCall, self._call, order=Stage.BRIEF)
 
     async def _gather(self) -> dict[str, str]:
         self._listed, workspace = {}, self._world.workspace

@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 
 import attrs
 
-from dshconf.errors import ConfigError
-from dshconf.home import home
 from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
 from dshconf.plugins.notices import warn
-from dshconf.text import read_text
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import home
+from dshconf.util.text import read_text
 from dshconf.world.base import World
-from dshconf.world.layout import inside
+from dshconf.world.sandbox.layout import inside
 
 _LARGEST = 4 << 20  # bytes
 _PROSE = (".md", ".mdc", ".markdown", "rules")  # how the name of a link's target must end

@@ -11,8 +11,6 @@ from pathlib import Path
 import attrs
 
 from dshconf.commands import Command, Commands
-from dshconf.errors import ConfigError, Failure, nearest
-from dshconf.home import home
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.models.base import Model
@@ -22,8 +20,10 @@ from dshconf.plugins.briefing.skill import FILE, Skill
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
 from dshconf.session.events import UserMessage
-from dshconf.text import sendable
 from dshconf.toolbox import Tool, Toolbox, ToolError
+from dshconf.util.errors import ConfigError, Failure, nearest
+from dshconf.util.home import home
+from dshconf.util.text import sendable
 from dshconf.world.base import World
 
 _POSITIVE = attrs.validators.gt(0)
@@ -47,7 +47,7 @@ class Skills(Tool):
     def mount(self, ctx: Context) -> None:
         ctx.need(Toolbox), ctx.need(Model)
         self._ctx, self._reader = ctx, Reader(ctx.need(World), ctx)
-        Briefing(self._gather, self._word).mount(ctx, order=1)
+        Briefing(self._gather, self._word).mount(ctx, rank=1)
         about = "list the skills, or send one with your next message"
         ctx.need(Commands).add(Command("skill", "[NAME]", about, self._command), ctx)
 

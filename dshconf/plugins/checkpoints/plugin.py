@@ -15,9 +15,7 @@ import attrs
 from dshconf.agent import Agent, Turn
 from dshconf.commands import Command, Commands
 from dshconf.config import Config
-from dshconf.errors import Failure
-from dshconf.home import private_folder
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.permissions.approval import Approval, approved
 from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed, Rewound
@@ -28,8 +26,10 @@ from dshconf.session import codec
 from dshconf.session.events import AssistantMessage, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.session.store import find
-from dshconf.text import render, sendable
 from dshconf.toolbox import Output, ToolCall
+from dshconf.util.errors import Failure
+from dshconf.util.home import private_folder
+from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
 _PATIENCE = 2  # seconds that an interrupted turn, or closing, waits for a snapshot
@@ -59,9 +59,9 @@ class Checkpoints(Settings):
         if wants_files and log.parent and log.parent.relation == "fork":
             await self._take_files(config["fork"].rpartition("@")[0] or config["fork"], log.parent.step)
         ctx.provide(Checkpoints, self)
-        ctx.wrap(Turn, self._turn, order=-200)
-        ctx.wrap(Step, self._step, order=-90)
-        ctx.wrap(ToolCall, self._tool, order=-1000)
+        ctx.wrap(Turn, self._turn, order=Stage.RECORD)
+        ctx.wrap(Step, self._step, order=Stage.PREPARE)
+        ctx.wrap(ToolCall, self._tool, order=Stage.RECORD)
         about = "put the files back as they were before the last turn, or after a step"
         ctx.need(Commands).add(Command("rewind", "[STEP|undo]", about, self._command), ctx)
 

@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Sequence
 import attrs
 
 from dshconf.config import Composer, Config, Tree
-from dshconf.errors import ConfigError, Failure
 from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.store import Owner, Store
 from dshconf.session import codec
 from dshconf.session.events import ConfigChange, Event, SessionStart, TurnStart, select
 from dshconf.session.store import entries, find
+from dshconf.util.errors import ConfigError, Failure
 from dshconf.world.base import World
 
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import attrs
 
-from dshconf.errors import Failure
-from dshconf.home import home, private_folder, write_private
 from dshconf.permissions.policy import Policy
+from dshconf.util.errors import Failure
+from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import Distant, Process, World, run
 
 _WORKER = "dshconf.plugins.checkpoints.worker"

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 import attrs
 
 from dshconf.commands import Command, Commands
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.models.base import Model, ModelCall, ModelError
 from dshconf.plugins.context.cutting import fair_share, is_typed, shortened, tail_start, total
@@ -15,7 +15,7 @@ from dshconf.plugins.context.gauge import Gauge, length, weight
 from dshconf.plugins.context.summary import Summariser
 from dshconf.session.events import AssistantMessage, Event, Message, Pruned, ToolResult, UserMessage, select
 from dshconf.session.log import Log
-from dshconf.text import render, sendable
+from dshconf.util.text import render, sendable
 
 _SHARE = [attrs.validators.gt(0), attrs.validators.le(1)]
 _WORTHWHILE = 0.1  # of the capacity: while the request still fits, less than this is not summarised
@@ -48,8 +48,8 @@ class Compaction:
         ctx.on(Event, self._gauge.add)
         ctx.on(UserMessage, self._summariser.hear)
         ctx.provide(Gauge, self._gauge)
-        ctx.wrap(Step, self._step, order=-50)
-        ctx.wrap(ModelCall, self._call, order=-20)
+        ctx.wrap(Step, self._step, order=Stage.FIT)
+        ctx.wrap(ModelCall, self._call, order=Stage.PREPARE)
         about = "replace the conversation with a summary, to free the context"
         ctx.need(Commands).add(Command("compact", "[WHAT TO KEEP]", about, self._command), ctx)
 

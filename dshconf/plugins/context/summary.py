@@ -14,8 +14,8 @@ from dshconf.plugins.context.gauge import length
 from dshconf.session.events import AssistantMessage, Call, Message, Spend, Summary, ToolResult, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
-from dshconf.text import render, sendable
 from dshconf.toolbox import Toolbox
+from dshconf.util.text import render, sendable
 
 _OUTAGES = ("auth", "quota", "transport", "rate_limit")  # the next request would fail too, so nothing is given up
 _LINE = 200  # bytes of a message in a record, at the least

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dshconf.errors import ConfigError
-from dshconf.text import read_text, user_path
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import read_text, user_path
 
 EVENTS = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop")
 

@@ -10,8 +10,7 @@ import attrs
 import msgspec
 
 from dshconf.agent import Agent, Turn
-from dshconf.errors import Failure, nearest
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached, Step
 from dshconf.permissions.approval import Approval, approved
 from dshconf.permissions.effective import planning
@@ -20,8 +19,9 @@ from dshconf.plugins.notices import warn
 from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.events import ApprovalDecided, AssistantMessage, Event, UserMessage
 from dshconf.session.log import Log
-from dshconf.text import render, sendable
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
+from dshconf.util.errors import Failure, nearest
+from dshconf.util.text import render, sendable
 from dshconf.world.base import World, run
 
 _SOURCE = "hook"
@@ -67,10 +67,10 @@ class Hooks:
         saved = read_settings(self.file) if self.file else {}
         self.hooks = {event: [*self.hooks.get(event, ()), *saved.get(event, ())] for event in EVENTS}
         if not ctx.need(Agent).dry:
-            ctx.wrap(Turn, self._turn, order=-60)
-            ctx.wrap(Step, self._step, order=900)  # nothing may wait between the screening and the step
-            ctx.wrap(ToolCall, self._tool, order=-60)
-            ctx.wrap(Detour, self._detour, order=-60)
+            ctx.wrap(Turn, self._turn, order=Stage.HOOK)
+            ctx.wrap(Step, self._step, order=Stage.FINAL)  # nothing may wait between the screening and the step
+            ctx.wrap(ToolCall, self._tool, order=Stage.HOOK)
+            ctx.wrap(Detour, self._detour, order=Stage.HOOK)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         self._stops, self._halt = 0, None

@@ -12,16 +12,16 @@ import attrs
 
 from dshconf.agent import Agent
 from dshconf.commands import Command, Commands
-from dshconf.errors import ConfigError, Failure
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
-from dshconf.plugins import extras
 from dshconf.plugins.mcp.servers import Seconds, Server, read_servers
 from dshconf.plugins.notices import warn
 from dshconf.session.events import AssistantMessage, Event
 from dshconf.session.log import Log
-from dshconf.text import printable, user_path
 from dshconf.toolbox import Toolbox
+from dshconf.util import extras
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import printable, user_path
 from dshconf.world.base import World
 
 if TYPE_CHECKING:  # the SDK is slow to import, and a replay does without it
@@ -69,7 +69,7 @@ class Mcp:
         self._ctx, self._sources = ctx, None
         ctx.need(Commands).add(Command("mcp", "[retry]", "List the MCP servers", self._command), ctx)
         ctx.effect(self._close)
-        ctx.wrap(Step, self._step, order=-100)
+        ctx.wrap(Step, self._step, order=Stage.PREPARE)
         if not ctx.need(Agent).dry:  # a preview starts them with its step; a replay never gets there
             self._start()
 

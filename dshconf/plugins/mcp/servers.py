@@ -14,9 +14,9 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from dshconf.config import mapped
-from dshconf.errors import ConfigError
-from dshconf.home import SECRET_NAME
-from dshconf.text import read_text
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import SECRET_NAME
+from dshconf.util.text import read_text
 
 Word = str | int | float | bool
 Seconds = Annotated[float, msgspec.Meta(gt=0)]

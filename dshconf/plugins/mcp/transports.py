@@ -18,10 +18,10 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from dshconf.config import mapped
-from dshconf.home import home
 from dshconf.plugins.mcp.servers import Server, spelled
 from dshconf.plugins.rules.worlds import unconfined
-from dshconf.text import sendable
+from dshconf.util.home import home
+from dshconf.util.text import sendable
 from dshconf.world.base import Distant, Process, World, run
 
 _SHELL = "/bin/sh"  # not from PATH, which may lead into the workspace

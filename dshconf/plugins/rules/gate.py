@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.permissions.approval import Approval, Approver, approved
 from dshconf.permissions.effective import Denials
-from dshconf.permissions.programs import Programs
-from dshconf.permissions.rule import Rule, lies_in, split_pattern
-from dshconf.permissions.shell import UNKNOWN, Part
 from dshconf.plugins.rules import worlds
+from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.reading import Arguments, Reading
+from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
+from dshconf.plugins.rules.shell import UNKNOWN, Part
 from dshconf.session.events import ApprovalDecided
 from dshconf.session.log import Log
-from dshconf.text import render
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
+from dshconf.util.text import render
 from dshconf.world.base import World
 
 _TAIL = 2000  # characters of a result in which a refusal by the sandbox is looked for
@@ -64,8 +64,8 @@ class Rules:
     def mount(self, ctx: Context) -> None:
         ctx.need(Log)
         self._ctx = ctx
-        ctx.wrap(ToolCall, self._guard, order=100)  # innermost, so that it judges what other wrappers made of a call
-        ctx.wrap(Detour, self._detour, order=100)
+        ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)
+        ctx.wrap(Detour, self._detour, order=Stage.GUARD)
         ctx.provide(Denials, self)
 
     async def unreadable(self) -> Callable[[str], bool] | None:

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 import attrs
 import msgspec
 
-from dshconf.permissions.programs import Programs
-from dshconf.permissions.rule import Rule, lies_in, split_pattern, takes_in
-from dshconf.permissions.shell import UNKNOWN, Part, Script, joined
+from dshconf.plugins.rules.programs import Programs
+from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern, takes_in
+from dshconf.plugins.rules.shell import UNKNOWN, Part, Script, joined
 from dshconf.toolbox import Output, ToolCall
 from dshconf.world.base import World
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import attrs
 
-from dshconf.errors import ConfigError
-from dshconf.permissions.rule import Rule, lies_in, split_pattern
 from dshconf.plugins.rules.reading import is_folder
+from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
+from dshconf.util.errors import ConfigError
 from dshconf.world.base import World, run
 
 _EXPAND = r"""shopt -s dotglob nullglob; shopt -s globstar; IFS=; cd -- "$1" && for path in $2; do

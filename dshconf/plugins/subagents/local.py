@@ -13,10 +13,10 @@ from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context, Plugin
 from dshconf.permissions.approval import Approver, Asker
 from dshconf.plugins.subagents.base import Assignment, Report
-from dshconf.plugins.subagents.tether import Tether
+from dshconf.plugins.subagents.parent_link import ParentLink
 from dshconf.session.events import Parent, StepStart, select
 from dshconf.session.log import FileLog, Log
-from dshconf.text import render
+from dshconf.util.text import render
 from dshconf.world.base import World
 
 
@@ -42,7 +42,7 @@ class InProcess:
         config, world = self._config(assignment), assignment.call.world
         rows: dict[str, Plugin] = {"plugins.log": self._log(assignment.parent), "world": _Borrowed(world)}
         async with Agent(config, assignment.parent.need(Composer), rows) as child:
-            await child.ctx.mount({"tether": Tether(assignment, assignment.call.tool.note("plan"))})
+            await child.ctx.mount({"parent_link": ParentLink(assignment, assignment.call.tool.note("plan"))})
             result = await child.run(render(self.notes.get("task", "{{ task }}"), task=assignment.task))
         return Report(result.text, result.status, result.error, result.session)
 
@@ -51,7 +51,7 @@ class InProcess:
         ours = parent.need(Config).anew()
         config = self._composed(ours, assignment) if self.compose else ours
         doors = [door for door in (parent.get(Approver), parent.get(Asker)) if door]
-        shared = {f"{type(door).__module__}.{type(door).__name__}" for door in doors}  # reached through the tether
+        shared = {f"{type(door).__module__}.{type(door).__name__}" for door in doors}  # reached through the parent link
         spawner, without = type(assignment.call.tool), assignment.without
 
         def rows(table: Tree) -> Tree:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import attrs
 
-from dshconf.errors import ConfigError, Failure
 from dshconf.kernel import Context
 from dshconf.plugins.subagents.base import Assignment, Provider
 from dshconf.session.events import ToolSpec
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
+from dshconf.util.errors import ConfigError, Failure
 
 
 @attrs.define(kw_only=True, eq=False)

@@ -10,15 +10,15 @@ from urllib.parse import urlsplit
 import attrs
 
 from dshconf.agent import Agent
-from dshconf.errors import Failure
 from dshconf.kernel import Context
-from dshconf.plugins import extras
 from dshconf.plugins.notices import warn
 from dshconf.plugins.subagents.base import Spawned
 from dshconf.plugins.telemetry.content import Content
 from dshconf.session.events import Event
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolStarted
+from dshconf.util import extras
+from dshconf.util.errors import Failure
 
 if TYPE_CHECKING:  # an extra, which a replay does without
     from opentelemetry.sdk.trace import ReadableSpan

@@ -14,11 +14,11 @@ from typing import Any
 import attrs
 import msgspec
 
-from dshconf.text import sendable
 from dshconf.tools.document import Document
 from dshconf.tools.lsp import protocol
 from dshconf.tools.lsp.connection import Connection
 from dshconf.tools.lsp.protocol import Diagnostic, Encoding, path_of, uri_of
+from dshconf.util.text import sendable
 from dshconf.world.base import Process, World, run
 
 _LARGEST = 10_000_000

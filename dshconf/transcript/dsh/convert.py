@@ -9,11 +9,11 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.errors import Failure
 from dshconf.session import codec
 from dshconf.session import events as log
 from dshconf.session.log import new_id
 from dshconf.transcript.dsh.reader import Row, attachment, read
+from dshconf.util.errors import Failure
 
 # What these say is in other rows too.
 _REDUNDANT = {

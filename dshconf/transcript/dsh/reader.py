@@ -11,9 +11,9 @@ from typing import Any
 
 import zstandard
 
-from dshconf.errors import ConfigError, Failure
 from dshconf.session.events import Image
-from dshconf.text import sendable
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import sendable
 
 Row = dict[str, Any]
 

@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Sequence
 from importlib import resources
 from typing import Any, Protocol, TypeVar
 
-from dshconf.world.files import os_error
-from dshconf.world.process import Command, LocalProcess
+from dshconf.world.local.files import os_error
+from dshconf.world.local.process import Command, LocalProcess
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 import attrs
 
 from dshconf.world.base import Process, Terminal
-from dshconf.world.process import LocalProcess
+from dshconf.world.local.process import LocalProcess
 from dshconf.world.remote.channel import BOOT, GREET_BOTH, Helper, Lost, Refused, Route, detach, source
 
 _Child = TypeVar("_Child", bound=Process | Terminal)

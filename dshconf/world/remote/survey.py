@@ -14,8 +14,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from dshconf.world.host import AnyPath, Host
 from dshconf.world.remote.link import Link
+from dshconf.world.sandbox.host import AnyPath, Host
 
 T = TypeVar("T")
 

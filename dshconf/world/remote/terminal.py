@@ -9,9 +9,9 @@ import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
+from dshconf.world.local.terminal import SIZE
 from dshconf.world.remote.channel import GREET_BOTH, Lost, detach
 from dshconf.world.remote.link import Link, RemoteProcess
-from dshconf.world.terminal import SIZE
 
 _RAW = "stty raw -echo min 0 time 0"
 

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, cast
 
 from dshconf.permissions.policy import Policy
 from dshconf.world.base import FileInfo, Kind, Process, Terminal, World
-from dshconf.world.files import kind_of, os_error
-from dshconf.world.layout import Layout, Sandbox, plan
+from dshconf.world.local.files import kind_of, os_error
 from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Refused, source
 from dshconf.world.remote.link import Link, whole
 from dshconf.world.remote.survey import Survey
 from dshconf.world.remote.terminal import RemoteTerminal
+from dshconf.world.sandbox.layout import Layout, Sandbox, plan
 
 if TYPE_CHECKING:
-    from dshconf.world.remote.site import Site
+    from dshconf.world.remote.host import RemoteHost
 
 LARGEST_FILE = 256 << 20  # bytes; a file is held in memory on its way
 _UNRESOLVED = 99
@@ -34,7 +34,7 @@ class RemoteWorld:
     """A `sandbox` gets its layout planned on first use. Without one, `layout` is what holds there already."""
 
     def __init__(
-        self, site: Site, link: Link, policy: Policy, sandbox: Sandbox | None, layout: Layout | None = None
+        self, site: RemoteHost, link: Link, policy: Policy, sandbox: Sandbox | None, layout: Layout | None = None
     ) -> None:
         self._site, self._link, self._sandbox, self._layout = site, link, sandbox, layout
         self.policy, self.workspace, self.system = policy, site.workspace, site.link.facts.system

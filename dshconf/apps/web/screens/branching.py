@@ -14,11 +14,11 @@ from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.room import Room
 from dshconf.apps.web.screens.conversation import Session
-from dshconf.errors import ConfigError
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.rewind import Preview, Timeline, open_timeline
 from dshconf.session.events import select
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import user_path
 
 
 class At(Session):

@@ -13,9 +13,9 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.screens.trajectory import difference
+from dshconf.compose.preview import Preview, preview
 from dshconf.config import Composer, Config, Tree
-from dshconf.errors import ConfigError
-from dshconf.preview import Preview, preview
+from dshconf.util.errors import ConfigError
 
 _SECTION, _TOOL = "prompt.sections.", "tools."
 

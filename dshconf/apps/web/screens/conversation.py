@@ -14,9 +14,9 @@ from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.room import Room
 from dshconf.apps.web.runner import Runner
 from dshconf.commands import Commands, Switch
-from dshconf.errors import ConfigError
 from dshconf.session.events import Image
-from dshconf.text import printable
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import printable
 
 _COMMAND = re.compile(r"/[\w:-]+(\s|$)")  # and not a path
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")

@@ -16,8 +16,8 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.config import Config
-from dshconf.errors import ConfigError
-from dshconf.home import home, store_key, stored_keys
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import home, store_key, stored_keys
 
 
 class Option(msgspec.Struct):

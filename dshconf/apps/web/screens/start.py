@@ -13,11 +13,11 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.screens.conversation import Message, deliver
-from dshconf.errors import ConfigError, Failure
-from dshconf.home import find_key
 from dshconf.session import store
 from dshconf.session.events import Image
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import find_key
+from dshconf.util.text import user_path
 
 _FOUND = 200
 

@@ -13,10 +13,10 @@ from starlette.responses import FileResponse, Response
 
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
-from dshconf.errors import ConfigError, Failure
 from dshconf.experiments import results
 from dshconf.session import store
-from dshconf.text import user_path
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import user_path
 
 _REPORT = "report.html"
 _TRIALS = 300

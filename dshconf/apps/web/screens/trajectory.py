@@ -15,7 +15,6 @@ from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.hub import Hub
 from dshconf.apps.web.room import Room
 from dshconf.apps.web.screens.conversation import Session
-from dshconf.errors import ConfigError, nearest
 from dshconf.experiments.results import request_text
 from dshconf.session import codec
 from dshconf.session.events import Event, Pruned, Summary
@@ -23,6 +22,7 @@ from dshconf.session.history import History
 from dshconf.session.requests import request_at
 from dshconf.transcript import html
 from dshconf.transcript.view import Block
+from dshconf.util.errors import ConfigError, nearest
 
 _ROWS = 150
 _LONGEST = 400_000  # characters of a request; a download has all of it

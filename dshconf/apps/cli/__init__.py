@@ -1,0 +1,1 @@
+"""The `dshconf` command, and its subcommands that run once and exit."""

@@ -1,0 +1,120 @@
+"""A turn as plain lines: the answer on stdout, everything else on stderr. A terminal also gets colour and streaming."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import attrs
+
+from dshconf.agent import Agent, Result
+from dshconf.kernel import Context
+from dshconf.models.base import Delta
+from dshconf.session.events import AssistantMessage, AttemptFailed, Call, ToolResult
+from dshconf.toolbox import ToolStarted
+from dshconf.transcript.wording import count, shortened
+from dshconf.util.text import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def origin(agent: Agent) -> str:
+    return f"Resuming {agent.log.id}" if agent.config["resume"] else f"Forking {agent.config['fork']}"
+
+
+def _closing_line(result: Result) -> str:
+    usage = result.usage
+    parts = [
+        count(result.steps, "step"),
+        f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out",
+        "no price set" if result.cost is None else f"${result.cost:.4f}",
+        f"session {result.session}",
+    ]
+    return " · ".join(parts if result.status == "completed" else [result.status, *parts])
+
+
+@attrs.define(eq=False)
+class Progress:
+    result_lines: int
+    diff_lines: int
+    _console: Console | None = attrs.field(init=False, default=None)
+    _streams: bool = attrs.field(init=False, factory=lambda: sys.stdout.isatty())
+    _mid_line: bool = attrs.field(init=False, default=False)
+    _thinking: bool = attrs.field(init=False, default=False)
+    _open: dict[str, Call] = attrs.field(init=False, factory=dict)  # only the first has been announced
+
+    def mount(self, ctx: Context) -> None:
+        ctx.on(ToolStarted, self._started)
+        ctx.on(ToolResult, self._result)
+        ctx.on(AttemptFailed, self._failure)
+        ctx.on(AssistantMessage, self._reply)
+        if self._streams:
+            ctx.on(Delta, self._delta)
+
+    def finish(self, result: Result) -> None:
+        if result.text and not self._streams and (result.status == "completed" or result.cause == "output"):
+            print(printable(result.text), flush=True)
+        for action in result.denied:
+            self.say(f"denied: {action}", "yellow")
+        if result.error:
+            self.say(f"dshconf: {result.error}", "red")
+        self.say(_closing_line(result), "dim")
+
+    def say(self, text: str, style: str = "") -> None:
+        self._end_line()
+        if not sys.stderr.isatty():
+            sys.stderr.write(printable(text) + "\n")
+            return
+        if not self._console:
+            from rich.console import Console
+
+            self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._console.print(printable(text), style=style)
+
+    def _delta(self, delta: Delta) -> None:
+        if delta.reasoning and not self._thinking:
+            self._thinking = True
+            self.say("┊ Thinking…", "dim italic")
+        if delta.text:
+            print(printable(delta.text), end="", flush=True)
+            self._mid_line = not delta.text.endswith("\n")
+
+    def _end_line(self) -> None:
+        if self._mid_line:
+            print(flush=True)
+            self._mid_line = False
+
+    def _reply(self, reply: AssistantMessage) -> None:
+        self._end_line()
+        self._thinking = False
+        if reply.calls and reply.text.strip() and not self._streams:
+            self.say(reply.text.strip())
+
+    def _started(self, started: ToolStarted) -> None:
+        self._open[started.call.id] = started.call
+        if len(self._open) == 1:
+            self._announce()
+
+    def _announce(self) -> None:
+        """Results come in call order, so each of several parallel calls is named right above its own."""
+        from dshconf.transcript.entries import Card  # the first request does not wait for it
+
+        call = next(iter(self._open.values()))
+        self.say(f"● {call.name} {Card.of(call).headline}".rstrip(), "bold")
+
+    def _failure(self, failure: AttemptFailed) -> None:
+        if failure.wait is not None:
+            self.say(f"{failure.error}; trying again in {failure.wait:.1f} s", "yellow")
+
+    def _result(self, result: ToolResult) -> None:
+        if diff := result.meta.get("diff"):
+            for line in shortened(diff.split("\n")[2:], self.diff_lines):
+                self.say(f"  {line}", _DIFF_STYLES.get(line[:1], "dim"))
+        else:
+            lines = shortened(result.text.split("\n"), self.result_lines)
+            self.say("\n".join(f"  {line}" for line in lines), "red" if result.is_error else "dim")
+        if self._open.pop(result.call, None) and self._open:
+            self._announce()

@@ -1,0 +1,1 @@
+"""`dshconf replay`: the loop, run again on a recorded session."""

@@ -1,0 +1,73 @@
+"""The default app: one turn for a task, or a chat on a terminal."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+import sys
+
+import attrs
+import msgspec
+
+from dshconf.agent import Agent, Result
+from dshconf.apps.base import EXIT_STATUS, Launch, run_async
+from dshconf.apps.cli.progress import Progress, origin
+from dshconf.models.base import Model
+from dshconf.session import codec
+from dshconf.session.events import Event
+from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.text import printable_json
+from dshconf.world.base import World
+
+_OUTPUTS = ("text", "json", "events")
+
+
+@attrs.frozen(kw_only=True)
+class Run:
+    result_lines: int = attrs.field(default=6, validator=attrs.validators.gt(0))
+    diff_lines: int = attrs.field(default=40, validator=attrs.validators.gt(0))
+    recalled_steps: int = attrs.field(default=10, validator=attrs.validators.gt(0))
+
+    def run(self, launch: Launch) -> int:
+        launch.operands()
+        if (output := launch.config["output"]) not in _OUTPUTS:
+            raise ConfigError(f"output cannot be {output!r}; {nearest(str(output), _OUTPUTS)}")
+        continues = launch.config["resume"] or launch.config["fork"]
+        task = launch.task(may_be_empty=bool(continues))
+        if task is None and not (output == "text" and sys.stdout.isatty()):
+            raise ConfigError("the chat needs output=text and a terminal to draw on; or give task=TEXT")
+        return run_async(self._chat(launch) if task is None else self._once(launch, task))
+
+    async def _chat(self, launch: Launch) -> int:
+        from dshconf.apps.chat.app import Chat
+
+        return await Chat(launch, self.result_lines, self.diff_lines, self.recalled_steps).run()
+
+    async def _once(self, launch: Launch, task: str) -> int:
+        output = launch.config["output"]
+        progress = Progress(self.result_lines, self.diff_lines) if output == "text" else None
+        async with Agent(launch.config, launch.composer, {"progress": progress}) as agent:
+            agent.ctx.need(Model).check()
+            if sys.stderr.isatty():
+                from dshconf.apps.cli.terminal_approver import TerminalApprover
+
+                await agent.ctx.mount({"terminal_approver": TerminalApprover()})  # last, to see the config's own
+            if progress and agent.log.inherited:
+                progress.say(f"{origin(agent)} in {agent.ctx.need(World).workspace}", "dim")
+            if output == "events":
+                agent.ctx.on(Event, lambda event: print(printable_json(codec.encode(event)), flush=True))
+            return EXIT_STATUS[(await _turn(agent, task, progress)).status]
+
+
+async def _turn(agent: Agent, task: str, progress: Progress | None) -> Result:
+    loop = asyncio.get_running_loop()
+    loop.add_signal_handler(signal.SIGINT, agent.cancel)
+    try:
+        result = await agent.run(task)
+    finally:
+        loop.remove_signal_handler(signal.SIGINT)
+    if progress:
+        progress.finish(result)
+    elif agent.config["output"] == "json":
+        print(printable_json(msgspec.json.encode(result)), flush=True)
+    return result

@@ -1,0 +1,91 @@
+"""`dshconf sessions`: list, search, delete and salvage."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from pathlib import Path
+
+import attrs
+import msgspec
+
+from dshconf.apps.base import Launch, run_async
+from dshconf.session import store
+from dshconf.util.errors import ConfigError, Failure, nearest
+from dshconf.util.text import printable, printable_json, render, sendable, user_path
+
+_VERBS = ("search", "delete", "salvage")
+
+
+@attrs.frozen(kw_only=True)
+class Sessions:
+    limit: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.gt(0)))
+    subagents: bool = False
+    folder: str | None = None
+
+    def run(self, launch: Launch) -> int:
+        verb, *words = launch.words or [""]
+        if (output := launch.config["output"]) not in ("text", "json"):
+            raise ConfigError(f"output cannot be {output!r} here; choose from: json, text")
+        if launch.words and verb not in _VERBS:
+            raise ConfigError(f"sessions cannot {verb!r}; {nearest(verb, _VERBS)}")
+        if verb and not words:
+            raise ConfigError(f"write: dshconf sessions {verb} {'TEXT' if verb == 'search' else 'ID'}")
+        if self.folder and not user_path(self.folder).is_dir():
+            raise ConfigError(f"folder: {self.folder} is not a folder")
+        if verb in ("", "search"):
+            self._list(sendable(" ".join(words)), output)
+            return 0
+        if self.folder:
+            raise ConfigError(f"to {verb} a log of another folder, give its path in place of folder=")
+        here = launch.config["workspace"]
+        if verb == "delete" and "last" in words and store.describe(store.find("last", here)).workspace != here:
+            raise ConfigError(f"no session ran in {here}; name the one to delete by its id")
+        paths = list(dict.fromkeys(store.find(word, here) for word in words))
+        for name in (_salvage(path, launch) for path in paths) if verb == "salvage" else _delete(paths, launch):
+            print(printable_json(msgspec.json.encode({"session": name})) if output == "json" else printable(name))
+        return 0
+
+    def _list(self, text: str, output: str) -> None:
+        entries = store.entries(user_path(self.folder) if self.folder else None)
+        shown = (entry for entry in entries if self.subagents or not entry.is_subagent)
+        found = list(
+            itertools.islice((entry for entry in shown if not text or store.mentions(entry, text)), self.limit)
+        )
+        if output == "json":
+            print(printable_json(msgspec.json.encode(found)))
+        elif found:
+            print(printable("\n".join(entry.row() for entry in found)))
+        else:
+            print("No session holds that text." if text else "There are no sessions yet.", file=sys.stderr)
+
+
+def _delete(paths: list[Path], launch: Launch) -> list[str]:
+    checkpointed = {path.stem for path in paths if b'"checkpoint/taken"' in path.read_bytes()}
+    store.delete(*paths)
+    if checkpointed and checkpointed - {entry.parent.session for entry in store.entries() if entry.parent}:
+        checkpointed -= run_async(_clean_checkpoints(launch))
+    if checkpointed:
+        remark = "a fork needs them, or they lie in another store, which `dshconf rewind clean` cleans"
+        print(printable(f"The checkpoints of {', '.join(sorted(checkpointed))} stay: {remark}."), file=sys.stderr)
+    return [path.stem for path in paths]
+
+
+async def _clean_checkpoints(launch: Launch) -> set[str]:
+    from dshconf.plugins.checkpoints.rewind import clean, open_store
+
+    try:
+        async with open_store(launch.config, launch.composer) as checkpoints:
+            return set(await clean(checkpoints))
+    except Failure as error:
+        raise Failure(f"the logs are deleted, but not their checkpoints: {error}\nTry: dshconf rewind clean") from error
+
+
+def _salvage(path: Path, launch: Launch) -> str:
+    from dshconf.session.salvage import Salvage
+
+    salvage = Salvage(render(launch.config["plugins"]["toolbox"]["notes"]["interrupted"]))
+    name = salvage.copy(path, launch.config).stem
+    lines = ", ".join(map(str, salvage.dropped)) or "none"
+    print(f"Kept {len(salvage.events)} events. Lines left out: {lines}. Go on with resume={name}", file=sys.stderr)
+    return name

@@ -1,0 +1,74 @@
+"""Approvals and questions on the controlling terminal, wherever the standard streams point."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import termios
+import textwrap
+
+import attrs
+
+from dshconf.kernel import Context
+from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
+from dshconf.util.text import printable
+
+VERDICTS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
+
+
+def spelled_out(text: str) -> str:
+    """`printable` alone would drop an escape sequence, and with it a part of what is being approved."""
+    return printable(text.replace("\x1b", r"\x1b"))
+
+
+@attrs.define(eq=False)
+class TerminalApprover:
+    """It stands back if the config has an approver of its own, or if this is not a terminal's foreground job."""
+
+    device: str = "/dev/tty"
+    _fd: int = attrs.field(init=False)
+    _turn: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)  # parallel calls ask one at a time
+
+    def mount(self, ctx: Context) -> None:
+        try:
+            self._fd = os.open(self.device, os.O_RDWR | os.O_NOCTTY)
+        except OSError:
+            return
+        ctx.effect(lambda: os.close(self._fd))
+        if self.device == "/dev/tty" and os.tcgetpgrp(self._fd) != os.getpgrp():
+            return
+        for service in (Approver, Asker):
+            if not ctx.get(service):
+                ctx.provide(service, self)
+
+    async def approve(self, request: Approval) -> Verdict:
+        action = textwrap.indent(spelled_out(request.action), "  │ ", lambda _: True)
+        answer = await self._prompt(f"\n{action}\n{spelled_out(request.reason)}\nAllow? [y]es, [a]lways, [N]o: ")
+        return VERDICTS.get(answer.lower(), "no")
+
+    async def ask(self, question: Question) -> str | None:
+        options = {str(number): option for number, option in enumerate(question.options, 1)}
+        lines = [question.text, *(f"  {number}. {option}" for number, option in options.items())]
+        answer = await self._prompt(spelled_out("\n".join(["", *lines, "Answer (Enter to skip): "])))
+        return options.get(answer, answer) or None
+
+    async def _prompt(self, text: str) -> str:
+        """One line, which is empty if the terminal is gone."""
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        async with self._turn:
+            try:
+                termios.tcflush(self._fd, termios.TCIFLUSH)  # what was typed ahead is no answer
+                with open(self._fd, "w", encoding="utf-8", errors="replace", closefd=False) as terminal:
+                    terminal.write(text)
+                loop.add_reader(self._fd, ready.set)
+                await ready.wait()
+                return os.read(self._fd, 65536).decode(errors="replace").strip()
+            except asyncio.CancelledError:
+                with contextlib.suppress(OSError):
+                    os.write(self._fd, b"\n")
+                raise
+            except (OSError, termios.error):
+                return ""
+            finally:
+                loop.remove_reader(self._fd)

@@ -1,0 +1,1 @@
+"""Running every variant on every task."""

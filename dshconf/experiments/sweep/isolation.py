@@ -1,0 +1,140 @@
+"""What sets a trial apart from its user and from other trials. `conf/app/_trials.yaml` names the keys."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from dshconf.config import Composer, Config, Tree, mapped
+from dshconf.experiments.tasks.copies import relocated
+from dshconf.experiments.tasks.suite import Skip, Task, is_sweep
+from dshconf.util.home import home
+from dshconf.world.sandbox.layout import git_folder, inside
+
+_ABSENT = object()
+_WORKSPACE = "/workspace-of-the-trial"
+_NO_HOME_PATCH = "--no-home-patch"
+_SEARCH_PATHS = ("PATH", "PYTHONPATH", "VIRTUAL_ENV")
+
+
+@attrs.frozen(kw_only=True)
+class Isolation:
+    from_home_patch: list[str]
+    impersonal: dict[str, Any]
+    fixed: dict[str, Any]
+    private: list[str]
+    paths: list[str]
+    hidden: list[str]
+    no_checkpoints: dict[str, Any]
+    notes: dict[str, str]
+    container: Tree | None = None  # the world of a task that names an image
+
+    def for_tasks(self, composer: Composer, tasks: Sequence[Task]) -> Isolation:
+        if not any(task.image for task in tasks):
+            return self
+        return attrs.evolve(self, container=composer.compose(["world=container", _NO_HOME_PATCH])["world"])
+
+    def compose(self, composer: Composer, args: Sequence[str], hermetic: bool, checkpoints: bool = False) -> Config:
+        """A variant's config. `${workspace}` is left open in it, for `placed` to fill in."""
+        config = composer.compose([*args, f"workspace={_WORKSPACE}"])
+        if hermetic:
+            if any(home().glob("patch.y*ml")):
+                config = self._without_home_patch(composer, config)
+            named = set(map(_key, args))
+            config = _with(config, {key: value for key, value in self.impersonal.items() if key not in named})
+        return _with(config, self.fixed if checkpoints else self.fixed | self.no_checkpoints)
+
+    def _without_home_patch(self, composer: Composer, full: Config) -> Config:
+        # A word such as `model.x=1` may fit only the model that the home patch picks, and `full` has its effect.
+        kept = tuple(f"{key}." for key in self.from_home_patch)
+        bare = composer.compose([*(arg for arg in full.args if not _key(arg).startswith(kept)), _NO_HOME_PATCH])
+        tree = copy.deepcopy(bare.tree)
+        for key in self.from_home_patch:
+            if (value := _at(full.tree, key)) is _ABSENT:
+                continue
+            while not isinstance(parent := _at(tree, key.rpartition(".")[0]), dict):  # the patch brought the row
+                value = _at(full.tree, key := key.rpartition(".")[0])
+            parent[key.rpartition(".")[2]] = value
+        args = (*full.args, _NO_HOME_PATCH)  # a subagent may compose from them
+        return Config(tree, args, tuple(dict.fromkeys([*bare.folders, *full.folders])))
+
+    def placed(self, config: Config, task: Task, workspace: Path, folder: Path) -> Config:
+        """The config for a copy of the task's workspace. `folder` takes the trial's other private files."""
+        tree = mapped(config.tree, lambda text: text.replace(_WORKSPACE, str(workspace)))
+        if task.image and self.container and ("image" in tree["world"] or "world" not in map(_key, config.args)):
+            tuned = {key: value for key, value in tree["world"].items() if key in self.container and key != "_target_"}
+            own = tree["world"] if "image" in tree["world"] else self.container | tuned
+            tree["world"] = own | {"image": task.image}
+        config = Config(tree, (*config.args, f"workspace={workspace}"), config.folders)
+        values: Tree = {"task": task.instruction, "task_file": None, "suite": None}
+        values |= {key: str(folder / key) for key in self.private}
+        if task.agent_seconds and (seconds := _at(config.tree, "limits.seconds")) is not _ABSENT:
+            values["limits.seconds"] = min(task.agent_seconds, seconds or task.agent_seconds)
+        for key in self.paths:
+            values[key] = mapped(_at(config.tree, key), lambda text: _moved(text, task.origin, workspace))
+        if isinstance(env := _at(config.tree, "world.env"), dict):
+            active = {name: os.environ.get(name, "") for name in _SEARCH_PATHS}
+            moved = {name: relocated(value, task.origin, workspace) for name, value in active.items()}
+            values["world.env"] = {name: value for name, value in moved.items() if value != active[name]} | env
+        return config.changed({key: value for key, value in values.items() if _at(config.tree, key) is not _ABSENT})
+
+    def hiding(self, config: Config, paths: Iterable[str]) -> Config:
+        """The config in which the agent cannot read those paths."""
+        if not isinstance(hidden := _at(config.tree, "permissions.hidden"), list):
+            return config
+        return config.changed({"permissions.hidden": [*hidden, *self.hidden, *paths]})
+
+
+def left_out(config: Config, *more: Path) -> Skip:
+    """What no copy holds: our own state, any sweep's results, and what the agent may not read."""
+    hidden = [Path(path).expanduser() for path in config["permissions"].get("hidden", ())]
+    paths = {home(), *more, *(path.resolve() for path in hidden if path.is_absolute())}
+    return lambda path: path in paths or is_sweep(path)
+
+
+def secrets(tasks: Sequence[Task], suite: Path | None, out: Path | None = None) -> list[str]:
+    """The outermost of the paths that could give an answer away."""
+    paths = {path for task in tasks for path in task.secrets}
+    if suite:  # its repository holds the tests too
+        paths |= {str(suite), *(str(git) for git in map(git_folder, [suite, *suite.parents]) if git)}
+    if out:
+        paths |= {str(out), *map(str, filter(is_sweep, out.parent.iterdir()))}
+    outermost: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not inside(path, str(home())) and not (outermost and inside(path, outermost[-1])):
+            outermost.append(path)
+    return outermost
+
+
+def _moved(text: str, origin: str, copy: Path) -> str:
+    moved = relocated(full := os.path.expanduser(text), origin, copy)
+    return text if moved == full else moved
+
+
+def _key(arg: str) -> str:
+    return arg.partition("=")[0].lstrip("+~")
+
+
+def _at(tree: Tree, key: str) -> Any:
+    def child(node: Any, part: str) -> Any:
+        return node.get(part, _ABSENT) if isinstance(node, dict) else _ABSENT
+
+    return functools.reduce(child, key.split("."), tree) if key else tree
+
+
+def _with(config: Config, values: Mapping[str, Any]) -> Config:
+    """Set the keys that exist. None removes a row."""
+    for key, value in values.items():
+        old, (parent, _, name) = _at(config.tree, key), key.rpartition(".")
+        if value is None and isinstance(old, dict):
+            rest = {other: row for other, row in _at(config.tree, parent).items() if other != name}
+            config = config.changed({parent: rest}) if parent else attrs.evolve(config, tree=rest)
+        elif old is not _ABSENT:
+            config = config.changed({key: value})
+    return config

@@ -1,0 +1,127 @@
+"""Trials on another Hydra launcher, such as joblib or Ray.
+
+Those launchers return only when a whole batch has ended. So each trial is a batch of its own, launched from a thread,
+and the order, the budget, the retries and the results stay here. Files travel inside the job and inside its result.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import io
+import multiprocessing
+import os
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+from hydra._internal.callbacks import Callbacks
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from dshconf.compose.composer import HydraComposer
+from dshconf.compose.sources import BUILT_IN
+from dshconf.config import Config, escaped
+from dshconf.experiments.sweep.multirun import Loader, first_lines
+from dshconf.experiments.sweep.trial import Attempt, Job, attempt
+from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.variants import own_code
+from dshconf.experiments.tasks.copies import scratch
+from dshconf.util.errors import Failure
+from dshconf.util.home import find_key
+from dshconf.util.threads import in_daemon_thread
+
+
+@attrs.frozen
+class _Parcel:
+    """A Hydra task function that holds one trial."""
+
+    job: Job
+    files: bytes
+    keys: dict[str, str] = attrs.field(repr=False)
+    budget: float
+
+    def __call__(self, _: object) -> tuple[Attempt, bytes]:
+        os.environ.update({name: key for name, key in self.keys.items() if not find_key(name)})
+        with scratch() as store:
+            _unpack(self.files, store)
+            (out := store / "out").mkdir()
+            config = attrs.evolve(self.job.config, folders=(store / "conf", *self.job.config.folders, BUILT_IN))
+            job = attrs.evolve(self.job, config=config, task=attrs.evolve(self.job.task, folder=store / "task"))
+            made = asyncio.run(attempt(job, HydraComposer(), Shared(self.budget), out, store))
+            return made, _pack({path.name: path for path in out.iterdir()})
+
+
+class Remote:
+    def __init__(self, config: DictConfig, shared: Shared, out: Path, store: Path) -> None:
+        self._shared, self._out, self._store = shared, out, store
+        config.hydra.sweep.dir = escaped(str(out))
+        OmegaConf.resolve(config.hydra.launcher)
+        config.hydra.sweep.dir, config.hydra.sweep.subdir = ".", ""  # a job creates this folder where it runs
+        self._config, self._context = config, HydraContext(Loader([]), Callbacks())
+        self._launched = 0
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Workers import from the folder that they start in, which must not be the untrusted workspace."""
+        with contextlib.chdir(self._store):
+            try:
+                self._launcher(print).launch([], 0)  # Ray must start in the main thread
+            except Exception as error:
+                raise Failure(f"the launcher cannot start: {first_lines(error)}") from error
+            yield
+
+    def close(self) -> None:
+        """End the launcher's local workers, which would hold up the exit until their trials had ended."""
+        for worker in multiprocessing.active_children():
+            worker.terminate()
+
+    async def attempt(self, job: Job) -> Attempt:
+        self._launched += 1
+        try:
+            with self._shared.share() as budget:
+                launcher = self._launcher(await asyncio.to_thread(_parcel, job, budget))
+                [returned] = await in_daemon_thread(functools.partial(launcher.launch, [[]], self._launched))
+            made, files = returned.return_value
+        except Exception as error:
+            return Attempt.failed(job, Failure(f"the worker failed: {type(error).__name__}: {first_lines(error)}"))
+        self._shared.spend(made.row.cost)
+        _unpack(files, self._out)
+        return made  # type: ignore[no-any-return]
+
+    def _launcher(self, task: Callable[[Any], object]) -> Any:
+        return Plugins.instance().instantiate_launcher(self._context, task, self._config)
+
+
+def _parcel(job: Job, budget: float) -> _Parcel:
+    files = {f"task/{part}": job.task.folder / part for part in ("workspace", "tests")}
+    files |= {f"conf/{name}": path.resolve() for name, path in own_files(job.config).items()}
+    variable = job.config["model"].get("key_env")
+    return _Parcel(job, _pack(files), {variable: find_key(variable)} if variable else {}, budget)
+
+
+def own_files(config: Config) -> dict[str, Path]:
+    """The user's targets and prompt sections, by their place in a config folder."""
+    sections = [Path(folder) for folder in config["prompt"].get("folders", ())]
+    sections += [folder / "prompt" / "sections" for folder in config.folders]
+    return own_code(config) | {
+        f"prompt/sections/{path.relative_to(folder)}": path
+        for folder in reversed(sections)
+        for path in folder.rglob("*.j2")
+    }
+
+
+def _pack(files: Mapping[str, Path]) -> bytes:
+    with tarfile.open(fileobj=(data := io.BytesIO()), mode="w") as archive:
+        for name, path in files.items():
+            archive.add(path, name)
+    return data.getvalue()
+
+
+def _unpack(data: bytes, folder: Path) -> None:
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        archive.extractall(folder, filter="tar")

@@ -1,0 +1,97 @@
+"""The order in which trials run, how many at once, and what follows an infrastructure error."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TypeVar
+
+import attrs
+import msgspec
+
+from dshconf.experiments.results import Trial
+from dshconf.experiments.sweep.ledger import Ledger
+from dshconf.experiments.sweep.progress import Display
+from dshconf.experiments.sweep.trial import Attempt, Job, is_final
+from dshconf.experiments.sweep.trial_state import OVER_BUDGET, Shared
+from dshconf.util.errors import Failure
+
+V = TypeVar("V")
+T = TypeVar("T")
+
+
+def interleaved(variants: Sequence[V], tasks: Sequence[T], trials: int) -> Iterator[tuple[V, T, int]]:
+    """Every variant takes a task before the next task begins, and the variants take turns to go first."""
+    for trial in range(trials):
+        for place, task in enumerate(tasks):
+            first = (trial + place) % len(variants)
+            for variant in (*variants[first:], *variants[:first]):
+                yield variant, task, trial + 1
+
+
+@attrs.frozen(kw_only=True)
+class Scheduler:
+    ledger: Ledger
+    shared: Shared
+    display: Display
+    concurrency: int
+    retries: int
+    retry_wait: float
+    hopeless: Sequence[str]
+
+    async def run(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> None:
+        """Run those that the ledger lacks. Raises `Failure` if the budget ends first."""
+        missing = [job for job in jobs if not self.ledger.is_done(job.key)]
+        for job in jobs:
+            if self.ledger.is_done(job.key):
+                self.display.count(self.ledger.rows[job.key], fresh=False)
+        self.display.begin(len(jobs))
+        clock = asyncio.create_task(self._tick())
+        try:
+            while missing and not self.shared.exhausted:  # again for those that outgrew their share of the budget
+                missing = await self._round(missing, attempt)
+        except ExceptionGroup as group:  # such as a full disk
+            raise group.exceptions[0] from None
+        finally:
+            clock.cancel()
+        if missing:
+            raise Failure(f"stopped at budget={self.shared.budget:g}, with ${self.shared.spent:.4f} spent")
+
+    async def _round(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> list[Job]:
+        """Returns those that the budget ended."""
+        waiting, ended = iter(jobs), []
+
+        async def work() -> None:
+            for job in waiting:
+                if row := await self._settle(job, attempt):
+                    self.ledger.record(row)
+                    self.display.count(row)
+                else:
+                    ended.append(job)
+
+        self.shared.slots = min(self.concurrency, len(jobs))
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(self.shared.slots):
+                workers.create_task(work())
+        return ended
+
+    async def _settle(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
+        """The trial's row, or None if the budget ended it."""
+        for number in range(1, self.retries + 2):
+            if self.shared.exhausted or (made := await attempt(job)).cause == OVER_BUDGET:
+                return None
+            if made.row.status != "error":
+                break
+            last = number > self.retries or made.cause in self.hopeless or is_final(made.cause)
+            error, then = " ".join(made.row.error.split())[:300], "not scored" if last else "trying again"
+            self.display.say(f"{job.task.name} #{job.number} ({job.variant}): {error}; {then}")
+            if last:
+                break
+            await asyncio.sleep(self.retry_wait * 2 ** (number - 1))
+        return msgspec.structs.replace(made.row, attempts=number)
+
+    async def _tick(self) -> None:
+        while True:
+            self.display.cost = self.shared.spent
+            self.display.draw()
+            await asyncio.sleep(0.25)

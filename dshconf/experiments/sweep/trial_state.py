@@ -1,0 +1,132 @@
+"""The row of every agent in a trial, subagents too. It stays in the log, so a fork of the trial has it as well."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+
+import attrs
+
+from dshconf.agent import Agent
+from dshconf.config import Config
+from dshconf.experiments.sweep.isolation import left_out
+from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
+from dshconf.kernel import Context, Stage
+from dshconf.loop import Inbox, LimitReached
+from dshconf.models.base import ModelCall
+from dshconf.plugins.notices import warn
+from dshconf.session.events import AssistantMessage, AttemptFailed, Spend, TurnEnd, UserMessage
+from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError, Failure
+
+OVER_BUDGET = "sweep_budget"
+
+
+@attrs.define
+class Shared:
+    """What the trials of one process have in common: the money, and each provider's patience."""
+
+    budget: float = math.inf
+    spent: float = 0.0
+    on_spend: Callable[[float], None] = lambda cost: None
+    quiet_until: dict[str, float] = attrs.Factory(dict)  # by provider, in `time.monotonic`
+    slots: int = 1  # how many trials run at once
+    _shares: list[float] = attrs.field(init=False, factory=list)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.spent >= self.budget
+
+    def spend(self, cost: float | None) -> None:
+        if cost:
+            self.spent += cost
+            self.on_spend(cost)
+
+    @contextlib.contextmanager
+    def share(self) -> Iterator[float]:
+        """Set money aside for a trial in another process, which cannot see what the others spend."""
+        free = self.budget - self.spent - sum(self._shares) if self.budget < math.inf else math.inf
+        self._shares.append(share := max(free, 0.0) / max(self.slots - len(self._shares), 1))
+        try:
+            yield share
+        finally:
+            self._shares.remove(share)
+
+
+@attrs.define
+class Team:
+    """A trial's agent and its subagents."""
+
+    shared: Shared
+    agent_faults: Sequence[str]
+    waited: float = 0.0  # seconds lost to the provider's failures
+    failure: TurnEnd | None = None  # the first that was no agent's fault
+
+    def join(self, ctx: Context) -> None:
+        provider, quiet = str(ctx.need(Config)["model"].get("base_url")), self.shared.quiet_until
+
+        def failed(event: AttemptFailed) -> None:
+            self.waited += event.wait or 0
+            if event.kind == "rate_limit" and event.wait:
+                quiet[provider] = max(quiet.get(provider, 0), time.monotonic() + event.wait)
+
+        async def ask(call: ModelCall, proceed: Callable[[ModelCall], Awaitable[AssistantMessage]]) -> AssistantMessage:
+            while (wait := quiet.get(provider, 0) - time.monotonic()) > 0:
+                self.waited += wait
+                await asyncio.sleep(wait * random.uniform(1, 1.25))  # so that they do not all return at once
+            if self.shared.exhausted:
+                raise LimitReached(OVER_BUDGET, "the sweep has spent its budget")
+            if self.failure:
+                raise Failure(f"a subagent failed: {self.failure.error}")
+            return await proceed(call)
+
+        if not ctx.need(Log).parent:  # whose log repeats what its subagents spend
+            ctx.on(AssistantMessage, lambda event: self.shared.spend(event.cost))
+            ctx.on(Spend, lambda event: self.shared.spend(event.cost))
+        ctx.on(AttemptFailed, failed)
+        ctx.on(TurnEnd, self._ended)
+        ctx.wrap(ModelCall, ask, order=Stage.CHECK)
+
+    def _ended(self, end: TurnEnd) -> None:
+        if end.cause == OVER_BUDGET or (end.status == "failed" and end.cause not in self.agent_faults):
+            self.failure = self.failure or end
+
+
+TEAM: ContextVar[Team] = ContextVar("team")  # a subagent is built from config alone, so it finds its team here
+
+
+@attrs.frozen(kw_only=True)
+class TrialState:
+    origin: str  # the task's starting files
+    notes: dict[str, str]
+
+    def mount(self, ctx: Context) -> None:
+        config, log = ctx.need(Config), ctx.need(Log)
+        if team := TEAM.get(None):
+            team.join(ctx)
+        elif config["fork"] and not ctx.need(Agent).dry:
+            workspace, steps = Path(config["workspace"]), log.history.steps
+            if workspace.exists() and not (workspace.is_dir() and not any(workspace.iterdir())):
+                warn(ctx, f"the fork works on the files in {workspace} as they are; a new workspace=DIR starts afresh")
+            elif not steps:
+                self._restore(config, workspace)
+            elif "checkpoints" not in config["plugins"]:
+                self._restore(config, workspace)
+                ctx.need(Inbox).post(UserMessage(self.notes["forked"], "trial"))
+                warn(ctx, "the fork has the task's starting files; sweep with checkpoints=true for those of a step")
+
+    def _restore(self, config: Config, workspace: Path) -> None:
+        origin = Path(self.origin)
+        if not origin.parent.is_dir():
+            raise ConfigError(f"the trial's task is no longer in {origin.parent}; give a workspace=DIR with its files")
+        snapshot = Snapshot(origin, left_out(config, workspace))
+        with scratch() as folder:
+            if origin.is_dir():
+                snapshot.take(origin, folder)
+            clone(folder, workspace, self.origin, tuple(snapshot.anchored))

@@ -1,0 +1,120 @@
+"""What makes a variant the same one as before, and the same as another."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import msgspec
+
+from dshconf.compose.preview import preview
+from dshconf.config import Composer, Config, Tree
+from dshconf.experiments.results import Variant, request_text
+from dshconf.experiments.sweep.isolation import Isolation
+from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.suite import Task
+from dshconf.util.home import home
+
+# They say how much to run and where, or the tasks' hashes cover them.
+SWEEP_KEYS = ("app", "trials", "concurrency", "out", "output", "suite", "workspace", "task", "task_file")
+
+
+@attrs.frozen
+class Arm:
+    """A variant with its config, and the settings that `Variant.config` is the hash of."""
+
+    variant: Variant
+    config: Config
+    settings: Tree
+
+
+@attrs.frozen
+class Inspector:
+    """Sees what a config would send, with the paths that differ between trials made the same."""
+
+    composer: Composer
+    isolation: Isolation
+    tasks: Sequence[Task]
+    store: Path
+
+    async def arm(self, values: dict[str, str], config: Config) -> Arm:
+        settings = dict(_flat({key: node for key, node in config.saved().items() if key not in SWEEP_KEYS}))
+        settings |= {name: _hash(path.read_bytes()) for name, path in own_code(config).items()}
+        # An empty workspace, so that a new task does not look like a new prompt.
+        with scratch(self.store) as folder:
+            (folder / "workspace").mkdir()
+            _, header = await self._first(config, attrs.evolve(self.tasks[0], folder=folder))
+        settings["the text of the prompt or of a tool"] = _hash(header)
+        body, _ = await self._first(config, self.tasks[0])
+        variant = Variant(
+            name=" ".join(f"{key}={value}" for key, value in values.items()) or "default",
+            values=values,
+            config=_hash(msgspec.json.encode(settings, order="sorted")),
+            request=request_text(body),
+        )
+        return Arm(variant, config, msgspec.json.decode(msgspec.json.encode(settings)))
+
+    async def twins(self, new: Arm, others: Sequence[Arm]) -> str | None:
+        """A warning, if one of the others opens every task with the same request to the same server."""
+        for old in others:
+            same_server = old.config["model"].get("base_url") == new.config["model"].get("base_url")
+            if old.variant.name == new.variant.name:
+                break
+            if same_server and old.variant.request == new.variant.request and await self._agree(old, new):
+                pair, keys = f"'{old.variant.name}' and '{new.variant.name}'", changes(old.settings, new.settings)
+                rest = f"only {keys} could set them apart later" if keys else "they are the same config"
+                return f"{pair} send identical first requests; {rest}"
+        return None
+
+    async def _agree(self, old: Arm, new: Arm) -> bool:
+        # A workspace shapes a request only through rows that read it, which a limit or a model's setting is not.
+        if all(old.config[key] == new.config[key] for key in ("plugins", "prompt", "tools")):
+            return True
+        for task in self.tasks[1:]:
+            if await self._first(old.config, task) != await self._first(new.config, task):
+                return False
+        return True
+
+    async def _first(self, config: Config, task: Task) -> tuple[bytes, bytes]:
+        """The first request's body, and its prompt and tools alone."""
+        workspace = task.folder / "workspace"
+        with scratch(self.store) as folder:
+            placed = self.isolation.placed(config, task, workspace, folder)
+            first = await preview(placed, self.composer, task.instruction)
+        header = msgspec.json.encode([first.request.system, first.request.tools])
+        return _placeless(first.body, workspace), _placeless(header, workspace)
+
+
+def changes(old: Tree, new: Tree) -> str:
+    keys = [key for key in old | new if old.get(key) != new.get(key)]
+    return ", ".join(keys[:4]) + (f" and {len(keys) - 4} more" if keys[4:] else "")
+
+
+def own_code(config: Config) -> dict[str, Path]:
+    """The files of the user's modules and packages that the config's targets name, by their place in its folders."""
+    names = {str(value).partition(".")[0] for key, value in _flat(config.tree) if key.endswith("._target_")}
+    return {
+        str(path.relative_to(folder)): path
+        for folder in reversed(config.folders)
+        for name in sorted(names - {"dshconf"})
+        for path in (folder / f"{name}.py", *sorted((folder / name).rglob("*.py")))
+        if path.is_file()
+    }
+
+
+def _flat(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, node in tree.items():
+        yield from _flat(node, f"{prefix}{key}.") if isinstance(node, dict) and node else [(f"{prefix}{key}", node)]
+
+
+def _placeless(data: bytes, workspace: Path) -> bytes:
+    inner, temps = (msgspec.json.encode(str(path))[1:-1] for path in (workspace, home() / "tmp"))
+    return re.sub(re.escape(temps) + rb"(/\d+-\w+)+", b"/tmp", data.replace(inner, b"/workspace"))
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Tasks: how they are read, copied and verified."""

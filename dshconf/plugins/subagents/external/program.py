@@ -1,0 +1,149 @@
+"""What it takes to run another agent's program as a subagent: a key, a folder, a process and a record."""
+
+from __future__ import annotations
+
+import abc
+import asyncio
+import contextlib
+import os
+from typing import Literal
+
+import attrs
+
+from dshconf.config import Config
+from dshconf.plugins.limits import Limits
+from dshconf.plugins.subagents.base import Assignment, Report
+from dshconf.session.events import Event, Usage
+from dshconf.session.log import Log
+from dshconf.util.errors import Failure
+from dshconf.util.home import SECRET_NAME, find_key
+from dshconf.util.text import printable, render, sendable
+from dshconf.world.base import Process, run
+
+_LONGEST = 4000  # characters of a logged step, and bytes of the program's last words
+
+
+class Progress(Event, tag="subagent/progress"):
+    """Something that another agent said or did. The model reads only its report."""
+
+    call: str
+    kind: Literal["message", "call", "result"]
+    text: str
+
+
+@attrs.define(eq=False)
+class Job:
+    """One run of the program."""
+
+    assignment: Assignment
+    process: Process
+    said: str = ""  # its latest message
+    over_budget: asyncio.Event = attrs.Factory(asyncio.Event)
+
+    def record(self, kind: Literal["message", "call", "result"], text: str) -> None:
+        if kind == "message":
+            self.said = text
+        elif len(text) > _LONGEST:
+            text = f"{text[: _LONGEST // 2]}\n…\n{text[-_LONGEST // 2 :]}"
+        event = self.assignment.parent.need(Log).append(Progress(self.assignment.call.id, kind, sendable(text)))
+        self.assignment.progress(f"{event.text.rstrip()}\n")
+
+    def spend(self, usage: Usage, cost: float | None) -> None:
+        self.assignment.spend(usage, cost)
+        if (left := cost_left(self.assignment)) is not None and left <= 0:
+            self.over_budget.set()
+
+
+def cost_left(assignment: Assignment) -> float | None:
+    """Under the tightest limit of the parent and of its own parents."""
+    limits, left = assignment.parent.get(Limits), []
+    while limits:
+        left.append(limits.cost_left)
+        limits = limits.outer
+    return min((amount for amount in left if amount is not None), default=None)
+
+
+@attrs.frozen(kw_only=True)
+class Program(abc.ABC):
+    """A subclass speaks its protocol."""
+
+    description: str
+    command: list[str] = attrs.field(validator=attrs.validators.min_len(1))
+    key_env: str | None = attrs.field(default=None)  # our variable, or the stored key, that holds its key
+    env: dict[str, str] = attrs.Factory(dict)
+    state_env: list[str] = attrs.Factory(list)  # variables that name its state folder
+    start_timeout: float = attrs.field(default=60, validator=attrs.validators.gt(0))
+    notes: dict[str, str]
+
+    @key_env.validator
+    def _check_key_env(self, _: object, name: str | None) -> None:
+        if name and not SECRET_NAME.search(name):
+            raise ValueError(f"commands would inherit the key in {name}; rename that variable, say to {name}_KEY")
+
+    @abc.abstractmethod
+    async def converse(self, job: Job, task: str, key: str, starting: asyncio.Timeout) -> Report:
+        """Raises `ConnectionError` if the program goes. It lifts `starting` once the program has answered."""
+
+    @abc.abstractmethod
+    async def prepare(self, assignment: Assignment, state: str, key: str) -> dict[str, str]:
+        """Fill its state folder. Returns its variables."""
+
+    def note(self, name: str, **values: object) -> str:
+        return render(self.notes[name], **values)
+
+    async def run(self, assignment: Assignment) -> Report:
+        world, key = assignment.call.world, self._key(assignment)
+        if not world.policy.network:
+            raise Failure(self.note("offline"))
+        folder = f"{world.temp}/agent-{os.urandom(6).hex()}"
+        state, temp = f"{folder}/state", f"{folder}/tmp"  # apart, since Codex distrusts a state in its temp folder
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(run, world, ["rm", "-rf", "--", folder])
+            await run(world, ["mkdir", "-p", "-m", "700", "--", folder, state, temp])
+            env = {"TMPDIR": temp} | dict.fromkeys(self.state_env, state) | await self.prepare(assignment, state, key)
+            try:
+                process = await world.spawn(self.command, env=env)
+            except OSError as error:
+                raise Failure(self.note("missing", program=self.command[0], problem=error.strerror)) from error
+            stack.push_async_callback(process.close)
+            return await self._supervise(Job(assignment, process), key)
+
+    def _key(self, assignment: Assignment) -> str:
+        """Whatever the program is given, the commands of its model may find. So it never gets our model's key."""
+        if not self.key_env:
+            return ""
+        if not (key := find_key(self.key_env)):
+            raise Failure(self.note("no_key", variable=self.key_env))
+        if (ours := assignment.parent.need(Config)["model"].get("key_env")) and find_key(ours) == key:
+            raise Failure(self.note("our_key", variable=self.key_env))
+        assignment.parent.need(Log).conceal(key)
+        return key
+
+    async def _supervise(self, job: Job, key: str) -> Report:
+        async def converse() -> Report:
+            async with asyncio.timeout(self.start_timeout) as starting:
+                return await self.converse(job, self.note("task", task=job.assignment.task), key, starting)
+
+        talk, spent = asyncio.create_task(converse()), asyncio.create_task(job.over_budget.wait())
+        complaints = asyncio.create_task(_last_words(job.process.stderr))
+        try:
+            await asyncio.wait([talk, spent], return_when=asyncio.FIRST_COMPLETED)
+            return talk.result() if talk.done() else Report(job.said, "limit", self.note("over_budget"))
+        except TimeoutError:
+            raise Failure(self.note("silent", seconds=self.start_timeout)) from None
+        except (LookupError, TypeError, ValueError) as error:
+            return Report(job.said, "failed", self.note("garbled", problem=repr(error)))
+        except ConnectionError:
+            await asyncio.wait([complaints], timeout=1)
+            return Report(job.said, "failed", self.note("gone", said=complaints.result() if complaints.done() else ""))
+        finally:
+            for task in (talk, spent, complaints):
+                task.cancel()
+            await asyncio.gather(talk, spent, complaints, return_exceptions=True)
+
+
+async def _last_words(stream: asyncio.StreamReader) -> str:
+    tail = b""
+    while data := await stream.read(65536):
+        tail = (tail + data)[-_LONGEST:]
+    return " ".join(printable(tail.decode(errors="replace")).strip().splitlines()[-3:])

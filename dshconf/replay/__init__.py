@@ -1,1 +1,0 @@
-"""Running a recorded session again, with no network and no side effects."""

@@ -1,1 +1,0 @@
-"""Sweeps on Hydra's sweepers and launchers."""

@@ -1,0 +1,75 @@
+"""Output that is too long for the model goes to a file in the world's temp folder."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Awaitable, Callable
+
+import attrs
+
+from dshconf.kernel import Context, Stage
+from dshconf.toolbox import Output, ToolCall
+from dshconf.tools.clip import Clip
+from dshconf.util.text import render, sendable
+from dshconf.world.base import World
+
+
+@attrs.define(kw_only=True, eq=False)
+class Spill:
+    max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
+    max_file: int = attrs.field(validator=attrs.validators.gt(0))  # bytes
+    max_total: int  # bytes in all the files of a session
+    exempt: list[str] = attrs.Factory(list)  # tools that keep to a limit of their own
+    notes: dict[str, str]
+    _ctx: Context = attrs.field(init=False)
+    _used: int = attrs.field(init=False, default=0)
+
+    def mount(self, ctx: Context) -> None:
+        ctx.need(World)
+        self._ctx = ctx
+        ctx.provide(Spill, self)
+        ctx.wrap(ToolCall, self._shorten, order=Stage.OUTPUT)
+
+    async def save(self, data: bytes, size: int = 0) -> str:
+        """Returns the note that says where it is. `size` is the whole length, if `data` is only the start."""
+        world, size, data = self._ctx.need(World), size or len(data), data[: self.max_file]
+        if self._used + len(data) > self.max_total:
+            return render(self.notes["unsaved"])
+        self._used += len(data)
+        path = f"{world.temp}/output-{hashlib.sha256(data).hexdigest()[:12]}.txt"  # equal calls give equal results
+        try:
+            await world.write(path, data, replaces=await world.stat(path))
+        except OSError:
+            return render(self.notes["unsaved"])
+        return render(self.notes["saved"], path=path, kept=len(data), size=size)
+
+    def gap(self, size: int) -> str:
+        return render(self.notes["gap"], bytes=size)
+
+    async def _shorten(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        output = await proceed(call)
+        if len(output.text) <= self.max_output or call.tool.is_named(*self.exempt):
+            return output
+        clip, data = Clip(self.max_output), sendable(output.text).encode()
+        clip.add(data)
+        return attrs.evolve(output, text=f"{clip.text(self.gap)}\n{await self.save(data)}")
+
+
+class Recording:
+    """A stream that a tool shows only `limit` characters of. It keeps nothing unless the spill row is mounted."""
+
+    def __init__(self, ctx: Context, limit: int) -> None:
+        self._spill, self._limit = ctx.get(Spill), limit
+        self._start, self._size = bytearray(), 0
+
+    def add(self, data: bytes) -> None:
+        if self._spill:
+            self._size += len(data)
+            self._start += data[: self._spill.max_file - len(self._start)]
+
+    async def save(self) -> str:
+        """The note that says where all of it is; empty if it was short enough to be shown."""
+        fits = self._size == len(self._start) and len(self._start.decode(errors="replace")) <= self._limit
+        if not self._spill or self._size <= self._limit or fits:
+            return ""
+        return await self._spill.save(bytes(self._start), self._size)

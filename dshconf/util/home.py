@@ -1,0 +1,64 @@
+"""The state folder, and the API keys kept in it."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from dshconf.util.errors import ConfigError
+
+SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_(PASS|PWD|PAT)$", re.IGNORECASE)
+SHORTEST_SECRET = 12  # shorter values are placeholders, and masking them would mangle ordinary text
+
+
+def home() -> Path:
+    """`$DSHCONF_HOME`, which may not exist yet."""
+    return Path(os.environ.get("DSHCONF_HOME") or "~/.dshconf").expanduser().resolve()
+
+
+def private_folder(*parts: str) -> Path:
+    """An owner-only folder in the state folder, created on demand."""
+    path = home()
+    path.mkdir(0o700, parents=True, exist_ok=True)
+    for part in parts:
+        path /= part
+        path.mkdir(0o700, exist_ok=True)
+    return path
+
+
+def home_patch() -> Path:
+    """The user's standing patch, or where a new one goes."""
+    names = [home() / name for name in ("patch.yaml", "patch.yml")]
+    return next(filter(Path.exists, names), names[0])
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace an owner-only file in one step."""
+    import tempfile
+
+    fd, staged = tempfile.mkstemp(dir=path.parent)
+    try:
+        with open(fd, "w", encoding="utf-8") as file:
+            file.write(text)
+        os.replace(staged, path)
+    finally:
+        Path(staged).unlink(missing_ok=True)
+
+
+def stored_keys() -> dict[str, str]:
+    path = home() / "keys.json"
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{path} must be a JSON object of variable names and keys: {error}") from error
+
+
+def find_key(variable: str) -> str:
+    """The key in that environment variable, or else the one stored under its name, or else ''."""
+    return (os.environ.get(variable) or stored_keys().get(variable, "")).strip()
+
+
+def store_key(variable: str, key: str) -> None:
+    write_private(private_folder() / "keys.json", json.dumps(stored_keys() | {variable: key.strip()}, indent=1))

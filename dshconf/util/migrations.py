@@ -1,0 +1,61 @@
+"""Brings a config that an earlier release stored, in a log, a sweep or a dump, up to date."""
+
+from typing import Any
+
+MOVED = {
+    "dshconf.apps.demo.Demo": "dshconf.apps.cli.demo.Demo",
+    "dshconf.apps.doctor.Doctor": "dshconf.apps.cli.doctor.Doctor",
+    "dshconf.apps.export.Atif": "dshconf.apps.cli.export.Atif",
+    "dshconf.apps.export.Export": "dshconf.apps.cli.export.Export",
+    "dshconf.apps.export.Html": "dshconf.apps.cli.export.Html",
+    "dshconf.apps.export.Markdown": "dshconf.apps.cli.export.Markdown",
+    "dshconf.apps.import_dsh.Import": "dshconf.apps.cli.import_dsh.Import",
+    "dshconf.apps.replay.Replay": "dshconf.apps.cli.replay.command.Replay",
+    "dshconf.apps.report.Report": "dshconf.apps.cli.report.Report",
+    "dshconf.apps.request.ShowRequest": "dshconf.apps.cli.request.ShowRequest",
+    "dshconf.apps.rewind.Rewind": "dshconf.apps.cli.rewind.Rewind",
+    "dshconf.apps.run.Run": "dshconf.apps.cli.run.Run",
+    "dshconf.apps.sessions.Sessions": "dshconf.apps.cli.sessions.Sessions",
+    "dshconf.apps.show.Show": "dshconf.apps.cli.show.Show",
+    "dshconf.apps.trace.Trace": "dshconf.apps.cli.trace.Trace",
+    "dshconf.experiments.isolation.Isolation": "dshconf.experiments.sweep.isolation.Isolation",
+    "dshconf.experiments.member.Member": "dshconf.experiments.sweep.trial_state.TrialState",
+    "dshconf.plugins.other_agents.acp.AcpAgent": "dshconf.plugins.subagents.external.acp.AcpAgent",
+    "dshconf.plugins.other_agents.codex.Codex": "dshconf.plugins.subagents.external.codex.Codex",
+    "dshconf.plugins.search_providers.Brave": "dshconf.tools.search_providers.Brave",
+    "dshconf.plugins.search_providers.SearXNG": "dshconf.tools.search_providers.SearXNG",
+    "dshconf.plugins.spill.Spill": "dshconf.tools.spill.Spill",
+    "dshconf.sweep.app.Sweep": "dshconf.apps.cli.sweep.Sweep",
+    "dshconf.sweep.check.Check": "dshconf.apps.cli.check.Check",
+    "dshconf.world.bubblewrap.Bubblewrap": "dshconf.world.sandbox.bubblewrap.Bubblewrap",
+    "dshconf.world.container.Container": "dshconf.world.remote.container.Container",
+    "dshconf.world.landlock.Landlock": "dshconf.world.sandbox.landlock.Landlock",
+    "dshconf.world.local.Local": "dshconf.world.local.world.Local",
+    "dshconf.world.seatbelt.Seatbelt": "dshconf.world.sandbox.seatbelt.Seatbelt",
+    "dshconf.world.ssh.Ssh": "dshconf.world.remote.ssh.Ssh",
+}
+
+# Release 0.1 provided these without a row.
+_IMPLIED = {
+    "inbox": "dshconf.loop.Inbox",
+    "commands": "dshconf.commands.Commands",
+    "grants": "dshconf.permissions.approval.Grants",
+}
+
+
+def retargeted(node: Any) -> Any:
+    """A copy of any part of a tree in which each `_target_` names its class's present place."""
+    if isinstance(node, list):
+        return [retargeted(child) for child in node]
+    if not isinstance(node, dict):
+        return node
+    moved = {"_target_": MOVED.get(target, target)} if isinstance(target := node.get("_target_"), str) else {}
+    return {key: retargeted(child) for key, child in node.items()} | moved
+
+
+def migrated(tree: dict[str, Any]) -> dict[str, Any]:
+    """A whole stored tree as this release builds it. A current tree comes back equal."""
+    tree = retargeted(tree)
+    if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
+        tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
+    return tree

@@ -1,0 +1,79 @@
+"""Text from users, models and tools: cleaned for the wire, made safe for a terminal, or put into a template."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dshconf.util.errors import ConfigError
+
+if TYPE_CHECKING:
+    import jinja2
+
+LONGEST_TEXT = 16_000_000  # characters in a task or a settings file: four times the largest context window
+
+_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|\r(?=\n)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def sendable(text: str) -> str:
+    """Replace NULs and lone surrogates, which providers reject."""
+    return text if text.isascii() and "\0" not in text else _UNSENDABLE.sub("\ufffd", text)
+
+
+def printable(text: str) -> str:
+    """Drop escape sequences, and spell out any other character that could drive a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], _ESCAPE_SEQUENCE.sub("", text))
+
+
+def printable_json(data: bytes) -> str:
+    """One line of JSON, with the control characters that JSON allows raw escaped as well."""
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode())
+
+
+def user_path(text: str) -> Path:
+    """A path as a user typed it, made absolute."""
+    return Path(os.path.expanduser(text)).absolute()
+
+
+def read_text(source: Path | int) -> str:
+    """A file that a user wrote, or an open descriptor: UTF-8, with or without a BOM, with any line ends."""
+    name = source if isinstance(source, Path) else "stdin"
+    try:
+        with open(source, encoding="utf-8-sig", closefd=isinstance(source, Path)) as file:
+            text = file.read(LONGEST_TEXT + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {name}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{name} is not UTF-8 text; save it as UTF-8") from error
+    if len(text) > LONGEST_TEXT:
+        raise ConfigError(f"{name} is over {LONGEST_TEXT:,} characters")
+    return text
+
+
+@functools.cache
+def templates(*folders: Path) -> jinja2.Environment:
+    """The Jinja settings for all that the model reads."""
+    import jinja2.sandbox  # a replayed log brings its own templates
+
+    loader = jinja2.FileSystemLoader(folders, encoding="utf-8-sig")
+    return jinja2.sandbox.SandboxedEnvironment(
+        loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+
+
+@functools.cache
+def _compiled(source: str) -> jinja2.Template:
+    return templates().from_string(source)
+
+
+def render(source: str, /, **values: object) -> str:
+    """Fill in a template from the config. The values are never evaluated."""
+    try:
+        return _compiled(source).render(values)
+    except Exception as error:  # a template can raise anything
+        raise ConfigError(f"in the template {source[:60]!r}: {error}") from error

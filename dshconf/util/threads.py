@@ -1,0 +1,26 @@
+"""Blocking work that must not hold up the exit."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from dshconf.util.errors import Failure
+
+T = TypeVar("T")
+
+
+def in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike with `asyncio.to_thread`, nothing waits for it once its caller is cancelled."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error if isinstance(error, Exception) else Failure(repr(error)))
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(future)

@@ -1,0 +1,161 @@
+"""A local program on a PTY."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import termios
+import threading
+import tty
+from collections.abc import Callable
+from typing import BinaryIO
+
+from ptyprocess import PtyProcess
+
+from dshconf.world.local import watchdog
+from dshconf.world.local.process import Command, end_tree, script
+
+SIZE = (40, 160)
+_CHUNK = 4096  # the most that a PTY gives at once
+_READS = 128  # before other tasks get a turn
+_DRIP, _EAGER_DRIPS, _PAUSE = 1024, 64, 0.002  # after that many small reads, let output gather between them
+
+
+class LocalTerminal:
+    def __init__(
+        self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
+    ) -> None:
+        self._loop, self._on_output, self._command = asyncio.get_running_loop(), on_output, command
+        self._input, self._drips = writer, 0
+        self.exited: asyncio.Future[int] = self._loop.create_future()
+
+        def prepare() -> None:
+            os.chdir(command.cwd)  # if ptyprocess failed to, its child would carry on as a second harness
+            _make_raw(0)
+            os.dup2(stdin, 0)
+            for fd in command.inherited:
+                os.set_inheritable(fd, True)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
+
+        self._pty = PtyProcess.spawn(
+            command.argv, None, command.env, False, prepare, SIZE, pass_fds=[stdin, *command.inherited]
+        )
+        self._pty.delayafterclose = 0
+        self._fd: int = self._pty.fd
+        os.set_blocking(self._fd, False)
+        os.set_inheritable(self._fd, False)
+        self._listen()
+        threading.Thread(target=self._wait, daemon=True).start()
+        self._raw = termios.tcgetattr(self._fd)
+        self._handover = self._leave_a_reader() if command.detached else None
+
+    @classmethod
+    async def start(cls, command: Command, on_output: Callable[[bytes], None]) -> LocalTerminal:
+        reading, writing = os.pipe()
+        with open(reading, "rb", 0), contextlib.ExitStack() as unless_started:
+            writer, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, os.fdopen(writing, "wb"))
+            unless_started.callback(writer.close)
+            terminal = cls(command, on_output, reading, writer)
+            unless_started.pop_all()
+        return terminal
+
+    def write(self, data: bytes) -> None:
+        if not self._input.is_closing():
+            with contextlib.suppress(termios.error):
+                termios.tcsetattr(self._fd, termios.TCSANOW, self._raw)  # undo an earlier command's `stty`
+            self._input.write(data)
+            self._drips = 0
+
+    async def foreground(self) -> int:
+        return os.tcgetpgrp(self._fd)
+
+    async def signal(self, group: int, number: int) -> None:
+        ours = watchdog.descendants(self._pty.pid) if not self.exited.done() else []
+        if number == signal.SIGKILL:
+            members = [pid for pid in ours if _group_of(pid) == group]
+            watchdog.kill([pid for member in members for pid in (member, *watchdog.descendants(member))])
+        elif any(_group_of(pid) == group for pid in (self._pty.pid, *ours)):
+            with contextlib.suppress(OSError):
+                os.killpg(group, number)
+
+    async def close(self) -> None:
+        if not self._input.is_closing():
+            self._input.abort()
+        if self._command.detached:  # a shell leaves at the end of its input, and its background jobs stay
+            await asyncio.wait([self.exited], timeout=1)
+        await end_tree(self._pty.pid, self.exited)
+        if not self._pty.closed:
+            self._loop.remove_reader(self._fd)
+            self._pty.close()
+        if self._handover:
+            self._handover.close()
+
+    def _leave_a_reader(self) -> BinaryIO:
+        """Start a process that takes over reading the PTY once the returned pipe is closed."""
+        (reading, writing), nowhere = os.pipe(), subprocess.DEVNULL
+        with open(reading, "rb", 0):
+            subprocess.run(
+                [*script(watchdog), str(reading)],
+                stdin=self._fd,
+                stdout=nowhere,
+                stderr=nowhere,
+                pass_fds=[reading],
+                cwd="/",
+                env={},
+                start_new_session=True,
+                check=True,
+            )
+        return open(writing, "wb", 0)
+
+    def _listen(self) -> None:
+        if not self._pty.closed:
+            self._loop.add_reader(self._fd, self._read)
+
+    def _read(self) -> None:
+        chunks, ended = [], False
+        try:
+            for _ in range(_READS):
+                if ended := not (chunk := os.read(self._fd, _CHUNK)):
+                    break
+                chunks.append(chunk)
+        except OSError as error:
+            ended = not isinstance(error, BlockingIOError)
+        data = b"".join(chunks)
+        self._drips += len(data) < _DRIP
+        if ended:  # nothing holds the other side any more
+            self._loop.remove_reader(self._fd)
+        elif len(data) < _DRIP and self._drips > _EAGER_DRIPS:
+            self._loop.remove_reader(self._fd)
+            self._loop.call_later(_PAUSE, self._listen)
+        if data:
+            self._on_output(data)
+
+    def _wait(self) -> None:
+        status = os.waitstatus_to_exitcode(os.waitpid(self._pty.pid, 0)[1])
+        self._pty.terminated = True
+        with contextlib.suppress(RuntimeError):  # the event loop has closed
+            self._loop.call_soon_threadsafe(self._finish, status if status >= 0 else 128 - status)
+
+    def _finish(self, status: int) -> None:
+        if not self._pty.closed:
+            self._read()
+        self.exited.set_result(status)
+
+
+def _make_raw(fd: int) -> None:
+    """No translation of output, and a read of /dev/tty ends at once, as nobody is there to type."""
+    tty.setraw(fd)
+    mode = termios.tcgetattr(fd)
+    mode[tty.CC][termios.VMIN] = 0
+    termios.tcsetattr(fd, termios.TCSANOW, mode)
+
+
+def _group_of(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None

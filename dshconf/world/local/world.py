@@ -1,0 +1,196 @@
+"""The world of this machine."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import functools
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import attrs
+
+from dshconf.config import Config
+from dshconf.kernel import Context
+from dshconf.permissions.policy import Policy
+from dshconf.util.errors import ConfigError
+from dshconf.world.base import Process, Terminal, World
+from dshconf.world.local import folders, watchdog
+from dshconf.world.local.files import LocalFiles
+from dshconf.world.local.process import Command, LocalProcess, script
+from dshconf.world.local.terminal import LocalTerminal
+from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox, plan, resolver
+
+_Child = TypeVar("_Child", bound=Process | Terminal)
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """What every built-in world takes."""
+
+    sandboxes: dict[str, Sandbox]  # the first that works here is used
+    keep_background: bool = False
+    env: dict[str, str] = attrs.Factory(dict)
+    sandbox_env: dict[str, str] = attrs.Factory(dict)  # set only in a sandbox
+    caches: dict[str, str] = attrs.Factory(dict)  # variables that point into the workspace's private cache
+    cache: str | None = None  # default: a folder in `$DSHCONF_HOME/cache`
+
+    def views(self, ctx: Context) -> Callable[[Policy], World]:
+        """The worlds of this machine, which last until the row unmounts."""
+        config = ctx.need(Config)
+        if not os.path.isdir(config["workspace"]):
+            raise ConfigError(f"workspace: {config['workspace']} is not a folder")
+        key_variables = {row["key_env"] for _, row in config.rows() if row.get("key_env")}
+        machine = _Machine(self, os.path.realpath(config["workspace"]), key_variables)
+        ctx.effect(machine.close)
+        return machine.under
+
+    def sandboxed(self, cache: str, temp: str) -> dict[str, str]:
+        """The variables that are set in a sandbox."""
+        caches = {name: os.path.join(cache, part) for name, part in self.caches.items()}
+        return caches | {"TMPDIR": temp} | self.sandbox_env
+
+    def sandbox(self) -> Sandbox:
+        problems = []
+        for sandbox in self.sandboxes.values():
+            if not (problem := sandbox.problem()):
+                return sandbox
+            problems.append(problem)
+        raise ConfigError(
+            f"no sandbox works here: {'; '.join(problems) or 'world.sandboxes is empty'}.\n"
+            "Inside a container or a throwaway machine, permissions=full-access runs without one."
+        )
+
+
+@attrs.frozen(kw_only=True)
+class Local(Settings):
+    def mount(self, ctx: Context) -> None:
+        policy = ctx.need(Policy)
+        ctx.provide(World, self.views(ctx)(policy))
+
+
+class _Machine:
+    """What the views of one session share: the temp folder, the cache and the running processes."""
+
+    def __init__(self, settings: Settings, workspace: str, key_variables: set[str]) -> None:
+        self.settings, self.workspace, self.key_variables = settings, workspace, key_variables
+        self.temp, self.closed = folders.new_temp(), False
+        self.lifeline, self._held = os.pipe()
+        self.running: set[Process | Terminal] = set()
+        self._views: dict[Policy, LocalWorld] = {}
+
+    @functools.cached_property
+    def cache(self) -> str:
+        path = os.path.realpath(os.path.expanduser(self.settings.cache or folders.cache_for(self.workspace)))
+        try:
+            os.makedirs(path, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"world.cache: cannot create {path}: {error.strerror}") from error
+        return path
+
+    def under(self, policy: Policy) -> LocalWorld:
+        if policy not in self._views:
+            self._views[policy] = LocalWorld(self, policy)
+        return self._views[policy]
+
+    async def adopt(self, child: _Child, ended: asyncio.Future[Any]) -> _Child:
+        if self.closed:  # while it was starting
+            await child.close()
+        self.check_open()
+        self.running.add(child)
+        ended.add_done_callback(lambda _: self.running.discard(child))
+        return child
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise OSError(errno.ESHUTDOWN, "the world has been closed")
+
+    async def close(self) -> None:
+        self.closed = True
+        try:
+            await asyncio.gather(*(process.close() for process in self.running))
+        finally:
+            os.close(self._held)
+            os.close(self.lifeline)
+            if not self.settings.keep_background:
+                folders.remove(self.temp)
+        folders.tidy()
+
+
+class LocalWorld(LocalFiles):
+    def __init__(self, machine: _Machine, policy: Policy) -> None:
+        self._sandbox = machine.settings.sandbox() if needs_sandbox(policy) else None
+        if self._sandbox:
+            layout = self._sandbox.fit(plan(policy, machine.workspace, machine.temp, machine.cache))
+        else:
+            layout = Layout({"/": "write"}, machine.temp)
+        super().__init__(machine.workspace, layout)
+        layout.check_shows(self.workspace)
+        self._machine, self.policy = machine, policy
+        self.temp, self.system = self.layout.temp, os.uname().sysname
+        self._env = self._environment()
+
+    def under(self, policy: Policy) -> World:
+        return self._machine.under(policy)
+
+    async def spawn(self, argv: Sequence[str], cwd: str = ".", env: Mapping[str, str] | None = None) -> Process:
+        process = await LocalProcess.start(await self._command(argv, cwd, env or {}, detached=False))
+        return await self._machine.adopt(process, process.ended)
+
+    async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
+        command = await self._command(argv, ".", {}, detached=self._machine.settings.keep_background)
+        terminal = await LocalTerminal.start(command, on_output)
+        return await self._machine.adopt(terminal, terminal.exited)
+
+    async def _command(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], detached: bool) -> Command:
+        self._machine.check_open()
+        folder, full_env, lifeline = await self.resolve(cwd), self._env | dict(env), self._machine.lifeline
+        if not os.path.isdir(self.layout.on_host(folder)):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
+        await self._find(argv[0], folder, full_env.get("PATH", os.defpath))
+        words = self._sandbox.wrap(list(argv), self.layout, folder, detached) if self._sandbox else list(argv)
+        if not (detached or (self._sandbox and self._sandbox.reaps)):
+            words = [*script(watchdog), str(lifeline), *words]
+        return Command(words, self.layout.on_host(folder), full_env | {"PWD": folder}, lifeline, detached)
+
+    async def _find(self, program: str, cwd: str, search: str) -> None:
+        """Raise what `exec` would, which behind a sandbox or a watchdog would only be an exit status."""
+        code = errno.ENOENT
+        for folder in [""] if "/" in program else search.split(":"):
+            path = os.path.join(cwd, folder, program)
+            if not folder or os.path.lexists(self.layout.on_host(path)):
+                path = self.layout.on_host(await self.resolve(path))
+                if os.path.isfile(path) and os.access(path, os.X_OK):
+                    return
+                code = errno.EACCES if os.path.exists(path) else code
+        raise OSError(code, os.strerror(code), program)
+
+    def _environment(self) -> dict[str, str]:
+        machine = self._machine
+        pathless = attrs.evolve(self.policy, hidden=(), readable=(), writable=())
+        env = {name: os.environ[name] for name in _passing(pathless, tuple(os.environ))}
+        for name in machine.key_variables:
+            env.pop(name, None)
+        _leave_own_venv(env, self.workspace)
+        if self._sandbox:
+            env |= machine.settings.sandboxed(machine.cache, self.temp)
+        return env | machine.settings.env
+
+
+@functools.lru_cache(8)  # the trials of a sweep all ask the same
+def _passing(policy: Policy, variables: tuple[str, ...]) -> list[str]:
+    return list(filter(policy.passes, variables))
+
+
+def _leave_own_venv(env: dict[str, str], workspace: str) -> None:
+    """`python` must not name the harness's private venv. One inside the workspace is the project's, and stays."""
+    real = resolver()
+    venv = real(sys.prefix)
+    if sys.prefix == sys.base_prefix or inside(venv, workspace):
+        return
+    for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"):
+        entries = env.pop(name).split(":") if name in env else []
+        if kept := [entry for entry in entries if not inside(real(entry), venv)]:
+            env[name] = ":".join(kept)

@@ -1,0 +1,1 @@
+"""The sandbox backends, and the table of paths that they enforce."""

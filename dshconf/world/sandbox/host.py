@@ -1,0 +1,70 @@
+"""What planning a sandbox needs to know about a machine. This one answers for ours; `remote.survey` for another."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+
+from dshconf.util.home import home, private_folder
+
+AnyPath = str | Path
+
+
+class Host:
+    @property
+    def env(self) -> Mapping[str, str]:
+        return os.environ
+
+    @property
+    def is_root(self) -> bool:
+        return os.geteuid() == 0
+
+    @property
+    def state(self) -> str:
+        """The folder of our own files."""
+        return str(home())
+
+    def empty_file(self) -> str:
+        path = private_folder("tmp") / "empty"
+        path.touch()
+        return str(path)
+
+    def which(self, program: str) -> str | None:
+        return shutil.which(program)
+
+    def expand(self, path: str) -> str:
+        return os.path.expanduser(path)
+
+    def real(self, path: AnyPath) -> str:
+        return os.path.realpath(path)
+
+    def kind(self, path: AnyPath) -> str:
+        """`folder`, `socket`, `other`, or '' for nothing. Links are followed."""
+        try:
+            return {stat.S_IFDIR: "folder", stat.S_IFSOCK: "socket"}.get(stat.S_IFMT(os.stat(path).st_mode), "other")
+        except (OSError, ValueError):
+            return ""
+
+    def is_link(self, path: AnyPath) -> bool:
+        return os.path.islink(path)
+
+    def text(self, path: AnyPath) -> str:
+        """'' for what is no readable file."""
+        with contextlib.suppress(OSError):
+            if os.path.isfile(path):
+                return os.fsdecode(Path(path).read_bytes())
+        return ""
+
+    def glob(self, folder: Path, pattern: str) -> list[Path]:
+        return list(folder.glob(pattern))
+
+    def make_folder(self, path: Path) -> None:
+        with contextlib.suppress(OSError):
+            path.mkdir(exist_ok=True)
+
+
+HERE = Host()
