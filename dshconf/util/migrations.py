@@ -55,7 +55,7 @@ def retargeted(node: Any) -> Any:
 
 def migrated(tree: dict[str, Any]) -> dict[str, Any]:
     """A whole stored tree as this release builds it. A current tree comes back equal."""
-    tree = retargeted(tree)
+    tree = dict(retargeted(tree))
     if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
     return tree
