@@ -5,14 +5,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 
 import attrs
-from scipy import special  # type: ignore[import-untyped]
+import mpmath  # type: ignore[import-untyped]
 
 ALPHA = 0.05
-_Z = float(special.ndtri(1 - ALPHA / 2))
+_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 _SHAKY_TASKS = 4  # beyond so many, the spread between tasks is trusted more and more
 
 Rewards = Mapping[str, Sequence[float]]  # one variant's, by task; a task with none is absent
@@ -87,8 +89,8 @@ def difference(pairs: Sequence[tuple[Rewards, Rewards]], bounded: bool = True) -
         margin, p = math.inf, 1.0
     else:
         margin = max(_t(freedom) * error, _Z * noise)
-        between = special.stdtr(freedom, -abs(value) / error) if error else 0.0
-        p = 2 * float(max(between, special.ndtr(-abs(value) / noise)))
+        between = _t_tails(freedom, value / error) if error else 0.0
+        p = max(between, math.erfc(abs(value) / noise / math.sqrt(2)))
     limit = 1.0 if bounded else math.inf
     return Estimate(value, max(-limit, value - margin), min(limit, value + margin), n, p)
 
@@ -101,8 +103,15 @@ def holm(ps: Sequence[float]) -> list[float]:
     return adjusted
 
 
+def _t_tails(freedom: float, t: float) -> float:
+    """The chance that Student's t lies further from zero than `t`."""
+    return float(mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True))
+
+
+@functools.cache
 def _t(freedom: float) -> float:
-    return float(special.stdtrit(freedom, 1 - ALPHA / 2))
+    """The critical value of Student's t, which lies between 1.9 and 13 from one degree of freedom up."""
+    return float(mpmath.findroot(lambda t: _t_tails(freedom, t) - ALPHA, (1.9, 13), solver="anderson", verify=False))
 
 
 def _squares(values: Sequence[float]) -> float:

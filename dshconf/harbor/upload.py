@@ -18,7 +18,7 @@ from dshconf.util import extras
 from dshconf.util.errors import Failure
 
 _PACKAGE = Path(__file__).parents[1]
-_ONLY_FOR_REPORTS = ("scipy",)
+_ONLY_FOR_REPORTS = ("mpmath",)
 
 
 def add_code(folder: Path, config: Config) -> None:

@@ -15,7 +15,7 @@ def finish(out: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYT
     """Write results.csv and report.html, and print the table. The page embeds logs up to the two limits."""
     manifest, trials = results.read_manifest(out), results.read_trials(out)
 
-    # scipy is slow to import, and a sweep imports this module long before it needs it.
+    # mpmath is slow to import, and a sweep imports this module long before it needs it.
     from dshconf.experiments.report import page, spreadsheet, summary, terminal
 
     found = summary.summarise(manifest, trials, results.read_spent(out))
