@@ -15,9 +15,12 @@ Verdict = Literal["once", "always", "no"]  # always: this same action, for as lo
 
 @attrs.frozen
 class Approval:
+    """A request for permission to do one thing."""
+
     call: str  # the tool call's id
     action: str  # what would be done, in full: a command, a path to write, an address, a plan
     reason: str  # why it needs approval
+    diff: str = ""  # the change to files that it would make, as a unified diff
 
 
 @attrs.frozen
@@ -53,7 +56,7 @@ async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
     if approver is None:
         return log.append(ApprovalDecided(request.call, request.action, False, "nobody"))
-    log.append(ApprovalAsked(request.call, request.action, request.reason))
+    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff))
     verdict = await approver.approve(request)
     if verdict == "always":
         ctx.need(Grants).add(request.action)

@@ -173,6 +173,7 @@ class ApprovalAsked(Event, tag="approval/asked"):
     call: str
     action: str
     reason: str
+    diff: str = ""
 
 
 class ApprovalDecided(Event, tag="approval/decided"):

@@ -11,8 +11,7 @@ import pytest
 from scripted import bash, call
 from support import KEY, wait_for
 
-from dshconf.apps.web import saved
-from dshconf.apps.web import site as routes
+from dshconf.apps.web import routes, saved
 from dshconf.compose.composer import HydraComposer
 from dshconf.session import store
 from dshconf.util.errors import ConfigError

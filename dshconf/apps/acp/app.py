@@ -4,25 +4,18 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import Literal
 
 import attrs
 
+from dshconf.apps.acp.settings import Settings
 from dshconf.apps.base import Launch, run_async
-from dshconf.permissions.policy import Mode
 from dshconf.util import extras
 from dshconf.util.errors import ConfigError
 
-Kind = Literal["read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode", "other"]
-
 
 @attrs.frozen(kw_only=True)
-class Acp:
-    mcp: str | None
-    max_image_side: int = attrs.field(validator=attrs.validators.gt(0))
-    kinds: dict[str, Kind]
-    modes: dict[Literal[Mode, "plan"], str | None]
-    notes: dict[str, str]
+class Acp(Settings):
+    """The app that serves an editor over standard input and output."""
 
     def run(self, launch: Launch) -> int:
         launch.operands()

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 from acp import schema
 
-from dshconf.apps.acp.app import Kind
+from dshconf.apps.acp.settings import Kind
 from dshconf.session.events import Image, ToolResult
 from dshconf.transcript.entries import Card
 from dshconf.transcript.markdown import fence
@@ -38,8 +38,8 @@ def literal(text: str) -> schema.ContentToolCallContent:
 
 
 @attrs.define
-class Shown:
-    """Each method gives fields of an update."""
+class CallDisplay:
+    """One tool call in the editor. Each method gives the fields of an update."""
 
     id: str  # some models use a call's own id again in a later step
     card: Card
@@ -85,11 +85,12 @@ class Shown:
         )
         return [schema.FileEditToolCallContent(path=self._path, old_text=old, new_text=new)]
 
-    def asking(self, action: str, reason: str) -> dict[str, Any]:
+    def asking(self, action: str, reason: str, diff: str = "") -> dict[str, Any]:
         """All of the action is shown, escape sequences too."""
         action = action.replace("\x1b", r"\x1b")
         shown = prose(action) if self.kind == "switch_mode" else literal(action)
-        return self.opening() | {"content": [shown, prose(reason), *self._proposal()]}
+        change = [literal(diff.replace("\x1b", r"\x1b"))] if diff else self._proposal()
+        return self.opening() | {"content": [shown, prose(reason), *change]}
 
     def closing(self, result: ToolResult) -> dict[str, Any]:
         self.card.result = result

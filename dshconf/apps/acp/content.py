@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from dshconf.apps.acp.app import Acp
+from dshconf.apps.acp.settings import Settings
 from dshconf.models.images import fitted
 from dshconf.plugins.mcp.servers import Server
 from dshconf.session.events import Image
@@ -16,7 +16,7 @@ from dshconf.util.errors import ConfigError
 from dshconf.util.text import render
 
 
-def message(blocks: Iterable[object], settings: Acp) -> tuple[str, list[Image]]:
+def message(blocks: Iterable[object], settings: Settings) -> tuple[str, list[Image]]:
     texts, images = [], []
     for block in blocks:
         match block.resource if isinstance(block, schema.EmbeddedResourceContentBlock) else block:

@@ -17,10 +17,10 @@ from acp import RequestError, schema
 
 from dshconf import __version__
 from dshconf.apps.acp import content
-from dshconf.apps.acp.app import Acp
-from dshconf.apps.acp.desk import Desk
-from dshconf.apps.acp.feed import Feed
-from dshconf.apps.acp.thread import Thread, latest_log
+from dshconf.apps.acp.approver import EditorApprover
+from dshconf.apps.acp.session import EditorSession, latest_log
+from dshconf.apps.acp.settings import Settings
+from dshconf.apps.acp.updates import UpdateSender
 from dshconf.apps.base import Launch
 from dshconf.config import Config, secret_for, unsaved
 from dshconf.session import store
@@ -33,7 +33,7 @@ _AFTER_REPLY = 0.05  # seconds; an editor drops updates of a session whose id it
 Servers = Sequence[object] | None
 
 
-async def serve_stdio(settings: Acp, launch: Launch) -> None:
+async def serve_stdio(settings: Settings, launch: Launch) -> None:
     reader, writer = await acp.stdio_streams(limit=1 << 24)
     with open(os.devnull, "rb") as nothing:  # the protocol has copies; no plugin or child can reach them
         os.dup2(nothing.fileno(), 0)
@@ -51,9 +51,11 @@ def _refusing() -> Iterator[None]:
 
 @attrs.define(eq=False)
 class Server:
-    settings: Acp
+    """The agent's side of the protocol. Its public methods are the requests that an editor can make."""
+
+    settings: Settings
     launch: Launch
-    threads: dict[str, Thread] = attrs.Factory(dict)
+    sessions: dict[str, EditorSession] = attrs.Factory(dict)
     _client: acp.Client = attrs.field(init=False)
     _has_forms: bool = False
 
@@ -62,7 +64,7 @@ class Server:
         try:
             await acp.run_agent(cast(acp.Agent, self), writer, reader)
         finally:
-            await asyncio.gather(*(thread.close() for thread in self.threads.values()))
+            await asyncio.gather(*(session.close() for session in self.sessions.values()))
 
     def on_connect(self, conn: acp.Client) -> None:
         self._client = conn
@@ -87,8 +89,8 @@ class Server:
 
     async def new_session(self, cwd: str, mcp_servers: Servers = None, **_: Any) -> schema.NewSessionResponse:
         with _refusing():
-            thread = await self._open(self._compose(self.launch.config.args, cwd), mcp_servers)
-        return schema.NewSessionResponse(session_id=thread.feed.session, modes=thread.modes())
+            session = await self._open(self._compose(self.launch.config.args, cwd), mcp_servers)
+        return schema.NewSessionResponse(session_id=session.updates.session, modes=session.modes())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Servers = None, **_: Any
@@ -98,11 +100,11 @@ class Server:
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Servers = None, **_: Any
     ) -> schema.LoadSessionResponse:
-        thread = await self._reopen(session_id, cwd, mcp_servers)
-        thread.feed.replay(thread.agent.log.events)
-        thread.report_usage()
-        await thread.feed.flush()
-        return schema.LoadSessionResponse(modes=thread.modes())
+        session = await self._reopen(session_id, cwd, mcp_servers)
+        session.updates.replay(session.agent.log.events)
+        session.report_usage()
+        await session.updates.flush()
+        return schema.LoadSessionResponse(modes=session.modes())
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -123,45 +125,45 @@ class Server:
         return schema.ListSessionsResponse(sessions=page, next_cursor=str(start + _PAGE) if next(found, None) else None)
 
     async def close_session(self, session_id: str, **_: Any) -> None:
-        if thread := self.threads.pop(session_id, None):
-            await thread.close()
+        if session := self.sessions.pop(session_id, None):
+            await session.close()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _refusing():
-            await self._thread(session_id).set_mode(mode_id)
+            await self._session(session_id).set_mode(mode_id)
 
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         with _refusing():
-            reason = await self._thread(session_id).prompt(*content.message(prompt, self.settings))
+            reason = await self._session(session_id).prompt(*content.message(prompt, self.settings))
         return schema.PromptResponse(stop_reason=reason)
 
     async def cancel(self, session_id: str, **_: Any) -> None:
-        if thread := self.threads.get(session_id):
-            thread.cancel()
+        if session := self.sessions.get(session_id):
+            session.cancel()
 
-    def _thread(self, id: str) -> Thread:
-        if id not in self.threads:
+    def _session(self, id: str) -> EditorSession:
+        if id not in self.sessions:
             raise RequestError(_NOT_FOUND, f"the session {id!r} is not open")
-        return self.threads[id]
+        return self.sessions[id]
 
     def _compose(self, words: Sequence[str], cwd: str) -> Config:
         if not os.path.isabs(cwd):
             raise ConfigError(f"cwd must be an absolute path, not {cwd!r}")
         return self.launch.composer.compose([*words, f"workspace={cwd}"])
 
-    async def _open(self, config: Config, servers: Servers, id: str = "") -> Thread:
-        desk = Desk(Feed(self._client, self.settings.kinds, id), self._has_forms)
+    async def _open(self, config: Config, servers: Servers, id: str = "") -> EditorSession:
+        approver = EditorApprover(UpdateSender(self._client, self.settings.kinds, id), self._has_forms)
         usable = content.mcp_servers(servers or ()) if self.settings.mcp else {}
-        await (thread := Thread(self.settings, self.launch.composer, desk, usable)).open(config)
-        self.threads[thread.feed.session] = thread
-        asyncio.get_running_loop().call_later(_AFTER_REPLY, self._announce, thread.feed.session)
-        return thread
+        await (session := EditorSession(self.settings, self.launch.composer, approver, usable)).open(config)
+        self.sessions[session.updates.session] = session
+        asyncio.get_running_loop().call_later(_AFTER_REPLY, self._announce, session.updates.session)
+        return session
 
     def _announce(self, id: str) -> None:
-        if thread := self.threads.get(id):
-            thread.announce()
+        if session := self.sessions.get(id):
+            session.announce()
 
-    async def _reopen(self, id: str, cwd: str, servers: Servers) -> Thread:
+    async def _reopen(self, id: str, cwd: str, servers: Servers) -> EditorSession:
         """With its recorded settings. This command line only supplies the secrets that the log lacks."""
         with _refusing():
             if not re.fullmatch(r"[\w-]+", id):

@@ -14,7 +14,7 @@ from typing import Any
 from dshconf import __version__
 from dshconf.agent import Agent
 from dshconf.apps.base import Launch
-from dshconf.apps.chat.person import Person
+from dshconf.apps.chat.approver import ChatApprover
 from dshconf.apps.chat.screen import KEYS, Screen
 from dshconf.apps.chat.status import Status
 from dshconf.apps.chat.view import View
@@ -119,27 +119,32 @@ class Chat:
                     self._view.answer(str(error), "red")
                     config, before, switch = before, None, Switch((), "Back in the same session.")
                     continue
-                person = await self._join(agent)
+                approver = await self._join(agent)
                 if not shown:
                     self._greet(agent)
                 if switch.message:
                     self._view.answer(switch.message)
                 if agent.log.id != shown:
                     self._view.recall(agent.log.events, self._recalled_steps)
-                shown, switch = agent.log.id, await self._converse(agent, person)
+                shown, switch = agent.log.id, await self._converse(agent, approver)
             before = config.changed({"resume": self._log_name, "fork": None}) if self._log_name else config
 
-    async def _join(self, agent: Agent) -> Person:
+    async def _join(self, agent: Agent) -> ChatApprover:
         """Mount the chat's rows after the config's, so that they only add what is missing."""
-        person, commands = Person(agent, self._screen.dialogs, self._view), agent.ctx.need(Commands)
-        rows = {"view": self._view, "person": person, "status": self._status, "completions": self._screen.completions}
+        approver, commands = ChatApprover(agent, self._screen.dialogs, self._view), agent.ctx.need(Commands)
+        rows = {
+            "view": self._view,
+            "approver": approver,
+            "status": self._status,
+            "completions": self._screen.completions,
+        }
         await agent.ctx.mount({f"chat.{name}": row for name, row in rows.items()})  # type: ignore[misc]
         if "help" not in commands.by_name:
             await agent.ctx.mount({"chat.commands": SessionCommands()})
         if "exit" not in commands.by_name:
             commands.add(Command("exit", "", "leave the chat", self._exit, while_busy=True), agent.ctx)
         agent.ctx.on(JobChanged, lambda changed: self.submit(_WAKE) if changed.job.state == "exited" else None)
-        return person
+        return approver
 
     def _greet(self, agent: Agent) -> None:
         painter, past = self._screen.painter, f"{origin(agent)}. " if agent.log.inherited else ""
@@ -150,16 +155,16 @@ class Chat:
         self.leave()
         return ""
 
-    async def _converse(self, agent: Agent, person: Person) -> Switch:
+    async def _converse(self, agent: Agent, approver: ChatApprover) -> Switch:
         self._agent = agent
         try:
             with contextlib.suppress(Failure):  # the first message reports it
-                await person.has_key()
+                await approver.has_key()
             while True:
                 while not self._lines:
                     await self._wait_for_news(None)
                 line = self._lines.popleft()
-                self._work, self._work_began = asyncio.create_task(self._take(agent, person, line)), time.monotonic()
+                self._work, self._work_began = asyncio.create_task(self._take(agent, approver, line)), time.monotonic()
                 self._work.add_done_callback(lambda _: self._news.set())
                 while not self._work.done():
                     await self._wait_for_news(1 / _SPINS)
@@ -194,17 +199,17 @@ class Chat:
                 else:
                     agent.steer(line)
 
-    async def _take(self, agent: Agent, person: Person, line: str) -> Switch | None:
+    async def _take(self, agent: Agent, approver: ChatApprover, line: str) -> Switch | None:
         if command := await _command_in(agent, line):
             return await self._command(agent, command)
         inbox = agent.ctx.need(Inbox)
         try:
             while line or (inbox.urgent and inbox.waiting):
-                if not await person.has_key():
+                if not await approver.has_key():
                     self._screen.give_back(line)
                     break
                 result, line = await agent.run(line), ""
-                while result.cause == "auth" and await person.replaces_key():
+                while result.cause == "auth" and await approver.replaces_key():
                     result = await agent.run("")
                 if result.status != "completed":
                     break

@@ -16,6 +16,8 @@ _PAUSE = 0.8  # seconds without typing before a dialog opens, so that half a mes
 
 @attrs.define(eq=False)
 class Dialog:
+    """One open question: its choices, and the future that gets the answer."""
+
     hint: str
     choices: dict[str, str] = attrs.Factory(dict)  # by what is typed to pick them
     picked: str = ""  # what enter alone answers
@@ -30,6 +32,8 @@ class Dialog:
 
 @attrs.define(eq=False)
 class Dialogs:
+    """The dialogs of the screen, which take over its input one at a time."""
+
     _painter: Painter
     _buffer: Buffer
     _write: Callable[[list[str]], None]

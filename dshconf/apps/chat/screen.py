@@ -27,8 +27,8 @@ from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
 from dshconf.apps.chat.dialogs import Dialogs
+from dshconf.apps.chat.input import Completions, History, Pastes
 from dshconf.apps.chat.paint import Painter
-from dshconf.apps.chat.typed import Completions, History, Pastes
 from dshconf.util.text import printable
 
 KEYS = """\
@@ -50,7 +50,7 @@ _STYLE = {
 
 
 class Listener(Protocol):
-    """Whom the screen works for."""
+    """The screen's controller, which supplies its live rows and gets its input."""
 
     def live(self) -> list[str]: ...
     def status(self) -> str: ...
@@ -85,6 +85,8 @@ class _Stray(io.TextIOBase):
 
 
 class Screen:
+    """The prompt_toolkit application: it draws the rows, and hands keys and lines to its listener."""
+
     def __init__(self, listener: Listener) -> None:
         self._listener, self._pastes, self._history = listener, Pastes(), History()
         self._finished: collections.deque[str] = collections.deque()

@@ -17,6 +17,8 @@ from dshconf.transcript.wording import count
 
 @attrs.define(eq=False)
 class Status:
+    """The row that reads the facts of the status line from the open agent."""
+
     _ctx: Context | None = None
     _gauge: Gauge = attrs.field(init=False)
 

@@ -21,8 +21,8 @@ from dshconf.apps.base import Launch, run_async
 from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access, Guard
 from dshconf.apps.web.drawing import warm
-from dshconf.apps.web.hub import Hub
-from dshconf.apps.web.site import site
+from dshconf.apps.web.manager import SessionManager
+from dshconf.apps.web.routes import create_app
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import private_folder, write_private
 
@@ -80,8 +80,8 @@ class Web:
             frozenset(map(str.lower, ["localhost", "127.0.0.1", "::1", name, *self.public_names])),
             lambda token: print(f"A process shows the link to others, so it is now {base}{token}", flush=True),
         )
-        hub = Hub(launch, access, self.idle, self.placeholder, self.formats)
-        guarded = Guard(site(hub), access, int(self.megabytes * 1e6))
+        manager = SessionManager(launch, access, self.idle, self.placeholder, self.formats)
+        guarded = Guard(create_app(manager), access, int(self.megabytes * 1e6))
         settings = uvicorn.Config(
             guarded, log_config=None, access_log=False, lifespan="off", ws="none", proxy_headers=False,
             server_header=False, timeout_graceful_shutdown=2,
@@ -96,7 +96,7 @@ class Web:
                 await asyncio.shield(serving)
             finally:
                 server.should_exit = True
-                await hub.close()
+                await manager.close()
                 await serving
 
 

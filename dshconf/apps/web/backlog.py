@@ -40,6 +40,7 @@ class Ask:
     options: tuple[str, ...] = ()
     is_question: bool = False
     midway: bool = False  # the call had begun, as a subagent's has, so it must not be run again
+    diff: str = ""
 
     @property
     def id(self) -> str:
@@ -65,7 +66,7 @@ class Backlog:
             case log.TurnStart() | log.TurnEnd():
                 self.asks.clear()
             case log.ApprovalAsked():
-                self.asks[event.call] = Ask(event.call, event.action, event.reason, midway=self._midway)
+                self.asks[event.call] = Ask(event.call, event.action, event.reason, midway=self._midway, diff=event.diff)
             case QuestionAsked():
                 self.asks[event.call] = Ask(event.call, event.text, "", tuple(event.options), True, self._midway)
             case Queued() if event.session == self.session:

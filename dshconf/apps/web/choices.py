@@ -1,4 +1,4 @@
-"""What the user picks in a form, as command-line words."""
+"""What the user picks in a form, as command-line overrides."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.util.errors import ConfigError
 
 _GROUPS = ("profile", "model", "permissions")
@@ -23,48 +23,54 @@ class Choices(msgspec.Struct, kw_only=True):
     permissions: str = ""
     overrides: str = ""
 
-    def words(self, hub: Hub) -> list[str]:
+    def as_overrides(self, manager: SessionManager) -> list[str]:
         picks = {group: value for group in _GROUPS if (value := getattr(self, group))}
         for group, value in picks.items():
-            if value not in hub.composer.options(group):
+            if value not in manager.composer.options(group):
                 raise ConfigError(f"{group} has no option {value!r}")
         try:
             typed = shlex.split(self.overrides)
         except ValueError as error:
             raise ConfigError(f"cannot read the overrides: {error}") from error
-        if bare := next((word for word in _joined(typed) if "=" not in word and not word.startswith(("~", "-"))), ""):
+        if bare := next(
+            (override for override in _joined(typed) if "=" not in override and not override.startswith(("~", "-"))), ""
+        ):
             raise ConfigError(f"an override is KEY=VALUE or ~KEY, not {bare!r}; quote a value that has spaces")
         if self.workspace:
             picks["workspace"] = self.workspace
         return [*(f"{key}={value}" for key, value in picks.items()), *typed]
 
-    def for_new_session(self, hub: Hub) -> list[str]:
-        """The server's own words come first, less its settings for a model that is no longer the one."""
-        own, config = self.words(hub), hub.launch.config
-        replaced = {_key(word) for word in own} & {*_GROUPS, "workspace"}
+    def for_new_session(self, manager: SessionManager) -> list[str]:
+        """The server's own overrides come first, less its settings for a model that is no longer the one."""
+        own, config = self.as_overrides(manager), manager.launch.config
+        replaced = {_key(override) for override in own} & {*_GROUPS, "workspace"}
 
-        def is_kept(word: str) -> bool:
-            root = _key(word).partition(".")[0]
-            if word in ("web", "profile=web") or root in (*_NOT_INHERITED, *config["app"]):
+        def is_kept(override: str) -> bool:
+            root = _key(override).partition(".")[0]
+            if override in ("web", "profile=web") or root in (*_NOT_INHERITED, *config["app"]):
                 return False
-            return _key(word) not in replaced and not (root == "model" and root in replaced)
+            return _key(override) not in replaced and not (root == "model" and root in replaced)
 
         return [*filter(is_kept, _joined(config.args)), *own]
 
 
 def _joined(args: Sequence[str]) -> Iterator[str]:
-    """Each option with its value as one word."""
+    """Each option with its value as one override."""
     rest = iter(args)
-    for word in rest:
-        joined = f"{word}={next(rest, '')}" if word in ("--patch", "--profile", "--config-dir", "--like") else word
+    for override in rest:
+        joined = (
+            f"{override}={next(rest, '')}"
+            if override in ("--patch", "--profile", "--config-dir", "--like")
+            else override
+        )
         yield joined.removeprefix("--") if joined.startswith("--profile=") else joined
 
 
-def _key(word: str) -> str:
-    return word.lstrip("+~").partition("=")[0]
+def _key(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0]
 
 
-def options(hub: Hub) -> dict[str, list[str]]:
+def options(manager: SessionManager) -> dict[str, list[str]]:
     """What each picker offers. The rest are made for the command line."""
     left_out = {"profile": ("web", "demo"), "model": ("replay", "scripted", "compatible")}
-    return {g: [name for name in hub.composer.options(g) if name not in left_out.get(g, ())] for g in _GROUPS}
+    return {g: [name for name in manager.composer.options(g) if name not in left_out.get(g, ())] for g in _GROUPS}

@@ -13,8 +13,8 @@ import attrs
 import jinja2
 from markupsafe import Markup
 
-from dshconf.apps.web.hub import Hub
-from dshconf.apps.web.room import Room
+from dshconf.apps.web.manager import SessionManager
+from dshconf.apps.web.session_view import SessionView
 from dshconf.permissions.effective import planning
 from dshconf.transcript import html, markup
 from dshconf.transcript.entries import as_json
@@ -37,37 +37,37 @@ def warm() -> None:
     markup.prose("```python\npass\n```")
 
 
-def block(room: Room, one: Block) -> Markup:
-    is_live = one.step == room.view.steps and (room.busy or room.asks) and room.history.in_turn
-    running = room.runner.output if room.runner else dict.fromkeys(list(room.history.open_calls)[:1], "")
-    for_now = {call: text for call, text in running.items() if all(ask.call != call for ask in room.asks)}
-    return html.blocks([one], attrs.evolve(links(room), running=for_now if is_live else None))
+def block(view: SessionView, one: Block) -> Markup:
+    is_live = one.step == view.transcript.steps and (view.busy or view.asks) and view.history.in_turn
+    running = view.runner.output if view.runner else dict.fromkeys(list(view.history.open_calls)[:1], "")
+    for_now = {call: text for call, text in running.items() if all(ask.call != call for ask in view.asks)}
+    return html.blocks([one], attrs.evolve(links(view), running=for_now if is_live else None))
 
 
-def blocks(room: Room, some: Iterable[Block]) -> Markup:
-    return Markup().join(block(room, one) for one in some)
+def blocks(view: SessionView, some: Iterable[Block]) -> Markup:
+    return Markup().join(block(view, one) for one in some)
 
 
-def links(room: Room) -> html.Options:
+def links(view: SessionView) -> html.Options:
     return html.Options(
-        session_url=lambda child: f"/s/{child}", request_url=lambda step: f"/s/{room.id}/trajectory#step-{step}"
+        session_url=lambda child: f"/s/{child}", request_url=lambda step: f"/s/{view.id}/trajectory#step-{step}"
     )
 
 
-def parts(room: Room) -> dict[str, Markup]:
+def parts(view: SessionView) -> dict[str, Markup]:
     """By the id of the element that each fills."""
-    plans = bool(room.runner and planning(room.runner.agent.ctx))
-    drawn = {name: draw(f"conversation.{name}", room) for name in ("live", "asks", "waiting")}
-    drawn["meters"] = draw("conversation.meters", room, plans)
-    return drawn | {"heading": draw("shared.heading", room), "facts": draw("trajectory.facts", room)}
+    plans = bool(view.runner and planning(view.runner.agent.ctx))
+    drawn = {name: draw(f"conversation.{name}", view) for name in ("live", "asks", "waiting")}
+    drawn["meters"] = draw("conversation.meters", view, plans)
+    return drawn | {"heading": draw("shared.heading", view), "facts": draw("trajectory.facts", view)}
 
 
-def sidebar(hub: Hub, fresh: bool = False) -> Markup:
+def sidebar(manager: SessionManager, fresh: bool = False) -> Markup:
     groups: dict[str, list[tuple[str, str, str, str]]] = {}
-    for entry, asking in hub.library.recent(fresh):
+    for entry, asking in manager.library.recent(fresh):
         title, state = entry.title, "waiting" if asking else "open" * entry.running
-        if (room := hub.rooms.get(entry.id)) and room.runner:
-            title, state = title or room.view.title, "waiting" if room.asks else "running" * room.busy
+        if (view := manager.views.get(entry.id)) and view.runner:
+            title, state = title or view.transcript.title, "waiting" if view.asks else "running" * view.busy
         mark = entry.parent.relation if entry.parent else ""
         groups.setdefault(entry.workspace, []).append((entry.id, title, state, mark))
     return draw("shell.sessions", groups)

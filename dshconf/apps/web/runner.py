@@ -12,7 +12,7 @@ import attrs
 
 from dshconf.agent import Agent
 from dshconf.apps.web.backlog import Ask, QuestionAsked, Queued, Unqueued
-from dshconf.apps.web.room import Room
+from dshconf.apps.web.session_view import SessionView
 from dshconf.commands import Commands, Switch
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
@@ -33,7 +33,7 @@ class Runner:
 
     wake: Callable[[], None]
     agent: Agent = attrs.field(init=False)
-    room: Room | None = None
+    view: SessionView | None = None
     asks: dict[Ask, asyncio.Future[str]] = attrs.Factory(dict)
     text: str = ""  # of the reply that is streaming
     reasoning: str = ""
@@ -105,7 +105,7 @@ class Runner:
             self._start(self._take_up(ask))
 
     async def approve(self, request: Approval) -> Verdict:
-        return cast(Verdict, await self._wait(Ask(request.call, request.action, request.reason)))
+        return cast(Verdict, await self._wait(Ask(request.call, request.action, request.reason, diff=request.diff)))
 
     async def ask(self, question: Question) -> str | None:
         self.agent.log.append(QuestionAsked(question.call, question.text, list(question.options)))
@@ -157,14 +157,14 @@ class Runner:
         self._say(str(error or ""))
 
     def _say(self, problem: str) -> None:
-        if self.room:
-            self.room.problem = problem
+        if self.view:
+            self.view.problem = problem
         self._changed()
 
     def _queue(self) -> dict[int, Queued]:
-        assert self.room
-        self.room.refresh()
-        return self.room.backlog.queue
+        assert self.view
+        self.view.refresh()
+        return self.view.backlog.queue
 
     async def _steer(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
         for item in [item for item, queued in self._queue().items() if queued.steer]:
@@ -188,6 +188,6 @@ class Runner:
 
     def _changed(self) -> None:
         self.used = time.monotonic()
-        if self.room:
-            self.room.version += 1
+        if self.view:
+            self.view.version += 1
         self.wake()

@@ -68,13 +68,13 @@ def _home_patch() -> Path:
     return private_folder() / home_patch().name
 
 
-def _replace(path: Path, text: str, composer: Composer, words: list[str]) -> None:
-    """Put the old file back unless the words then give a model."""
+def _replace(path: Path, text: str, composer: Composer, overrides: list[str]) -> None:
+    """Put the old file back unless the overrides then give a model."""
     path = path.resolve()
     before = path.read_bytes() if path.exists() else None
     write_private(path, text.replace("\n", "\r\n") if b"\r\n" in (before or b"") else text)
     try:
-        composer.build(composer.compose(words), "model")
+        composer.build(composer.compose(overrides), "model")
     except BaseException:
         if before is None:
             path.unlink()

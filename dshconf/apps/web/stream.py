@@ -17,7 +17,7 @@ import msgspec
 from starlette.responses import StreamingResponse
 
 from dshconf.apps.web import drawing
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.util.errors import Failure
 
 _POLL = 0.01  # seconds between looks at the logs that other processes write
@@ -38,53 +38,53 @@ class _Feed:
     elsewhere: bool = False
     sent: dict[str, str] = attrs.Factory(dict)
 
-    def update(self, hub: Hub) -> dict[str, Any] | None:
-        room = hub.room(self.session)
-        self.elsewhere = room.elsewhere
-        if (id(room), room.version) == self.version:
+    def update(self, manager: SessionManager) -> dict[str, Any] | None:
+        view = manager.view(self.session)
+        self.elsewhere = view.elsewhere
+        if (id(view), view.version) == self.version:
             return None
-        changed, self.seen = room.changed_since(self.seen), len(room.events)
-        self.version = id(room), room.version
+        changed, self.seen = view.changed_since(self.seen), len(view.events)
+        self.version = id(view), view.version
         if len(fresh := changed[-_MOST_BLOCKS:]) < len(changed):
             return {"session": self.session, "stale": True}
-        newest = [block for block in room.view.blocks[-3:] if block.step][-1:]  # its calls may be running
-        blocks = {f"b{b.index}": drawing.block(room, b) for b in sorted({*fresh, *newest}, key=lambda b: b.index)}
-        parts = drawing.parts(room)
+        newest = [block for block in view.transcript.blocks[-3:] if block.step][-1:]  # its calls may be running
+        blocks = {f"b{b.index}": drawing.block(view, b) for b in sorted({*fresh, *newest}, key=lambda b: b.index)}
+        parts = drawing.parts(view)
         before, self.sent = self.sent, {**blocks, **parts}
         return {
             "session": self.session,
             "seen": self.seen,
-            "busy": room.busy,
+            "busy": view.busy,
             "blocks": {name: str(text) for name, text in blocks.items() if before.get(name) != text},
             "parts": {name: str(text) for name, text in parts.items() if before.get(name) != text},
         }
 
 
-async def stream(hub: Hub, watch: Watch) -> StreamingResponse:
+async def stream(manager: SessionManager, watch: Watch) -> StreamingResponse:
     feeds = [_Feed(*pair) for pair in watch.sessions.items()]
-    return StreamingResponse(_events(hub, feeds), media_type="text/event-stream")
+    return StreamingResponse(_events(manager, feeds), media_type="text/event-stream")
 
 
-def _updates(hub: Hub, feeds: list[_Feed]) -> Iterator[dict[str, Any]]:
+def _updates(manager: SessionManager, feeds: list[_Feed]) -> Iterator[dict[str, Any]]:
     for feed in feeds[:]:
         try:
-            if update := feed.update(hub):
+            if update := feed.update(manager):
                 yield update
         except (Failure, OSError) as error:
             feeds.remove(feed)
             yield {"session": feed.session, "error": str(error)}
 
 
-async def _events(hub: Hub, feeds: list[_Feed]) -> AsyncIterator[bytes]:
+async def _events(manager: SessionManager, feeds: list[_Feed]) -> AsyncIterator[bytes]:
     woken, sidebar, listed, written = asyncio.Event(), "", 0.0, 0.0
-    hub.watchers.add(woken)
+    manager.watchers.add(woken)
     try:
-        while not hub.closed:
+        while not manager.closed:
             woken.clear()
             began, cpu = time.monotonic(), time.thread_time()
-            updates = list(_updates(hub, feeds))
+            updates = list(_updates(manager, feeds))
             if began - listed > 0.25:
-                before, sidebar, listed = sidebar, str(drawing.sidebar(hub, fresh=not sidebar)), began
+                before, sidebar, listed = sidebar, str(drawing.sidebar(manager, fresh=not sidebar)), began
                 updates += [{"parts": {"sessions": sidebar}}] * (sidebar != before)
             if updates or began - written > _HEARTBEAT:
                 written, spent = began, time.thread_time() - cpu
@@ -94,4 +94,4 @@ async def _events(hub: Hub, feeds: list[_Feed]) -> AsyncIterator[bytes]:
                 async with asyncio.timeout(_POLL if any(feed.elsewhere for feed in feeds) else _IDLE_POLL):
                     await woken.wait()
     finally:
-        hub.watchers.discard(woken)
+        manager.watchers.discard(woken)

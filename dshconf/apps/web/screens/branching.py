@@ -11,9 +11,9 @@ from typing import Any
 
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
-from dshconf.apps.web.room import Room
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Session
+from dshconf.apps.web.session_view import SessionView
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.rewind import Preview, Timeline, open_timeline
 from dshconf.session.events import select
@@ -38,35 +38,35 @@ class Point(Session):
     shown: str = ""  # the digest of the preview that the user agreed to
 
 
-async def fork_form(hub: Hub, at: At) -> str:
-    room = hub.room(at.session)
-    names = (f"{room.config['workspace']}-fork{number}" for number in itertools.count(1))
+async def fork_form(manager: SessionManager, at: At) -> str:
+    view = manager.view(at.session)
+    names = (f"{view.config['workspace']}-fork{number}" for number in itertools.count(1))
     folder = next(name for name in names if not os.path.lexists(name))
-    step = room.view.steps if at.step is None else at.step
-    has_files = any(taken.step == step for taken in select(room.events, Checkpoint))
-    return draw("trajectory.fork", room, step, folder if has_files else "", options(hub))
+    step = view.transcript.steps if at.step is None else at.step
+    has_files = any(taken.step == step for taken in select(view.events, Checkpoint))
+    return draw("trajectory.fork", view, step, folder if has_files else "", options(manager))
 
 
-async def fork(hub: Hub, given: Fork) -> dict[str, Any]:
-    words = [f"fork={hub.room(given.session).name}@{given.step}", *given.words(hub)]
+async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
+    overrides = [f"fork={manager.view(given.session).name}@{given.step}", *given.as_overrides(manager)]
     if given.copy:
         if (folder := user_path(given.folder)).exists() and any(folder.iterdir()):
             raise ConfigError(f"{folder} is not empty; the files of the step need a new folder")
-        words += [f"workspace={folder}", "+bundle=[checkpoints]", "plugins.checkpoints.fork_files=true"]
-    runner = await hub.open(words)
+        overrides += [f"workspace={folder}", "+bundle=[checkpoints]", "plugins.checkpoints.fork_files=true"]
+    runner = await manager.open(overrides)
     if given.text.strip():
         runner.send(given.text.strip())
     return {"go": f"/s/{runner.agent.log.id}"}
 
 
-async def rewind_form(hub: Hub, given: Point) -> str:
-    async with _timeline(hub, room := hub.room(given.session)) as timeline:
+async def rewind_form(manager: SessionManager, given: Point) -> str:
+    async with _timeline(manager, view := manager.view(given.session)) as timeline:
         preview = await timeline.preview(given.point)
-    return draw("trajectory.rewind", room, preview, _digest(preview))
+    return draw("trajectory.rewind", view, preview, _digest(preview))
 
 
-async def rewind(hub: Hub, given: Point) -> dict[str, Any]:
-    async with _timeline(hub, hub.room(given.session)) as timeline:
+async def rewind(manager: SessionManager, given: Point) -> dict[str, Any]:
+    async with _timeline(manager, manager.view(given.session)) as timeline:
         if _digest(preview := await timeline.preview(given.point)) != given.shown:
             raise ConfigError("the files have changed since this list was made; close it and rewind again")
         await timeline.rewind(preview)
@@ -74,10 +74,12 @@ async def rewind(hub: Hub, given: Point) -> dict[str, Any]:
 
 
 @asynccontextmanager
-async def _timeline(hub: Hub, room: Room) -> AsyncIterator[Timeline]:
-    if room.busy:
+async def _timeline(manager: SessionManager, view: SessionView) -> AsyncIterator[Timeline]:
+    if view.busy:
         raise ConfigError("a rewind has to wait until the turn ends")
-    async with open_timeline(hub.composer.compose([f"--like={room.name}"]), hub.composer, room.name) as timeline:
+    async with open_timeline(
+        manager.composer.compose([f"--like={view.name}"]), manager.composer, view.name
+    ) as timeline:
         yield timeline
 
 

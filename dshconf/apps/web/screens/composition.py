@@ -11,7 +11,7 @@ import yaml
 from dshconf.agent import Agent
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.trajectory import difference
 from dshconf.compose.preview import Preview, preview
 from dshconf.config import Composer, Config, Tree
@@ -31,23 +31,23 @@ class Page(msgspec.Struct):
     session: str = ""
 
 
-async def page(hub: Hub, given: Page) -> str:
-    room = hub.room(given.session) if given.session else None
-    return draw("composition.page", room, options(hub), await result(hub, Composition(session=given.session)))
+async def page(manager: SessionManager, given: Page) -> str:
+    view = manager.view(given.session) if given.session else None
+    return draw("composition.page", view, options(manager), await result(manager, Composition(session=given.session)))
 
 
-async def result(hub: Hub, given: Composition) -> str:
-    like = [f"--like={hub.room(given.session).name}"] if given.session else []
-    words = [*like, *given.words(hub)] if like else given.for_new_session(hub)
-    base = hub.composer.compose(words)
-    switches = _switches(base, hub.composer)
+async def result(manager: SessionManager, given: Composition) -> str:
+    like = [f"--like={manager.view(given.session).name}"] if given.session else []
+    overrides = [*like, *given.as_overrides(manager)] if like else given.for_new_session(manager)
+    base = manager.composer.compose(overrides)
+    switches = _switches(base, manager.composer)
     flipped = [key for key in switches if key in given.flipped]
-    changes = [_word(key, not switches[key]) for key in flipped]
-    config = hub.composer.compose([*words, *changes]) if changes else base
+    changes = [_override(key, not switches[key]) for key in flipped]
+    config = manager.composer.compose([*overrides, *changes]) if changes else base
     if config["resume"] or config["fork"]:
         raise ConfigError("this view shows the first request of a new session, so it takes no resume= or fork=")
-    before = await preview(base, hub.composer, "", hub.placeholder)
-    after = await preview(config, hub.composer, "", hub.placeholder) if changes else before
+    before = await preview(base, manager.composer, "", manager.placeholder)
+    after = await preview(config, manager.composer, "", manager.placeholder) if changes else before
     typed = " ".join(filter(None, [shlex.join(like), given.overrides, shlex.join(changes)]))
     picks = {name: getattr(given, name) for name in ("profile", "model", "permissions")}
     return draw(
@@ -61,9 +61,9 @@ async def result(hub: Hub, given: Composition) -> str:
         request=after.request,
         exact=msgspec.json.format(after.body).decode(),
         changes=difference(before.body, after.body),
-        command=shlex.join(["dshconf", *words, *changes]),
+        command=shlex.join(["dshconf", *overrides, *changes]),
         start=json.dumps({**picks, "overrides": typed, "workspace": config["workspace"]}),
-        rows=await _mounted(config, hub.composer),
+        rows=await _mounted(config, manager.composer),
         merged=_as_yaml({key: node for key, node in config.saved().items() if key != "app"}),
     )
 
@@ -74,7 +74,7 @@ def _switches(config: Config, composer: Composer) -> dict[str, bool]:
     return sections | {_TOOL + name: name in config["tools"] for name in tools}
 
 
-def _word(key: str, on: bool) -> str:
+def _override(key: str, on: bool) -> str:
     if key.startswith(_SECTION):
         return f"{key}={str(on).lower()}"
     return f"+tools=[{key.removeprefix(_TOOL)}]" if on else f"~{key}"

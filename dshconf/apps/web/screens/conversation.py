@@ -10,9 +10,9 @@ import msgspec
 from dshconf.apps.web import drawing
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import PAGE, draw
-from dshconf.apps.web.hub import Hub
-from dshconf.apps.web.room import Room
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.runner import Runner
+from dshconf.apps.web.session_view import SessionView
 from dshconf.commands import Commands, Switch
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError
@@ -50,25 +50,25 @@ class Changes(Choices):
     session: str
 
 
-async def page(hub: Hub, given: Session) -> str:
-    room = hub.room(given.session)
-    return draw("conversation.page", room, _before(room, len(room.view.blocks)), drawing.parts(room))
+async def page(manager: SessionManager, given: Session) -> str:
+    view = manager.view(given.session)
+    return draw("conversation.page", view, _before(view, len(view.transcript.blocks)), drawing.parts(view))
 
 
-async def older(hub: Hub, given: Older) -> str:
-    return _before(hub.room(given.session), given.before)
+async def older(manager: SessionManager, given: Older) -> str:
+    return _before(manager.view(given.session), given.before)
 
 
-def _before(room: Room, end: int) -> str:
+def _before(view: SessionView, end: int) -> str:
     start = max(end - PAGE, 0)
-    return draw("conversation.blocks", room, start, drawing.blocks(room, room.view.blocks[start:end]))
+    return draw("conversation.blocks", view, start, drawing.blocks(view, view.transcript.blocks[start:end]))
 
 
-async def send(hub: Hub, message: Message) -> dict[str, Any]:
-    return await deliver(hub, await hub.runner(message.session), message)
+async def send(manager: SessionManager, message: Message) -> dict[str, Any]:
+    return await deliver(manager, await manager.runner(message.session), message)
 
 
-async def deliver(hub: Hub, runner: Runner, message: Message) -> dict[str, Any]:
+async def deliver(manager: SessionManager, runner: Runner, message: Message) -> dict[str, Any]:
     if any(image.media_type not in _IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
     if message.images or not _COMMAND.match(message.text):
@@ -76,24 +76,24 @@ async def deliver(hub: Hub, runner: Runner, message: Message) -> dict[str, Any]:
         return {}
     outcome = await runner.command(message.text)
     if isinstance(outcome, Switch):
-        return {"go": f"/s/{(await hub.open(outcome.args)).agent.log.id}", "notice": printable(outcome.message)}
+        return {"go": f"/s/{(await manager.open(outcome.args)).agent.log.id}", "notice": printable(outcome.message)}
     return {"output": printable(outcome)}
 
 
-async def commands(hub: Hub, given: Session) -> str:
-    offered = (await hub.runner(given.session)).agent.ctx.need(Commands).by_name
+async def commands(manager: SessionManager, given: Session) -> str:
+    offered = (await manager.runner(given.session)).agent.ctx.need(Commands).by_name
     return draw("conversation.commands", [offered[name] for name in sorted(offered)])
 
 
-async def stop(hub: Hub, given: Session) -> dict[str, Any]:
-    if runner := hub.room(given.session).runner:
+async def stop(manager: SessionManager, given: Session) -> dict[str, Any]:
+    if runner := manager.view(given.session).runner:
         runner.stop()
     return {}
 
 
-async def answer(hub: Hub, given: Answer) -> dict[str, Any]:
-    runner = await hub.runner(given.session)
-    if not (ask := next((ask for ask in hub.room(given.session).asks if ask.id == given.ask), None)):
+async def answer(manager: SessionManager, given: Answer) -> dict[str, Any]:
+    runner = await manager.runner(given.session)
+    if not (ask := next((ask for ask in manager.view(given.session).asks if ask.id == given.ask), None)):
         raise ConfigError("that has already been answered")
     if not ask.is_question and given.value not in ("once", "always", "no"):
         raise ConfigError("the answer must be once, always or no")
@@ -101,21 +101,21 @@ async def answer(hub: Hub, given: Answer) -> dict[str, Any]:
     return {}
 
 
-async def unqueue(hub: Hub, given: Item) -> dict[str, Any]:
-    (await hub.runner(given.session)).unqueue(given.item, given.send)
+async def unqueue(manager: SessionManager, given: Item) -> dict[str, Any]:
+    (await manager.runner(given.session)).unqueue(given.item, given.send)
     return {}
 
 
-async def settings_form(hub: Hub, given: Session) -> str:
-    return draw("conversation.settings", hub.room(given.session), options(hub))
+async def settings_form(manager: SessionManager, given: Session) -> str:
+    return draw("conversation.settings", manager.view(given.session), options(manager))
 
 
-async def change_settings(hub: Hub, changes: Changes) -> dict[str, Any]:
-    await hub.open([hub.room(changes.session).resuming, *changes.words(hub)])
+async def change_settings(manager: SessionManager, changes: Changes) -> dict[str, Any]:
+    await manager.open([manager.view(changes.session).resuming, *changes.as_overrides(manager)])
     return {"notice": "The session goes on with the new settings."}
 
 
-async def release(hub: Hub, given: Session) -> dict[str, Any]:
-    if runner := hub.room(given.session).runner:
-        await hub.release(runner)
+async def release(manager: SessionManager, given: Session) -> dict[str, Any]:
+    if runner := manager.view(given.session).runner:
+        await manager.release(runner)
     return {"notice": f"Closed here. In a terminal: dshconf resume={given.session}"}

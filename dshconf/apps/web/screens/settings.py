@@ -14,7 +14,7 @@ from dshconf.apps.connection import check_connection
 from dshconf.apps.web import saved
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, store_key, stored_keys
@@ -46,26 +46,26 @@ class Provider:
     error: str = ""
 
 
-async def page(hub: Hub, given: Option) -> str:
-    providers, default = [], saved.default_model(hub.composer)
-    for option in options(hub)["model"]:
-        providers.append(_provider(hub, option, default))
+async def page(manager: SessionManager, given: Option) -> str:
+    providers, default = [], saved.default_model(manager.composer)
+    for option in options(manager)["model"]:
+        providers.append(_provider(manager, option, default))
         await asyncio.sleep(0.001)  # composing takes a while, and replies may be streaming
     providers.sort(key=lambda provider: not provider.is_default)
     return draw("settings.page", providers, saved.PROTOCOLS, str(home()), given.option)
 
 
-def _config(hub: Hub, option: str, default: str = "") -> Config:
-    """What a session gets when it picks that model. The one in use is tuned by the home patch and by our words."""
-    usual = Choices().for_new_session(hub)
-    picked = [word.removeprefix("model=") for word in usual if word.startswith("model=")]
-    in_use = picked[-1] if picked else default or saved.default_model(hub.composer)
-    return hub.composer.compose(usual if option == in_use else Choices(model=option).for_new_session(hub))
+def _config(manager: SessionManager, option: str, default: str = "") -> Config:
+    """What a session gets when it picks that model. The one in use is tuned by the home patch and the launch."""
+    usual = Choices().for_new_session(manager)
+    picked = [override.removeprefix("model=") for override in usual if override.startswith("model=")]
+    in_use = picked[-1] if picked else default or saved.default_model(manager.composer)
+    return manager.composer.compose(usual if option == in_use else Choices(model=option).for_new_session(manager))
 
 
-def _provider(hub: Hub, option: str, default: str) -> Provider:
+def _provider(manager: SessionManager, option: str, default: str) -> Provider:
     try:
-        row = _config(hub, option, default)["model"]
+        row = _config(manager, option, default)["model"]
     except ConfigError as error:
         return Provider(option, "broken", error=str(error))
     if not (variable := row.get("key_env") or ""):
@@ -77,8 +77,8 @@ def _provider(hub: Hub, option: str, default: str) -> Provider:
     return Provider(option, state, row.get("name", ""), row.get("base_url", ""), variable, option == default)
 
 
-async def save_key(hub: Hub, given: Option) -> dict[str, Any]:
-    if not (variable := _config(hub, given.option)["model"].get("key_env")):
+async def save_key(manager: SessionManager, given: Option) -> dict[str, Any]:
+    if not (variable := _config(manager, given.option)["model"].get("key_env")):
         raise ConfigError(f"{given.option} takes no key")
     if not (key := _checked(given.key)):
         raise ConfigError("the key is empty")
@@ -86,24 +86,24 @@ async def save_key(hub: Hub, given: Option) -> dict[str, Any]:
     return _saved(given.option, "The key is saved.")
 
 
-async def save_provider(hub: Hub, new: NewProvider) -> dict[str, Any]:
+async def save_provider(manager: SessionManager, new: NewProvider) -> dict[str, Any]:
     url, model = new.url.strip(), new.model.strip()
-    saved.save_provider(hub.composer, new.option, new.protocol, url, model, new.window, _checked(new.key))
+    saved.save_provider(manager.composer, new.option, new.protocol, url, model, new.window, _checked(new.key))
     if new.default:
         try:
-            saved.save_default(hub.composer, new.option)
+            saved.save_default(manager.composer, new.option)
         except ConfigError as error:
             return _saved(new.option, f"Saved, but not as the default: {error}")
     return _saved(new.option, f"Saved. In a terminal it is model={new.option}.")
 
 
-async def save_default(hub: Hub, given: Option) -> dict[str, Any]:
-    saved.save_default(hub.composer, given.option)
+async def save_default(manager: SessionManager, given: Option) -> dict[str, Any]:
+    saved.save_default(manager.composer, given.option)
     return _saved(given.option, f"New sessions use {given.option}.")
 
 
-async def test(hub: Hub, given: Option) -> str:
-    checks = await check_connection(_config(hub, given.option), hub.composer)
+async def test(manager: SessionManager, given: Option) -> str:
+    checks = await check_connection(_config(manager, given.option), manager.composer)
     return draw("settings.tested", next((check for check in checks if check.status != "ok"), checks[-1]))
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Message, deliver
 from dshconf.session import store
 from dshconf.session.events import Image
@@ -35,36 +35,36 @@ class Folder(msgspec.Struct):
     workspace: str = ""
 
 
-async def page(hub: Hub, _: Query) -> str:
-    config = hub.composer.compose(Choices().for_new_session(hub))
+async def page(manager: SessionManager, _: Query) -> str:
+    config = manager.composer.compose(Choices().for_new_session(manager))
     variable = config["model"].get("key_env")
-    recent = dict.fromkeys(entry.workspace for entry, _ in hub.library.recent())
+    recent = dict.fromkeys(entry.workspace for entry, _ in manager.library.recent())
     missing = variable if variable and not find_key(variable) else ""
-    return draw("start.page", config, options(hub), list(recent), missing)
+    return draw("start.page", config, options(manager), list(recent), missing)
 
 
-async def begin(hub: Hub, opening: Opening) -> dict[str, Any]:
+async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
     if not (opening.text.strip() or opening.images):
         raise ConfigError("write what the agent should do")
-    runner = await hub.open(opening.for_new_session(hub))
+    runner = await manager.open(opening.for_new_session(manager))
     log = runner.agent.log
     try:
-        return {"go": f"/s/{log.id}"} | await deliver(hub, runner, Message(log.id, opening.text, opening.images))
+        return {"go": f"/s/{log.id}"} | await deliver(manager, runner, Message(log.id, opening.text, opening.images))
     except Failure:
         if log.path and not log.history.messages:  # a refused message leaves no empty session behind
-            await hub.release(runner)
+            await manager.release(runner)
             store.delete(log.path)
         raise
 
 
-async def search(hub: Hub, query: Query) -> str:
-    found = (entry for entry in store.entries(hub.library.folder) if not query.q or store.mentions(entry, query.q))
+async def search(manager: SessionManager, query: Query) -> str:
+    found = (entry for entry in store.entries(manager.library.folder) if not query.q or store.mentions(entry, query.q))
     newest = await asyncio.to_thread(lambda: [*itertools.islice(found, _FOUND)])
     return draw("start.found", query.q, newest, _FOUND)
 
 
-async def folders(hub: Hub, folder: Folder) -> str:
-    path = user_path(folder.workspace.replace("\0", "") or hub.launch.config["workspace"]).resolve()
+async def folders(manager: SessionManager, folder: Folder) -> str:
+    path = user_path(folder.workspace.replace("\0", "") or manager.launch.config["workspace"]).resolve()
     path = next(place for place in (path, *path.parents) if os.path.isdir(place) and os.access(place, os.R_OK))
     inside = (child for child in path.iterdir() if not child.name.startswith(".") and os.path.isdir(child))
     names = sorted((str(child) for child in inside if child.name.isprintable()), key=str.casefold)

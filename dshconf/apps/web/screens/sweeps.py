@@ -12,7 +12,7 @@ import msgspec
 from starlette.responses import FileResponse, Response
 
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.experiments import results
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
@@ -36,8 +36,8 @@ class Folder(msgspec.Struct):
     folder: str
 
 
-async def listing(hub: Hub, _: Named) -> str:
-    return draw("sweeps.listing", [(name, *_facts(out)) for name, out in hub.library.sweeps().items()])
+async def listing(manager: SessionManager, _: Named) -> str:
+    return draw("sweeps.listing", [(name, *_facts(out)) for name, out in manager.library.sweeps().items()])
 
 
 def _facts(out: Path) -> tuple[str, str, float]:
@@ -49,21 +49,21 @@ def _facts(out: Path) -> tuple[str, str, float]:
     return shlex.join(["dshconf", *manifest.command]), f"{done:,} of {planned:,} trials", out.stat().st_mtime
 
 
-async def page(hub: Hub, given: Named) -> str:
-    out = hub.library.sweep(given.name)
+async def page(manager: SessionManager, given: Named) -> str:
+    out = manager.library.sweep(given.name)
     trials = {trial.session: trial for trial in results.read_trials(out)}
     logs = itertools.islice((e for e in store.entries(out / results.SESSIONS) if not e.is_subagent), _TRIALS)
-    address = f"/report/{hub.access.signature(given.name)}/{quote(given.name)}" if (out / _REPORT).is_file() else ""
+    address = f"/report/{manager.access.signature(given.name)}/{quote(given.name)}" if (out / _REPORT).is_file() else ""
     return draw("sweeps.page", given.name, str(out), address, [(log, trials.get(log.id)) for log in logs], _TRIALS)
 
 
-async def report(hub: Hub, given: Named) -> Response:
-    if not hub.access.is_signed(given.name, given.signature):
+async def report(manager: SessionManager, given: Named) -> Response:
+    if not manager.access.is_signed(given.name, given.signature):
         return Response("Open the report from the list of sweeps.", 401)
-    if not (path := hub.library.sweep(given.name) / _REPORT).is_file() or path.is_symlink():
+    if not (path := manager.library.sweep(given.name) / _REPORT).is_file() or path.is_symlink():
         raise ConfigError(f"there is no report; write one with: dshconf report {path.parent}")
     return FileResponse(path, headers={"content-security-policy": _CONFINED})
 
 
-async def add(hub: Hub, given: Folder) -> dict[str, Any]:
-    return {"go": f"/sweeps/{quote(hub.library.add_sweep(user_path(given.folder.strip())))}"}
+async def add(manager: SessionManager, given: Folder) -> dict[str, Any]:
+    return {"go": f"/sweeps/{quote(manager.library.add_sweep(user_path(given.folder.strip())))}"}

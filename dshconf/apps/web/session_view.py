@@ -25,7 +25,7 @@ _LOCK_CHECKS = 0.25  # seconds between two
 
 
 @attrs.define(eq=False)
-class Room:
+class SessionView:
     path: Path
     is_trial: bool  # of a sweep, whose record is never changed
     runner: Runner | None = None  # while this server has the session open
@@ -33,7 +33,7 @@ class Room:
     elsewhere: bool = False  # another process has the session open
     problem: str = ""  # why the agent stopped, where the log cannot say
     events: list[Event] = attrs.field(factory=list, repr=False)
-    view: Transcript = attrs.field(factory=Transcript, repr=False)
+    transcript: Transcript = attrs.field(factory=Transcript, repr=False)
     history: History = attrs.field(factory=History, repr=False)
     backlog: Backlog = attrs.Factory(lambda self: Backlog(self.path.stem), takes_self=True)
     config: Config = attrs.Factory(lambda: Config({}))
@@ -55,7 +55,7 @@ class Room:
 
     @property
     def resuming(self) -> str:
-        """The word that goes on with this session."""
+        """The `resume=ID` override."""
         if self.is_trial:
             raise ConfigError("a trial's log is a record of its sweep; fork it to go on")
         return f"resume={self.name}"
@@ -75,11 +75,11 @@ class Room:
     def status(self) -> str:
         if self.asks:
             return "waiting"
-        return "running" if self.busy else self.view.status
+        return "running" if self.busy else self.transcript.status
 
     @property
     def is_subagent(self) -> bool:
-        return self.view.parent is not None and self.view.parent.relation == "subagent"
+        return self.transcript.parent is not None and self.transcript.parent.relation == "subagent"
 
     def is_plan(self, ask: Ask) -> bool:
         call = self.history.open_calls.get(ask.call)
@@ -116,7 +116,7 @@ class Room:
         self.events.append(event)
         self.history.add(event)
         self.backlog.add(event)
-        self._touched.append(blocks := self.view.add(event))
+        self._touched.append(blocks := self.transcript.add(event))
         match event:
             case AssistantMessage() if event.usage.input:
                 self.context = event.usage.input + event.usage.output

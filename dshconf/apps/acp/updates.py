@@ -12,8 +12,8 @@ from typing import Any
 import attrs
 from acp import Client, schema
 
-from dshconf.apps.acp.app import Kind
-from dshconf.apps.acp.cards import Shown, image_block, literal, text_block
+from dshconf.apps.acp.cards import CallDisplay, image_block, literal, text_block
+from dshconf.apps.acp.settings import Kind
 from dshconf.models.base import Delta
 from dshconf.plugins.notices import Notice
 from dshconf.session import events as log
@@ -40,14 +40,14 @@ def _new_id() -> str:
 
 
 @attrs.define(eq=False)
-class Feed:
-    """Listeners may not wait, so updates queue here and one task sends them in order."""
+class UpdateSender:
+    """The updates of one session. Listeners may not wait, so they queue here and one task sends them in order."""
 
     client: Client
     kinds: Mapping[str, Kind]
     session: str = ""
     workspace: str = ""
-    calls: dict[str, Shown] = attrs.Factory(dict)  # those without a result, by the model's id
+    calls: dict[str, CallDisplay] = attrs.Factory(dict)  # those without a result, by the model's id
     _message: str = attrs.Factory(_new_id)
     _streamed: bool = False
     _just_warned: bool = False
@@ -85,15 +85,15 @@ class Feed:
                 self._reply(event)
             case ToolStarted(call=call) if call.id in self.calls:
                 self.mark(self.calls[call.id], "in_progress")
-            case ToolProgress() if shown := self.calls.get(event.call):
-                shown.output = (shown.output + event.text)[-_TAIL:]
+            case ToolProgress() if display := self.calls.get(event.call):
+                display.output = (display.output + event.text)[-_TAIL:]
                 if event.call not in self._paced:
                     self._paced[event.call] = asyncio.get_running_loop().call_later(_PACE, self._progress, event.call)
-            case log.ToolResult() if shown := self.calls.pop(event.call, None):
+            case log.ToolResult() if display := self.calls.pop(event.call, None):
                 self.hold(event.call)
-                self.send(schema.ToolCallProgress(**shown.closing(event)))
+                self.send(schema.ToolCallProgress(**display.closing(event)))
                 if isinstance(event.meta.get("plan"), list):
-                    self.send(schema.AgentPlanUpdate(entries=[_plan_entry(*item) for item in shown.card.plan]))
+                    self.send(schema.AgentPlanUpdate(entries=[_plan_entry(*item) for item in display.card.plan]))
             case log.AttemptFailed(wait=None) | log.TurnEnd(status="completed" | "failed" | "interrupted"):
                 self._end_message()  # the answer to the prompt tells of these
             case log.AttemptFailed() | log.TurnEnd():
@@ -113,20 +113,20 @@ class Feed:
                 for block in [*[text_block(event.text)] * bool(event.text), *map(image_block, event.images)]:
                     self.send(schema.UserMessageChunk(content=block, message_id=message))  # type: ignore[arg-type]
             self.hear(event)
-        for shown in self.calls.values():  # their process ended first
-            self.mark(shown, "failed")
+        for display in self.calls.values():  # their process ended first
+            self.mark(display, "failed")
         self.calls.clear()
 
-    def mark(self, shown: Shown, status: schema.ToolCallStatus) -> None:
-        self.send(schema.ToolCallProgress(tool_call_id=shown.id, status=status))
+    def mark(self, display: CallDisplay, status: schema.ToolCallStatus) -> None:
+        self.send(schema.ToolCallProgress(tool_call_id=display.id, status=status))
 
     def hold(self, call: str) -> None:
         """Drop the output that is due, which would cover what comes now."""
         if timer := self._paced.pop(call, None):
             timer.cancel()
 
-    def shown(self, call: log.Call) -> Shown:
-        return Shown(_new_id(), Card.of(call), self.kinds, self.workspace)
+    def display(self, call: log.Call) -> CallDisplay:
+        return CallDisplay(_new_id(), Card.of(call), self.kinds, self.workspace)
 
     def _add(self, delta: Delta) -> None:
         for kind, text in ((schema.AgentThoughtChunk, delta.reasoning), (schema.AgentMessageChunk, delta.text)):
@@ -143,16 +143,16 @@ class Feed:
             self._add(Delta(reply.text, reply.reasoning))
         self._end_message()
         for call in reply.calls:
-            shown = self.calls[call.id] = self.shown(call)
-            self.send(schema.ToolCallStart(status="pending", **shown.opening()))
+            display = self.calls[call.id] = self.display(call)
+            self.send(schema.ToolCallStart(status="pending", **display.opening()))
 
     def _end_message(self) -> None:
         self._message, self._streamed = _new_id(), False
 
     def _progress(self, call: str) -> None:
         del self._paced[call]
-        if shown := self.calls.get(call):
-            self.send(schema.ToolCallProgress(tool_call_id=shown.id, content=[literal(shown.output)]))
+        if display := self.calls.get(call):
+            self.send(schema.ToolCallProgress(tool_call_id=display.id, content=[literal(display.output)]))
 
     def _warn(self, event: log.Event) -> None:
         if (note := note_for(event)).tone in ("warn", "bad"):

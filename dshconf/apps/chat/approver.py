@@ -9,6 +9,7 @@ import attrs
 from dshconf.agent import Agent
 from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
+from dshconf.apps.cli.progress import DIFF_STYLES
 from dshconf.apps.cli.terminal_approver import VERDICTS, spelled_out
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
@@ -18,7 +19,7 @@ from dshconf.util.home import home, store_key
 
 
 @attrs.frozen
-class Person:
+class ChatApprover:
     agent: Agent
     dialogs: Dialogs
     view: View
@@ -38,6 +39,8 @@ class Person:
         else:
             action = painter.text(spelled_out(request.action), "", "  │ ")
             rows = [painter.span("Allow this?", "bold yellow"), *action]
+            for line in spelled_out(request.diff).splitlines():
+                rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
         rows += painter.text(spelled_out(request.reason), "yellow", "  ")
         hint = "Pick one and press enter" + (", or type what to do instead." if self.agent.busy else ".")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))

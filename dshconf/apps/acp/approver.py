@@ -7,7 +7,7 @@ import asyncio
 import attrs
 from acp import RequestError, schema
 
-from dshconf.apps.acp.feed import Feed
+from dshconf.apps.acp.updates import UpdateSender
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
 from dshconf.session.events import Call
@@ -20,10 +20,10 @@ _OPTIONS: dict[Verdict, tuple[str, schema.PermissionOptionKind]] = {
 
 
 @attrs.define(eq=False)
-class Desk:
-    """It stands back where the config has an approver of its own."""
+class EditorApprover:
+    """The approver and asker of an editor's session. It stands back where the config has its own."""
 
-    feed: Feed
+    updates: UpdateSender
     has_forms: bool  # the editor can ask a free question
     _turn: asyncio.Lock = attrs.Factory(asyncio.Lock)  # a card holds one request at a time
 
@@ -33,31 +33,33 @@ class Desk:
                 ctx.provide(service, self)
 
     async def approve(self, request: Approval) -> Verdict:
-        feed = self.feed
-        shown = feed.calls.get(request.call) or feed.shown(Call(request.call, "approval", "{}"))
+        updates = self.updates
+        display = updates.calls.get(request.call) or updates.display(Call(request.call, "approval", "{}"))
         options = [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, (name, kind) in _OPTIONS.items()]
-        call = schema.ToolCallUpdate(**shown.asking(request.action, request.reason))
+        call = schema.ToolCallUpdate(**display.asking(request.action, request.reason, request.diff))
         async with self._turn:
-            feed.hold(request.call)
-            await feed.flush()
+            updates.hold(request.call)
+            await updates.flush()
             try:
-                answer = await feed.client.request_permission(session_id=feed.session, tool_call=call, options=options)
+                answer = await updates.client.request_permission(
+                    session_id=updates.session, tool_call=call, options=options
+                )
             except (RequestError, ConnectionError, ValueError):
                 return "no"
         picked = getattr(answer.outcome, "option_id", None)
         verdict: Verdict = picked if picked in _OPTIONS else "no"
         if verdict != "no":
-            feed.mark(shown, "in_progress" if request.call in feed.calls else "completed")
+            updates.mark(display, "in_progress" if request.call in updates.calls else "completed")
         return verdict
 
     async def ask(self, question: Question) -> str | None:
         hint = f"For example: {' / '.join(question.options)}" if question.options else None
         field = schema.ElicitationStringPropertySchema(title="Answer", description=hint)
         form = schema.ElicitationSchema(type="object", properties={"answer": field}, required=["answer"])
-        mode = schema.ElicitationFormSessionMode(session_id=self.feed.session, requested_schema=form)
-        await self.feed.flush()
+        mode = schema.ElicitationFormSessionMode(session_id=self.updates.session, requested_schema=form)
+        await self.updates.flush()
         try:
-            answer = await self.feed.client.create_elicitation(message=question.text, mode=mode)
+            answer = await self.updates.client.create_elicitation(message=question.text, mode=mode)
         except (RequestError, ConnectionError, ValueError):
             return None
         is_given = isinstance(answer, schema.AcceptElicitationResponse) and answer.content

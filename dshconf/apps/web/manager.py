@@ -17,8 +17,8 @@ from dshconf.apps.base import Launch
 from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access
 from dshconf.apps.web.library import Library
-from dshconf.apps.web.room import Room
 from dshconf.apps.web.runner import Runner
+from dshconf.apps.web.session_view import SessionView
 from dshconf.config import Composer, Config
 from dshconf.models.base import Model
 from dshconf.util.errors import ConfigError, Failure
@@ -27,14 +27,14 @@ _KEPT = 40  # logs held in memory, besides those of open agents
 
 
 @attrs.define(eq=False)
-class Hub:
+class SessionManager:
     launch: Launch
     access: Access
     idle: float
     placeholder: str
     formats: dict[str, Format]
     library: Library = attrs.Factory(lambda self: Library(self.launch.config), takes_self=True)
-    rooms: dict[str, Room] = attrs.Factory(dict)  # the most recently used last
+    views: dict[str, SessionView] = attrs.Factory(dict)  # the most recently used last
     watchers: set[asyncio.Event] = attrs.Factory(set)
     closed: bool = False
     _open: dict[Runner, tuple[asyncio.Task[None], asyncio.Event]] = attrs.Factory(dict)
@@ -48,33 +48,33 @@ class Hub:
         for watcher in self.watchers:
             watcher.set()
 
-    def room(self, session: str, path: Path | None = None) -> Room:
-        if not (room := self.rooms.pop(session, None)):
-            room = Room(path := path or self.library.find(session), self.library.is_trial(path))
-        self.rooms[session] = room
-        if len(self.rooms) > _KEPT:
-            for old in [old for old in self.rooms.values() if not old.runner and old is not room][:-_KEPT]:
-                del self.rooms[old.id]
-        room.refresh()
-        if (children := self.library.children(session) if room.busy else []) != room.children:
-            room.children, room.version = children, room.version + 1
-        return room
+    def view(self, session: str, path: Path | None = None) -> SessionView:
+        if not (view := self.views.pop(session, None)):
+            view = SessionView(path := path or self.library.find(session), self.library.is_trial(path))
+        self.views[session] = view
+        if len(self.views) > _KEPT:
+            for old in [old for old in self.views.values() if not old.runner and old is not view][:-_KEPT]:
+                del self.views[old.id]
+        view.refresh()
+        if (children := self.library.children(session) if view.busy else []) != view.children:
+            view.children, view.version = children, view.version + 1
+        return view
 
     async def runner(self, session: str) -> Runner:
         """The session's agent, which is resumed if it is not open."""
         async with self._opening.setdefault(session, asyncio.Lock()):
-            room = self.room(session)
-            if room.runner and self._open[room.runner][1].is_set():  # it is closing
-                await self.release(room.runner)
-            return room.runner or await self.open([room.resuming])
+            view = self.view(session)
+            if view.runner and self._open[view.runner][1].is_set():  # it is closing
+                await self.release(view.runner)
+            return view.runner or await self.open([view.resuming])
 
-    async def open(self, words: Sequence[str]) -> Runner:
-        """Open the agent that these words compose. One that they resume is closed first."""
-        config = self._compose(words)
-        if (room := self.rooms.get(Path(config["resume"] or "").stem)) and room.runner:
-            if room.busy:
+    async def open(self, overrides: Sequence[str]) -> Runner:
+        """Open the agent that these overrides compose. One that they resume is closed first."""
+        config = self._compose(overrides)
+        if (view := self.views.get(Path(config["resume"] or "").stem)) and view.runner:
+            if view.busy:
                 raise ConfigError("that has to wait until the turn ends")
-            await self.release(room.runner)
+            await self.release(view.runner)
         runner, ready, closing = Runner(self.wake), asyncio.get_running_loop().create_future(), asyncio.Event()
         runner.agent = Agent(config, self.composer, {"web": runner})
         self._open[runner] = asyncio.create_task(self._keep(runner, ready, closing)), closing
@@ -91,11 +91,11 @@ class Hub:
         self.wake()
         await asyncio.gather(*map(self.release, list(self._open)))
 
-    def _compose(self, words: Sequence[str]) -> Config:
+    def _compose(self, overrides: Sequence[str]) -> Config:
         """With the slash commands, and without sight of a file that took the printed link, as under nohup."""
-        config = self.composer.compose(words)
+        config = self.composer.compose(overrides)
         if "session_commands" not in config["plugins"]:
-            config = self.composer.compose([*words, "+bundle=[commands]"])
+            config = self.composer.compose([*overrides, "+bundle=[commands]"])
         output, hidden = os.path.realpath("/dev/stdout"), config["permissions"].get("hidden", [])
         if os.path.isfile(output) and output not in hidden:
             return config.changed({"permissions.hidden": [*hidden, output]})
@@ -110,8 +110,8 @@ class Hub:
                 agent.log.begin()
                 if not agent.log.path:
                     raise Failure("the web UI reads sessions from their files, and plugins.log stores none")
-                runner.room = self.room(agent.log.id, agent.log.path)
-                runner.room.runner, runner.room.elsewhere = runner, False
+                runner.view = self.view(agent.log.id, agent.log.path)
+                runner.view.runner, runner.view.elsewhere = runner, False
                 ready.set_result(None)
                 self.wake()
                 while not closing.is_set():
@@ -127,8 +127,8 @@ class Hub:
                 ready.set_exception(error)
         finally:
             del self._open[runner]
-            if room := runner.room:
-                room.runner, room.version = None, room.version + 1
+            if view := runner.view:
+                view.runner, view.version = None, view.version + 1
             self.wake()
 
     def _is_idle(self, runner: Runner) -> bool:

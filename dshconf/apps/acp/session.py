@@ -12,9 +12,9 @@ import attrs
 from acp import schema
 
 from dshconf.agent import Agent
-from dshconf.apps.acp.app import Acp
-from dshconf.apps.acp.desk import Desk
-from dshconf.apps.acp.feed import Feed
+from dshconf.apps.acp.approver import EditorApprover
+from dshconf.apps.acp.settings import Settings
+from dshconf.apps.acp.updates import UpdateSender
 from dshconf.commands import Commands, Switch
 from dshconf.config import Composer, Config
 from dshconf.kernel import Plugin
@@ -35,27 +35,27 @@ T = TypeVar("T")
 
 
 def latest_log(id: str) -> str:
-    """The name of the log in which a thread goes on."""
+    """The name of the log in which a session goes on."""
     moved = home() / "acp" / id
     return moved.read_text(encoding="utf-8") if moved.is_file() else id
 
 
 @attrs.define(eq=False)
-class Thread:
-    settings: Acp
+class EditorSession:
+    settings: Settings
     composer: Composer
-    desk: Desk
+    approver: EditorApprover
     servers: dict[str, Server]  # the editor's, which are not saved with the session
     agent: Agent = attrs.field(init=False)
     _lock: asyncio.Lock = attrs.Factory(asyncio.Lock)  # held by a prompt, and while the agent is swapped
     _work: asyncio.Task[Any] | None = None
 
     @property
-    def feed(self) -> Feed:
-        return self.desk.feed
+    def updates(self) -> UpdateSender:
+        return self.approver.updates
 
     async def open(self, config: Config, log_id: str = "") -> None:
-        rows: dict[str, Plugin] = {"editor": self.desk}
+        rows: dict[str, Plugin] = {"editor": self.approver}
         if log_id:
             rows["plugins.log"] = log = self.composer.build(config, "plugins.log")
             log.id = log_id
@@ -65,12 +65,15 @@ class Thread:
             rows["plugins.mcp"] = mcp = self.composer.build(source, "plugins.mcp")
             mcp.servers = self.servers | mcp.servers
         self.agent = agent = await Agent(config, self.composer, rows).__aenter__()
-        self.feed.session, self.feed.workspace = self.feed.session or agent.log.id, agent.ctx.need(World).workspace
+        self.updates.session, self.updates.workspace = (
+            self.updates.session or agent.log.id,
+            agent.ctx.need(World).workspace,
+        )
         for kind in (Event, Delta, ToolStarted, ToolProgress, Notice):
             agent.ctx.on(kind, self._hear)
 
     def _hear(self, event: object) -> None:
-        self.feed.hear(event)
+        self.updates.hear(event)
         if isinstance(event, AssistantMessage | Spend | Summary):
             self.report_usage()
         elif isinstance(event, PlanChanged):
@@ -94,7 +97,7 @@ class Thread:
                     return await self._command(text)
                 return await self._turn(text, images)
         finally:
-            await self.feed.flush()
+            await self.updates.flush()
 
     def _is_command(self, text: str) -> bool:
         """A message may also begin with a path."""
@@ -120,7 +123,7 @@ class Thread:
         if isinstance(outcome, Switch):
             await self._swap(self.composer.compose(outcome.args))
             outcome = outcome.message
-        self.feed.say(fence(outcome))
+        self.updates.say(fence(outcome))
         self._report_mode()
         return "end_turn"
 
@@ -158,7 +161,7 @@ class Thread:
         if (log := self.agent.log).id != old.id:
             log.begin()
             if log.path:
-                write_private(private_folder("acp") / self.feed.session, store.name_of(log.path))
+                write_private(private_folder("acp") / self.updates.session, store.name_of(log.path))
         self.announce()
         self.report_usage()
 
@@ -190,17 +193,17 @@ class Thread:
                 await self._swap(self._reopening_config().changed({"permissions.mode": mode}))
             await self._plan("on" if mode == "plan" else "off")
             self._report_mode()
-        await self.feed.flush()
+        await self.updates.flush()
 
     def announce(self) -> None:
         commands = [
             {"name": name, "description": command.help, "input": {"hint": command.usage} if command.usage else None}
             for name, command in sorted(self.agent.ctx.need(Commands).by_name.items())
         ]
-        self.feed.send(schema.AvailableCommandsUpdate.model_validate({"availableCommands": commands}))
+        self.updates.send(schema.AvailableCommandsUpdate.model_validate({"availableCommands": commands}))
 
     def _report_mode(self) -> None:
-        self.feed.send(schema.CurrentModeUpdate(current_mode_id=self.modes().current_mode_id))
+        self.updates.send(schema.CurrentModeUpdate(current_mode_id=self.modes().current_mode_id))
 
     def report_usage(self) -> None:
         log = self.agent.log
@@ -216,4 +219,4 @@ class Thread:
         cost = None if log.history.cost is None else schema.Cost(amount=log.history.cost, currency="USD")
         size, gauge = self.agent.ctx.need(Model).context_window, self.agent.ctx.get(Gauge)
         used = gauge.tokens if gauge else last.input + last.output
-        self.feed.send(schema.UsageUpdate(used=used, size=size, cost=cost, cumulative_usage=total))
+        self.updates.send(schema.UsageUpdate(used=used, size=size, cost=cost, cumulative_usage=total))

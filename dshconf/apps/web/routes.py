@@ -1,4 +1,4 @@
-"""The table of routes. A handler takes the hub and one struct, filled from the path, the query and the JSON body."""
+"""The routes. A handler takes the manager and one struct, filled from the path, the query and the JSON body."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from dshconf.apps.web.drawing import draw
-from dshconf.apps.web.hub import Hub
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens import branching, composition, conversation, settings, start, sweeps, trajectory
 from dshconf.apps.web.stream import stream
 from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
 
-Handler = Callable[[Hub, Any], Awaitable[str | dict[str, Any] | Response]]
+Handler = Callable[[SessionManager, Any], Awaitable[str | dict[str, Any] | Response]]
 
 _SCREENS: dict[str, Handler] = {
     "/": start.page,
@@ -70,7 +70,7 @@ _ACTIONS: dict[str, Handler] = {
 }
 
 
-def site(hub: Hub) -> Starlette:
+def create_app(manager: SessionManager) -> Starlette:
     static = f"/static/{secrets.token_hex(8)}"  # browsers keep these files, so each launch has its own address for them
 
     async def frame(request: Request) -> Response:
@@ -78,11 +78,11 @@ def site(hub: Hub) -> Starlette:
         if request.url.hostname == "localhost" and (request.scope["server"] or [""])[0] == "127.0.0.1":
             # A command could listen on this port of ::1, which localhost also names, so no key is kept under that name.
             return RedirectResponse(request.url.replace(hostname="127.0.0.1"))
-        admitted = hub.access.is_token(request.query_params.get("token", ""))
-        status = 200 if admitted or hub.access.has_cookie(request) else 401
-        response = HTMLResponse(draw("shell.page", static, hub.access.key if admitted else ""), status)
+        admitted = manager.access.is_token(request.query_params.get("token", ""))
+        status = 200 if admitted or manager.access.has_cookie(request) else 401
+        response = HTMLResponse(draw("shell.page", static, manager.access.key if admitted else ""), status)
         if admitted:
-            hub.access.admit(response)
+            manager.access.admit(response)
         if status == 200 and (session := request.path_params.get("session")):
             response.background = BackgroundTask(read_ahead, session)
         return response
@@ -90,22 +90,22 @@ def site(hub: Hub) -> Starlette:
     async def read_ahead(session: str) -> None:
         """A long log is read while the browser starts the page."""
         with contextlib.suppress(Failure, OSError):  # the page's own request reports it
-            hub.room(session)
+            manager.view(session)
 
     return Starlette(
         routes=[
             *(Route(path, frame) for path in _SCREENS),
-            *(_route(hub, "GET", f"/api/screen{path}", handler) for path, handler in _SCREENS.items()),
-            *(_route(hub, "GET", f"/api{path}", handler) for path, handler in _READS.items()),
-            *(_route(hub, "POST", f"/api{path}", handler) for path, handler in _ACTIONS.items()),
-            _route(hub, "GET", "/report/{signature}/{name}", sweeps.report),
+            *(_route(manager, "GET", f"/api/screen{path}", handler) for path, handler in _SCREENS.items()),
+            *(_route(manager, "GET", f"/api{path}", handler) for path, handler in _READS.items()),
+            *(_route(manager, "POST", f"/api{path}", handler) for path, handler in _ACTIONS.items()),
+            _route(manager, "GET", "/report/{signature}/{name}", sweeps.report),
             Route(f"{static}/transcript.css", lambda _: Response(html.stylesheet(), media_type="text/css")),
             Mount(static, StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
     )
 
 
-def _route(hub: Hub, method: str, path: str, handler: Handler) -> Route:
+def _route(manager: SessionManager, method: str, path: str, handler: Handler) -> Route:
     kind = list(typing.get_type_hints(handler).values())[1]
 
     async def endpoint(request: Request) -> Response:
@@ -115,7 +115,7 @@ def _route(hub: Hub, method: str, path: str, handler: Handler) -> Route:
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             return JSONResponse({"error": sendable(f"cannot read the request: {error}")}, 400)
         try:
-            answer = await handler(hub, given)
+            answer = await handler(manager, given)
         except (Failure, OSError) as error:
             return JSONResponse({"error": sendable(str(error))}, 400)
         if isinstance(answer, Response):

@@ -31,7 +31,7 @@ _MOST_OFFERED = 50
 
 
 class History(FileHistory):
-    """Owner-only. An entry that holds a key is left out."""
+    """The owner-only file of earlier input. An entry that holds a key is left out."""
 
     def __init__(self) -> None:
         path = private_folder() / "history"
@@ -51,7 +51,7 @@ class History(FileHistory):
 
 @attrs.define
 class Pastes:
-    """A long paste stands in the input as a short label."""
+    """The long pastes. Each stands in the input as a short label."""
 
     _texts: dict[str, str] = attrs.Factory(dict)
 
@@ -72,6 +72,8 @@ class Pastes:
 
 @attrs.define(eq=False)
 class Completions(Completer):
+    """The completer of `/commands` and `@files`, as a row of the open agent."""
+
     _ctx: Context | None = None
     _files: list[str] | None = None  # listed once for each mention
 
