@@ -18,7 +18,7 @@ from dshconf.util.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def origin(agent: Agent) -> str:
@@ -112,7 +112,7 @@ class Progress:
     def _result(self, result: ToolResult) -> None:
         if diff := result.meta.get("diff"):
             for line in shortened(diff.split("\n")[2:], self.diff_lines):
-                self.say(f"  {line}", _DIFF_STYLES.get(line[:1], "dim"))
+                self.say(f"  {line}", DIFF_STYLES.get(line[:1], "dim"))
         else:
             lines = shortened(result.text.split("\n"), self.result_lines)
             self.say("\n".join(f"  {line}" for line in lines), "red" if result.is_error else "dim")

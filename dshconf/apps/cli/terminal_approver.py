@@ -24,7 +24,7 @@ def spelled_out(text: str) -> str:
 
 @attrs.define(eq=False)
 class TerminalApprover:
-    """It stands back if the config has an approver of its own, or if this is not a terminal's foreground job."""
+    """The approver and asker of a one-shot run. It stands back for the config's own, and in a background job."""
 
     device: str = "/dev/tty"
     _fd: int = attrs.field(init=False)
@@ -43,7 +43,8 @@ class TerminalApprover:
                 ctx.provide(service, self)
 
     async def approve(self, request: Approval) -> Verdict:
-        action = textwrap.indent(spelled_out(request.action), "  │ ", lambda _: True)
+        shown = "\n".join(filter(None, [request.action, request.diff.removesuffix("\n")]))
+        action = textwrap.indent(spelled_out(shown), "  │ ", lambda _: True)
         answer = await self._prompt(f"\n{action}\n{spelled_out(request.reason)}\nAllow? [y]es, [a]lways, [N]o: ")
         return VERDICTS.get(answer.lower(), "no")
 

@@ -66,7 +66,9 @@ class Backlog:
             case log.TurnStart() | log.TurnEnd():
                 self.asks.clear()
             case log.ApprovalAsked():
-                self.asks[event.call] = Ask(event.call, event.action, event.reason, midway=self._midway, diff=event.diff)
+                self.asks[event.call] = Ask(
+                    event.call, event.action, event.reason, midway=self._midway, diff=event.diff
+                )
             case QuestionAsked():
                 self.asks[event.call] = Ask(event.call, event.text, "", tuple(event.options), True, self._midway)
             case Queued() if event.session == self.session:
