@@ -20,6 +20,7 @@ MANIFEST = "sweep.json"
 RESULTS = "results.jsonl"
 SESSIONS = "sessions"
 VERIFIER = "verifier"
+DIFFS = "diffs"
 SPENT = "spent.txt"  # a line for each payment, also of attempts that left no row
 
 # How the agent's turn ended, or "error" if the infrastructure failed, which says nothing about the agent.
@@ -43,6 +44,10 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: dict[str, Any] = {}  # the fields of the session's fingerprint event
     error: str = ""
     attempts: int = 1
+    metrics: dict[str, float] = {}  # every score other than the reward, by name
+    flagged: list[str] = []  # the test and runner files that its diff touches
+    omitted: list[str] = []  # the changes that its diff does not hold
+    passes_untouched: bool = False  # the task's verifier passes with no change at all
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -90,6 +95,11 @@ def session_path(out: Path, session: str) -> Path:
 def verifier_path(out: Path, session: str) -> Path:
     """What the verifier printed after that session."""
     return out / VERIFIER / f"{Path(session).name}.txt"
+
+
+def diff_path(out: Path, session: str) -> Path:
+    """What the agent changed in that session, as a git patch."""
+    return out / DIFFS / f"{Path(session).name}.patch"
 
 
 def replace_file(path: Path, data: bytes) -> None:

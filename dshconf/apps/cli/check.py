@@ -9,9 +9,9 @@ from pathlib import Path
 import attrs
 
 from dshconf.apps.base import Launch, run_async
-from dshconf.apps.cli.sweep import count, path_at
 from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import Isolation, left_out, secrets
+from dshconf.experiments.sweep.settings import count, path_at
 from dshconf.experiments.tasks.copies import clone, scratch
 from dshconf.experiments.tasks.suite import SOLUTION, Task, read_suite
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict, confirm_shared, shown, solve, verify

@@ -15,7 +15,7 @@ import msgspec
 from dshconf.config import Tree
 from dshconf.experiments import results
 from dshconf.experiments.results import Manifest, Trial
-from dshconf.experiments.sweep.variants import Arm, changes
+from dshconf.experiments.sweep.variants import BuiltVariant, changes
 from dshconf.util.errors import ConfigError
 
 _SETTINGS = "settings"
@@ -24,6 +24,8 @@ _ADVICE = "Undo the change to go on with it, or give a new out=."
 
 @attrs.define
 class Ledger:
+    """The manifest and rows of a running sweep, kept in step with its folder."""
+
     out: Path
     manifest: Manifest
     rows: dict[tuple[str, str, int], Trial]
@@ -41,18 +43,20 @@ class Ledger:
             # What has given no result yet may change freely, so that a wrong address or key can be put right.
             done = [row for row in rows.values() if row.status != "error"]
             for name in sorted({row.task for row in done}):
-                if tasks.get(name) != old.tasks.get(name):
-                    what = "its instruction, files, tests or task.toml differ" if name in tasks else "it is gone"
+                if name in tasks and tasks[name] != old.tasks.get(name):
+                    what = "its instruction, files, tests or task.toml differ"
                     raise ConfigError(f"task {name} has changed since {out} began: {what}.\n{_ADVICE}")
             if not done:
                 old = Manifest()
+            scored = {row.task for row in done}  # a task that this run leaves out keeps its results
+            tasks = {name: digest for name, digest in old.tasks.items() if name in scored or name in tasks} | tasks
             rows = {key: row for key, row in rows.items() if done and row.task in tasks}
             trials = max([trials, *(row.trial for row in rows.values())])
-            yield cls(out, Manifest(command=list(command), tasks=tasks, trials=trials, variants=old.variants), rows)
+            yield cls(out, msgspec.structs.replace(old, command=list(command), tasks=tasks, trials=trials), rows)
 
-    def confirm(self, arm: Arm) -> None:
+    def confirm(self, built: BuiltVariant) -> None:
         """Refuse a variant that does not belong with the stored ones."""
-        new = arm.variant
+        new = built.variant
         for old in self.manifest.variants:
             if old.values.keys() != new.values.keys():
                 was, now = (", ".join(variant.values) or "nothing" for variant in (old, new))
@@ -60,17 +64,17 @@ class Ledger:
             if old.name == new.name and old.config != new.config and self._has_results(old.name):
                 stored = self._settings(old.config)
                 keys = (
-                    changes(msgspec.json.decode(stored.read_bytes(), type=Tree), arm.settings)
+                    changes(msgspec.json.decode(stored.read_bytes(), type=Tree), built.settings)
                     if stored.exists()
                     else ""
                 )
                 raise ConfigError(f"the config has changed since {self.out} began: {keys or new.name}.\n{_ADVICE}")
 
-    def enrol(self, arms: Sequence[Arm]) -> None:
+    def enrol(self, variants: Sequence[BuiltVariant]) -> None:
         known = {variant.name: variant for variant in self.manifest.variants}
-        for arm in arms:
-            results.replace_file(self._settings(arm.variant.config), msgspec.json.encode(arm.settings))
-            known[arm.variant.name] = arm.variant
+        for built in variants:
+            results.replace_file(self._settings(built.variant.config), msgspec.json.encode(built.settings))
+            known[built.variant.name] = built.variant
         self.manifest = msgspec.structs.replace(self.manifest, variants=list(known.values()))
         results.write_manifest(self.out, self.manifest)
         self.tidy()

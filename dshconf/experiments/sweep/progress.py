@@ -1,4 +1,4 @@
-"""A sweep's progress on stderr: one live line on a terminal, and a line now and then anywhere else."""
+"""How far a sweep has got."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ _BAR = 16
 
 
 @attrs.define
-class Display:
+class Progress:
+    """A sweep's running counts, which any thread may read. A front end extends it to show them."""
+
     total: int = 0
     done: int = 0
     passed: int = 0
@@ -24,8 +26,10 @@ class Display:
     cost: float = 0.0
     _ran: int = 0  # in this run, which is what the time left is judged by
     _started: float = 0.0
-    _drawn: float = 0.0
-    _live: bool = attrs.Factory(lambda: sys.stderr.isatty())
+
+    @property
+    def seconds_left(self) -> float | None:
+        return (time.monotonic() - self._started) / self._ran * (self.total - self.done) if self._ran else None
 
     def begin(self, trials: int) -> None:
         self.total += trials
@@ -36,6 +40,23 @@ class Display:
         self.passed += (row.reward or 0) >= 1
         self.errors += row.status == "error"
         self._ran += fresh
+
+    def say(self, text: str) -> None:
+        """A notice or a warning for the user."""
+
+    def draw(self) -> None:
+        """Called a few times a second while trials run."""
+
+    def close(self) -> None:
+        """Called once the last trial has ended."""
+
+
+@attrs.define
+class TerminalProgress(Progress):
+    """Progress on stderr: one live line on a terminal, and a line now and then anywhere else."""
+
+    _drawn: float = 0.0
+    _live: bool = attrs.Factory(lambda: sys.stderr.isatty())
 
     def say(self, text: str) -> None:
         print("\r\x1b[K" * self._live + printable(text), file=sys.stderr, flush=True)
@@ -59,7 +80,6 @@ class Display:
         parts = [f"{self.done}/{self.total} done", f"{self.passed} passed"]
         parts += [f"{self.errors} not scored"] if self.errors else []
         parts += [f"${self.cost:.{2 if self.cost >= 1 else 4}f}"] if self.cost else []
-        if running and self._ran:
-            left = (time.monotonic() - self._started) / self._ran * (self.total - self.done)
+        if running and (left := self.seconds_left) is not None:
             parts.append(f"{datetime.timedelta(seconds=round(left))} left")
         return ", ".join(parts)

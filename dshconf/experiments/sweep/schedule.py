@@ -11,7 +11,7 @@ import msgspec
 
 from dshconf.experiments.results import Trial
 from dshconf.experiments.sweep.ledger import Ledger
-from dshconf.experiments.sweep.progress import Display
+from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.trial import Attempt, Job, is_final
 from dshconf.experiments.sweep.trial_state import OVER_BUDGET, Shared
 from dshconf.util.errors import Failure
@@ -33,7 +33,7 @@ def interleaved(variants: Sequence[V], tasks: Sequence[T], trials: int) -> Itera
 class Scheduler:
     ledger: Ledger
     shared: Shared
-    display: Display
+    progress: Progress
     concurrency: int
     retries: int
     retry_wait: float
@@ -44,8 +44,8 @@ class Scheduler:
         missing = [job for job in jobs if not self.ledger.is_done(job.key)]
         for job in jobs:
             if self.ledger.is_done(job.key):
-                self.display.count(self.ledger.rows[job.key], fresh=False)
-        self.display.begin(len(jobs))
+                self.progress.count(self.ledger.rows[job.key], fresh=False)
+        self.progress.begin(len(jobs))
         clock = asyncio.create_task(self._tick())
         try:
             while missing and not self.shared.exhausted:  # again for those that outgrew their share of the budget
@@ -65,7 +65,7 @@ class Scheduler:
             for job in waiting:
                 if row := await self._settle(job, attempt):
                     self.ledger.record(row)
-                    self.display.count(row)
+                    self.progress.count(row)
                 else:
                     ended.append(job)
 
@@ -84,7 +84,7 @@ class Scheduler:
                 break
             last = number > self.retries or made.cause in self.hopeless or is_final(made.cause)
             error, then = " ".join(made.row.error.split())[:300], "not scored" if last else "trying again"
-            self.display.say(f"{job.task.name} #{job.number} ({job.variant}): {error}; {then}")
+            self.progress.say(f"{job.task.name} #{job.number} ({job.variant}): {error}; {then}")
             if last:
                 break
             await asyncio.sleep(self.retry_wait * 2 ** (number - 1))
@@ -92,6 +92,6 @@ class Scheduler:
 
     async def _tick(self) -> None:
         while True:
-            self.display.cost = self.shared.spent
-            self.display.draw()
+            self.progress.cost = self.shared.spent
+            self.progress.draw()
             await asyncio.sleep(0.25)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,20 @@ from dshconf.util.home import home
 
 # They say how much to run and where, or the tasks' hashes cover them.
 SWEEP_KEYS = ("app", "trials", "concurrency", "out", "output", "suite", "workspace", "task", "task_file")
+_TWIN_WARNINGS = 5
 
 
 @attrs.frozen
-class Arm:
+class BuiltVariant:
     """A variant with its config, and the settings that `Variant.config` is the hash of."""
 
     variant: Variant
     config: Config
     settings: Tree
+
+    @property
+    def name(self) -> str:
+        return self.variant.name
 
 
 @attrs.frozen
@@ -41,7 +46,7 @@ class Inspector:
     tasks: Sequence[Task]
     store: Path
 
-    async def arm(self, values: dict[str, str], config: Config) -> Arm:
+    async def build(self, values: dict[str, str], config: Config) -> BuiltVariant:
         settings = dict(_flat({key: node for key, node in config.saved().items() if key not in SWEEP_KEYS}))
         settings |= {name: _hash(path.read_bytes()) for name, path in own_code(config).items()}
         # An empty workspace, so that a new task does not look like a new prompt.
@@ -56,9 +61,17 @@ class Inspector:
             config=_hash(msgspec.json.encode(settings, order="sorted")),
             request=request_text(body),
         )
-        return Arm(variant, config, msgspec.json.decode(msgspec.json.encode(settings)))
+        return BuiltVariant(variant, config, msgspec.json.decode(msgspec.json.encode(settings)))
 
-    async def twins(self, new: Arm, others: Sequence[Arm]) -> str | None:
+    async def twins(self, batch: Sequence[BuiltVariant], known: Container[str]) -> list[str]:
+        """Warnings of the new variants that do not differ from an earlier one in what they first send."""
+        new = [(each, batch[:number]) for number, each in enumerate(batch) if each.name not in known]
+        warnings = [warning for pair in new if (warning := await self._twin(*pair))]
+        if more := warnings[_TWIN_WARNINGS:]:
+            warnings[_TWIN_WARNINGS:] = [f"so do {len(more)} more pairs"]
+        return warnings
+
+    async def _twin(self, new: BuiltVariant, others: Sequence[BuiltVariant]) -> str | None:
         """A warning, if one of the others opens every task with the same request to the same server."""
         for old in others:
             same_server = old.config["model"].get("base_url") == new.config["model"].get("base_url")
@@ -70,7 +83,7 @@ class Inspector:
                 return f"{pair} send identical first requests; {rest}"
         return None
 
-    async def _agree(self, old: Arm, new: Arm) -> bool:
+    async def _agree(self, old: BuiltVariant, new: BuiltVariant) -> bool:
         # A workspace shapes a request only through rows that read it, which a limit or a model's setting is not.
         if all(old.config[key] == new.config[key] for key in ("plugins", "prompt", "tools")):
             return True

@@ -1,0 +1,230 @@
+"""The sweep engine, which every front end and every search strategy drives."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import math
+import resource
+import shutil
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dshconf.agent import Agent
+from dshconf.config import Composer, Config
+from dshconf.experiments.results import Trial, read_spent
+from dshconf.experiments.sweep.isolation import secrets
+from dshconf.experiments.sweep.ledger import Ledger
+from dshconf.experiments.sweep.multirun import Multirun
+from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.progress import Progress
+from dshconf.experiments.sweep.schedule import Scheduler, interleaved
+from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, path_at
+from dshconf.experiments.sweep.trial import Job, attempt
+from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.variants import BuiltVariant, Inspector
+from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.suite import TEST, Task
+from dshconf.models.base import Model
+from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError, Failure
+
+T = TypeVar("T")
+Values = dict[str, str]  # a variant's swept keys and values, as the command line spells them
+RunAsync = Callable[[Coroutine[Any, Any, Any]], Any]
+
+_FILES_PER_TRIAL = 16
+_MANY_VARIANTS = 20
+
+
+@contextlib.contextmanager
+def open_sweep(
+    settings: SweepSettings,
+    words: Words,
+    composer: Composer,
+    config: Config,
+    instruction: str | None = None,
+    progress: Progress | None = None,
+    run_async: RunAsync = asyncio.run,
+) -> Iterator[SweepRun]:
+    """Read the tasks and lock `out`. `instruction` is the single task, where there is no suite."""
+    trials, concurrency = (count(config, key) for key in ("trials", "concurrency"))
+    for key in ("resume", "fork"):
+        if config[key]:
+            raise ConfigError(f"{key}= does not go with a sweep; the same out= goes on with one")
+    out = out_folder(config)
+    _allow_files(concurrency * _FILES_PER_TRIAL)
+    with scratch() as store:
+        tasks = settings.read_tasks(config, instruction, out, store)
+        with Ledger.open(out, words.given, {task.name: task.digest() for task in tasks}, trials) as ledger:
+            scheduler = Scheduler(
+                ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
+                progress=progress or Progress(), concurrency=concurrency, retries=settings.retries,
+                retry_wait=settings.retry_wait, hopeless=settings.hopeless,
+            )  # fmt: skip
+            inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)
+            with contextlib.closing(SweepRun(settings, words, config, inspector, scheduler, run_async)) as run:
+                yield run
+
+
+class SweepRun:
+    """One run of a sweep into its `out` folder. Get it from `open_sweep`, in a thread that has no event loop.
+
+    `search` runs the variants that the command line asks for. A strategy of its own calls `add` and `run` instead.
+    """
+
+    def __init__(
+        self, settings: SweepSettings, words: Words, config: Config, inspector: Inspector, scheduler: Scheduler,
+        run_async: RunAsync,
+    ) -> None:  # fmt: skip
+        self.settings, self.words, self.config, self.tasks = settings, words, config, inspector.tasks
+        self.ledger, self.progress, self.shared = scheduler.ledger, scheduler.progress, scheduler.shared
+        self.out: Path = self.ledger.out
+        self.variants: dict[str, BuiltVariant] = {}  # those that this run has added, by name
+        self._inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
+        self._hidden = secrets(self.tasks, path_at(config, "suite"), self.out)
+        self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
+        self._scheduled: set[tuple[str, str, int]] = set()
+        self._stopped = False
+        self._cancel: Callable[[], object] | None = None
+        self._notes = inspector.store / "hydra"  # not `out`, which a refused sweep must leave as it was
+        self._notes.mkdir()
+        self._hydra = Multirun(config.folders, self._compose, words.hydra, settings.plugin_defaults, self._notes)
+        self._remote = None
+        if self._hydra.remote:
+            from dshconf.experiments.sweep.remote import Remote
+
+            self._remote = Remote(self._hydra.remote, self.shared, self.out, inspector.store)
+
+    def search(self, run: Callable[[list[BuiltVariant]], object] | None = None) -> None:
+        """Add each batch of variants that Hydra's sweeper picks, and `run` it: by default, every trial of it."""
+
+        def batch(values: list[Values]) -> list[tuple[float, float]]:
+            variants = self.add(values)
+            (run or self.run)(variants)
+            return [self.ledger.score(each.name) for each in variants]
+
+        try:
+            self._hydra.sweep(list(self.words.swept), batch)
+        except ValueError as error:
+            if self.progress.errors:  # a sweeper that got no score at all
+                raise Failure(f"the sweeper failed: {error}") from error
+            raise
+
+    def inspect(self, batch: Sequence[Values]) -> list[BuiltVariant]:
+        """Build variants and refuse all that can be refused. It writes nothing and calls no model."""
+        return self.wait(self._inspect(batch))
+
+    def add(self, batch: Sequence[Values]) -> list[BuiltVariant]:
+        """Inspect variants and enter them in `out`."""
+        variants = self.inspect(batch)
+        if new := {each.name: each for each in variants if each.name not in self.variants}:
+            self.ledger.enrol(list(new.values()))
+            if not self.variants:
+                self.progress.say(f"Results go to {self.out}")
+            self.variants |= new
+        return variants
+
+    def run(
+        self, variants: Sequence[BuiltVariant], tasks: Sequence[Task] | None = None, trials: int | None = None
+    ) -> list[Trial]:
+        """The rows of the first `trials` trials of these variants on these tasks. Those that `out` lacks are run."""
+        unique = [(each, self.hiding(each.config)) for each in {each.name: each for each in variants}.values()]
+        order = interleaved(unique, self.tasks if tasks is None else tasks, trials or self.config["trials"])
+        jobs = [self.job(each, config, task, number) for (each, config), task, number in order]
+        new = [job for job in jobs if job.key not in self._scheduled]
+        self._scheduled.update(job.key for job in new)
+        if new and self._remote:
+            with self._remote.running():
+                self.wait(self._scheduler.run(new, self._remote.attempt))
+        elif new:
+            composer, store = self._inspector.composer, self._inspector.store
+            here = functools.partial(attempt, composer=composer, shared=self.shared, out=self.out, store=store)
+            self.wait(self._scheduler.run(new, here))
+        return [self.ledger.rows[job.key] for job in jobs]
+
+    def job(self, built: BuiltVariant, config: Config, task: Task, number: int) -> Job:
+        return Job(
+            variant=built.name, config=config, digest=built.variant.config, task=task, number=number,
+            isolation=self._inspector.isolation, agent_faults=self.settings.agent_faults,
+            keep_workspace=self.settings.workspaces,
+        )  # fmt: skip
+
+    def hiding(self, config: Config) -> Config:
+        """The config in which an agent cannot read the suite or any results."""
+        return self.settings.isolation.hiding(config, self._hidden)
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run a coroutine to its end. After `stop` it raises `KeyboardInterrupt`, as Ctrl-C would."""
+
+        async def stoppable() -> T:
+            task = asyncio.ensure_future(work)
+            self._cancel = functools.partial(asyncio.get_running_loop().call_soon_threadsafe, task.cancel)
+            if self._stopped:
+                task.cancel()
+            return await task
+
+        try:
+            return self._run_async(stoppable())  # type: ignore[no-any-return]
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+
+    def stop(self) -> None:
+        """End the run from another thread. Finished trials are kept."""
+        self._stopped = True
+        if self._cancel:
+            with contextlib.suppress(RuntimeError):  # between two event loops
+                self._cancel()
+
+    def close(self) -> None:
+        if self._remote:
+            self._remote.close()
+        if self.variants:
+            self.progress.cost = self.shared.spent
+            self.progress.close()
+            self.ledger.tidy()
+            shutil.copytree(self._notes, self.out, dirs_exist_ok=True)
+
+    def _compose(self, values: Values) -> Config:
+        if (key := tuple(values.items())) not in self._configs:
+            self._configs[key] = self.settings.compose(self.words, self._inspector.composer, values)
+            if len(self._configs) == _MANY_VARIANTS and not self.variants:
+                self.progress.say("Every variant is built and checked before the first request.")
+        return self._configs[key]
+
+    async def _inspect(self, batch: Sequence[Values]) -> list[BuiltVariant]:
+        inspector, variants = self._inspector, []
+        for values in batch:
+            variants.append(await inspector.build(values, self._compose(values)))
+            self.ledger.confirm(variants[-1])
+            for task in {task.image: task for task in reversed(self.tasks)}.values():
+                await self._check_model(variants[-1].config, task)
+        if not self.variants:  # the stored variants must be what this command would make of them
+            for old in self.ledger.manifest.variants:
+                if old.values not in batch:
+                    self.ledger.confirm(await inspector.build(old.values, self._compose(old.values)))
+            if any(each.config["permissions"].get("mode") == "full-access" for each in variants):
+                self.progress.say("warning: with permissions=full-access, an agent can reach tests and other trials")
+        for warning in await inspector.twins(variants, known=self.variants):
+            self.progress.say(f"warning: {warning}")
+        if "direction" in self._hydra.config.hydra.sweeper and not self.tasks[0].has(TEST):
+            raise ConfigError("this sweeper needs a score: give suite=DIR, or verify=COMMAND with the task")
+        return variants
+
+    async def _check_model(self, config: Config, task: Task) -> None:
+        inspector = self._inspector
+        with scratch(inspector.store) as folder:
+            placed = inspector.isolation.placed(self.hiding(config), task, task.folder / "workspace", folder)
+            async with Agent(placed, inspector.composer, {"plugins.log": Log()}, dry=True) as agent:
+                (model := agent.ctx.need(Model)).check()
+        if self.settings.budget and not model.priced:
+            raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
+
+
+def _allow_files(wanted: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

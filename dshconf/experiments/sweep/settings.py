@@ -1,0 +1,81 @@
+"""The settings of a whole sweep, as `conf/app/sweep.yaml` gives them."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+import attrs
+
+from dshconf.config import Composer, Config
+from dshconf.experiments.sweep.isolation import Isolation, left_out
+from dshconf.experiments.sweep.overrides import Words, check_sweepable
+from dshconf.experiments.tasks.suite import Task, read_suite, single_task
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import private_folder
+from dshconf.util.text import user_path
+
+DEFAULT = "_default_"  # the swept value that leaves its key as it is
+
+
+@attrs.frozen(kw_only=True)
+class SweepSettings:
+    """What all the variants of a sweep share. An app that runs sweeps extends it."""
+
+    isolation: Isolation
+    verifier_seconds: float = attrs.field(validator=attrs.validators.gt(0))
+    budget: float | None = attrs.field(validator=attrs.validators.optional(attrs.validators.gt(0)))
+    verify: str | None
+    hermetic: bool
+    workspaces: bool
+    checkpoints: bool
+    retries: int = attrs.field(validator=attrs.validators.ge(0))
+    retry_wait: float = attrs.field(validator=attrs.validators.ge(0))
+    agent_faults: list[str]
+    hopeless: list[str]
+    plugin_defaults: dict[str, list[str]]
+
+    def compose(self, words: Words, composer: Composer, values: dict[str, str]) -> Config:
+        """The config of the variant with these swept values."""
+        for key in values:
+            check_sweepable(key, list(attrs.fields_dict(type(self))))
+        config = self.isolation.compose(composer, variant_args(words, values), self.hermetic, self.checkpoints)
+        if folders := config["prompt"].get("folders"):  # a worker starts elsewhere
+            config = config.changed({"prompt.folders": [os.path.abspath(os.path.expanduser(f)) for f in folders]})
+        return config
+
+    def read_tasks(self, config: Config, instruction: str | None, out: Path, store: Path) -> list[Task]:
+        """The suite's tasks, or else the one task with this instruction, copied into `store`."""
+        skip = left_out(config, out)
+        if suite := path_at(config, "suite"):
+            if given := [word for word in config.args if word.startswith(("task=", "task_file=", "verify="))]:
+                raise ConfigError(f"give suite= or {given[0].partition('=')[0]}=, not both")
+            return read_suite(suite, store, skip, self.verifier_seconds)
+        if instruction is None:
+            raise ConfigError("a sweep needs suite=DIR or task=TEXT")
+        return [single_task(instruction, Path(config["workspace"]), self.verify, store, skip, self.verifier_seconds)]
+
+
+def variant_args(words: Words, values: dict[str, str]) -> list[str]:
+    return words.args({key: value for key, value in values.items() if value != DEFAULT})
+
+
+def count(config: Config, key: str) -> int:
+    if type(value := config[key]) is not int or value < 1:
+        raise ConfigError(f"{key} must be a whole number from 1 up, not {value!r}")
+    return value
+
+
+def path_at(config: Config, key: str) -> Path | None:
+    if config[key] == "":
+        raise ConfigError(f"{key}= needs a folder")
+    return user_path(config[key]).resolve() if config[key] else None
+
+
+def out_folder(config: Config) -> Path:
+    """The folder of `out=`, or else a new name among the user's sweeps."""
+    out = path_at(config, "out") or private_folder("sweeps") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    if (source := path_at(config, "suite") or Path(config["workspace"])).is_relative_to(out):
+        raise ConfigError(f"out: {out} holds {source}, and needs to be a folder of its own")
+    return out
