@@ -13,7 +13,7 @@ def test_the_demo_runs_from_a_wheel(tmp_path, workspace):
     for source, place in {"dshconf": "dshconf", "conf": "dshconf/conf", "hydra_plugins": "hydra_plugins"}.items():
         files = [path for path in (ROOT / source).rglob("[!.]*") if path.is_file() and "__pycache__" not in path.parts]
         missing = [path for path in files if not (tmp_path / "site" / place / path.relative_to(ROOT / source)).exists()]
-        assert files and not missing
+        assert files and missing == [ROOT / "dshconf/conf.py"] * (source == "dshconf")
     code = "import dshconf.compose.sources as s, dshconf.apps.cli.main as c; print(s.BUILT_IN); c.main()"
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site"), "TMPDIR": str(tmp_path)}
     argv = [sys.executable, "-c", code, "profile=demo"]

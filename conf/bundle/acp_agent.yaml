@@ -1,3 +1,4 @@
+# @package _global_
 # Any ACP agent as a subagent. Try: dshconf +bundle=[acp_agent] 'tools.subagent.agents.acp.command=[AGENT,ARGUMENT]'
 defaults: [/tools/subagent@tools, /tools/_other_agent@tools.subagent.agents.acp, _self_]
 tools:

@@ -1,3 +1,4 @@
+# @package _global_
 # web_search on the Brave Search API. Try: BRAVE_API_KEY=... dshconf +bundle=[brave]
 defaults: [/tools/web_search@tools, _self_]
 plugins:

@@ -1,3 +1,4 @@
+# @package _global_
 # Snapshots of the workspace after each step. Try: dshconf rewind last@0
 plugins:
   checkpoints:

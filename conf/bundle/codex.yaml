@@ -1,3 +1,4 @@
+# @package _global_
 # The Codex CLI as a subagent. Try: CODEX_API_KEY=... dshconf +bundle=[codex]
 defaults: [/tools/subagent@tools, /tools/_other_agent@tools.subagent.agents.codex, _self_]
 tools:

@@ -1,3 +1,4 @@
+# @package _global_
 # The slash commands /help, /cost, /new, /resume, /fork, /model and /permissions, for every front end.
 plugins:
   session_commands:

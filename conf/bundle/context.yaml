@@ -1,3 +1,4 @@
+# @package _global_
 # Compaction, /compact, and the facts that change. Try: dshconf plugins.compaction.trigger=0.5
 plugins:
   compaction:

@@ -1,3 +1,4 @@
+# @package _global_
 # Try: dshconf +bundle=[guards] plugins.repeats.every=5
 plugins:
   stale_edits:

@@ -1,3 +1,5 @@
+# @package _global_
+# @guard true
 # Try: dshconf +bundle=[hooks] plugins.hooks.file=~/.claude/settings.json
 plugins:
   hooks:

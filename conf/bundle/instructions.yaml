@@ -1,3 +1,4 @@
+# @package _global_
 # AGENTS.md and CLAUDE.md. See what the model gets with: dshconf request task=hi
 plugins:
   instructions:

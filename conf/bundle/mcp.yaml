@@ -1,3 +1,4 @@
+# @package _global_
 # Try: dshconf +bundle=[mcp] plugins.mcp.file=~/mcp.json
 plugins:
   mcp:

@@ -1,3 +1,5 @@
+# @package _global_
+# @guard true
 # Try: dshconf +bundle=[plan] plugins.plan.start=true
 plugins:
   plan:

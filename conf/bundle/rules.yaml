@@ -1,3 +1,4 @@
+# @package _global_
 # Try: dshconf 'plugins.rules.deny=[{command: git push}, {path: .env}]'
 plugins:
   rules:

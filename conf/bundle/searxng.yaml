@@ -1,3 +1,4 @@
+# @package _global_
 # web_search on your own SearXNG. Try: dshconf +bundle=[searxng] plugins.search.base_url=http://localhost:8888
 defaults: [/tools/web_search@tools, _self_]
 plugins:

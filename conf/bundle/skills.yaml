@@ -1,3 +1,4 @@
+# @package _global_
 # Folders with a SKILL.md, loaded on demand. Try: dshconf 'plugins.skills.user_folders=[skills,~/.claude/skills]'
 plugins:
   skills:

@@ -1,3 +1,4 @@
+# @package _global_
 # Try: dshconf +bundle=[telemetry] plugins.telemetry.endpoint=http://localhost:4318
 plugins:
   telemetry:

@@ -1,3 +1,4 @@
+# @package _global_
 # For a benchmark's throwaway container; the Harbor agent always adds it. Try: dshconf patch=[harbor] --dump-config
 world:
   keep_background: true # the verifier may look for a server that the task asked for

@@ -1,6 +1,9 @@
+# @package _global_
 # The minimal preset on DeepSeek, with every setting that can move a score spelled out, so that it does not follow
 # the defaults. Try: dshconf request patch=[reference] task=hello
-profile: minimal
+defaults:
+  - _self_
+  - override /profile: minimal
 model:
   name: deepseek-v4-pro
   max_tokens: 256000

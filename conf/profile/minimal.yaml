@@ -1,3 +1,6 @@
+# @package _global_
 # One line of prompt and two tools. Try: dshconf profile=minimal task="Fix the failing test"
-tools: [bash, editor]
-prompt: minimal
+defaults:
+  - /tools: [bash, editor]
+  - /bundle: []
+  - override /prompt: minimal

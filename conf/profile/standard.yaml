@@ -1,8 +1,10 @@
+# @package _global_
 # The default: a coding agent for daily work. Drop any part, as in: dshconf '~plugins.checkpoints' '~tools.web_fetch'
 defaults:
-  - override /tools: [bash, editor, grep, glob, read_image, jobs, todo, ask_user, web_fetch, subagent]
-bundle: [commands, guards, plan, checkpoints, context, instructions, skills]
-prompt: standard
+  - /tools: [bash, editor, grep, glob, read_image, jobs, todo, ask_user, web_fetch, subagent]
+  - /bundle: [_standard]
+  - _self_
+  - override /prompt: standard
 tools:
   bash: # without the advice to use &, since there is a tool for jobs
     description: >-

@@ -1,3 +1,5 @@
+# @package _global_
 # The standard profile, in a browser. Try: dshconf profile=web
-defaults: [standard, _self_]
-app: web
+defaults:
+  - standard@_here_
+  - override /app: web

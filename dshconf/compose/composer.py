@@ -21,7 +21,7 @@ from dshconf.compose import merge
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.build import build
 from dshconf.compose.recorded import Recorded, over_recorded, with_secrets
-from dshconf.compose.sources import ALWAYS, BUILT_IN, HOME_PATCH, LAYER_GROUPS, Repository
+from dshconf.compose.sources import ALWAYS, BUILT_IN, HOME_PATCH, LAYER_GROUPS, ROOT, Repository
 from dshconf.config import FREE_TEXT, Config, Tree, escaped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.home import home, home_patch
@@ -46,7 +46,7 @@ class HydraComposer:
             parse_override(text) for text in [*(f"app={w}" for w in arguments.words[:1]), *arguments.overrides]
         ]
         texts, patched = arguments.texts, [path.parent for path in reversed(arguments.patches)]
-        if len(arguments.words) > 1 and (key := repository.content(f"app/{arguments.words[0]}").get("_operand_")):
+        if len(arguments.words) > 1 and (key := repository.header(f"app/{arguments.words[0]}", "operand")):
             texts[key] = arguments.words[1]
         if not (texts.get("resume") or texts.get("fork") or arguments.like):
             defaults = _pick(repository, overrides, list(files))
@@ -203,13 +203,13 @@ def _merge_layers(repository: Repository, defaults: DefaultsList, recorded: Tree
 
     tree: Tree = {}
     known = _KnownRows(repository)
-    for entry in sorted(defaults.defaults, key=lambda entry: rank(entry.config_path)):
-        path = str(entry.config_path)
+    entries = dict.fromkeys((str(entry.config_path), entry.package) for entry in defaults.defaults)
+    for path, package in sorted(entries, key=lambda entry: rank(entry[0])):
         layer = repository.contents[path]
-        for key in reversed(entry.package.split(".") if entry.package else []):
+        for key in reversed(package.split(".") if package else []):
             layer = {key: layer}
         if recorded is not None:
-            layer = over_recorded(layer, path, recorded, tree)
+            layer = over_recorded(layer, "config" if path in ROOT else path, recorded, tree)
         if rank(path) >= 0:
             try:
                 layer = merge.checked(_without_outvoted(layer, path, defaults), tree, known)

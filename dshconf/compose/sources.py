@@ -26,12 +26,29 @@ SUFFIXES = (".yaml", ".yml")
 HOME_PATCH = "patch/@home"
 ALWAYS = ("base", "rules")  # the bundles that conf/config.yaml loads in every profile
 LAYER_GROUPS = ("bundle", "profile", "patch")  # their files are laid over the whole tree
+ROOT = ("config", "_settings")  # the files under all others
+
+
+def _with_lists(defaults: list[Any]) -> list[Any]:
+    """The root's defaults with an empty list of tools and of bundles, for a profile or a patch to override."""
+    groups = [next(iter(entry)) if isinstance(entry, dict) else None for entry in defaults]
+    at = groups.index("profile") if "profile" in groups else 0
+    return [*defaults[:at], *({key: []} for key in ("tools", "bundle") if key not in groups), *defaults[at:]]
+
+
+def _as_overrides(defaults: list[Any]) -> list[Any]:
+    """A profile declares its lists, since plain Hydra applies an override to what `+tools=` appends, too."""
+    if any(isinstance(entry, str) and entry != "_self_" and "/" not in entry for entry in defaults):
+        return defaults  # it adds to the lists of the profile that it extends
+    lists = [entry for entry in defaults if isinstance(entry, dict) and entry.keys() & {"/tools", "/bundle"}]
+    overrides = [{f"override {key}": names} for entry in lists for key, names in entry.items()]
+    return [*(entry for entry in defaults if entry not in lists), *overrides]
 
 
 def _unpicked(defaults: list[Any]) -> list[Any]:
     picks = [pick for entry in defaults if isinstance(entry, dict) for pick in entry.items()]
     blank = ({group: name if group == "app" else [] if isinstance(name, list) else None} for group, name in picks)
-    return ["_self_", *blank]
+    return [*(entry for entry in defaults if entry in ROOT), "_self_", *blank]
 
 
 def search_path(folders: Sequence[Path]) -> ConfigSearchPath:
@@ -79,6 +96,10 @@ class Repository(ConfigRepository):
     def content(self, config_path: str) -> Tree:
         return self.contents[config_path] if self.load_config(config_path) else {}
 
+    def header(self, config_path: str, key: str) -> str | None:
+        """The value of a line `# @key value` at the top of a file."""
+        return loaded.header.get(key) if (loaded := self.load_config(config_path)) else None
+
     def rows(self, group: str, options: Sequence[str] | None = None) -> Iterator[str]:
         """The keys of the rows that options of `tools` or `bundle` mention."""
         for option in self.get_group_options(group) if options is None else options:
@@ -102,6 +123,10 @@ class Repository(ConfigRepository):
         defaults = content.pop("defaults", [])
         if not isinstance(defaults, list):
             raise ConfigError(f"{path}: defaults must be a list")
+        if config_path == "config":
+            defaults = _with_lists(defaults)
+        if config_path.startswith("profile/"):
+            defaults = _as_overrides(defaults)
         if config_path.partition("/")[0] in LAYER_GROUPS:
             header["package"] = header["package"] or "_global_"
             picks = [key for key, value in content.items() if isinstance(value, str | list) and self.group_exists(key)]

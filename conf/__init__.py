@@ -1,0 +1,1 @@
+"""The built-in config, which Hydra finds as `pkg://dshconf.conf`."""

@@ -1,0 +1,53 @@
+"""Every built-in file is valid Hydra. New options are found by listing `conf/`."""
+
+import hydra
+import pytest
+from omegaconf import OmegaConf
+
+from dshconf.compose.composer import HydraComposer
+from dshconf.compose.sources import BUILT_IN
+
+GROUPS = sorted({path.name for path in BUILT_IN.glob("[!_]*/")} - {"hydra", "dshconf"})
+OPTIONS = [(group, name) for group in GROUPS for name in HydraComposer().options(group)]
+
+
+def plain(*overrides):
+    with hydra.initialize_config_module("dshconf.conf", version_base="1.3"):
+        return hydra.compose("config", list(overrides))
+
+
+def pick(group, name):
+    return [f"+{group}=[{name}]"] if group in ("tools", "bundle") else [f"{group}={name}"]
+
+
+def rows_only(tree):
+    """Plain Hydra cannot remove a key, so it keeps a removed row as null."""
+    return tree | {table: {name: row for name, row in tree[table].items() if row} for table in ("tools", "plugins")}
+
+
+@pytest.mark.parametrize(("group", "name"), OPTIONS)
+def test_plain_hydra_gives_the_same_tree(group, name, workspace):
+    overrides = ["profile=minimal"] * (group != "profile") + [*pick(group, name), f"workspace={workspace}"]
+    ours, theirs = HydraComposer().compose(overrides).tree, rows_only(OmegaConf.to_container(plain(*overrides)))
+    assert theirs == ours
+    assert list(theirs["tools"]) == list(ours["tools"])
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    ["+tools=[lsp] +bundle=[hooks] patch=[offline]", "tools=[editor,bash] bundle=plan", "patch=[reference]"],
+)
+def test_lists_are_replaced_and_added_to_alike(overrides, workspace):
+    overrides = [*overrides.split(), f"workspace={workspace}"]
+    assert OmegaConf.to_container(plain(*overrides)) == HydraComposer().compose(overrides).tree
+
+
+@pytest.mark.parametrize("profile", HydraComposer().options("dshconf"))
+def test_the_tree_nests_under_a_key_of_another_app(profile, tmp_path, workspace):
+    own = f"defaults: [{{dshconf@agent: {profile}}}, _self_]\nseed: 1\nhydra: {{searchpath: ['pkg://dshconf.conf']}}"
+    (tmp_path / "config.yaml").write_text(own)
+    picks = ["+tools@agent.tools=[lsp]", "+bundle@agent=[codex]", "+patch@agent=[offline]"]
+    with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
+        nested = hydra.compose("config", [*picks, f"agent.workspace={workspace}"])
+    overrides = [f"profile={profile}", "+tools=[lsp]", "+bundle=[codex]", "patch=[offline]", f"workspace={workspace}"]
+    assert OmegaConf.to_container(nested) == {"seed": 1, "agent": HydraComposer().compose(overrides).tree}
