@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from dshconf.session.events import BUILT_IN, FORMAT, Event, Extension
+from dshconf.session.events import BUILT_IN, DISPLAY, FORMAT, Event, Extension
 from dshconf.util.errors import Failure
 
 _TAGS = {kind.__struct_config__.tag for kind in BUILT_IN}
@@ -21,6 +21,8 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class Damaged(Failure):
+    """A log with a line that cannot be read."""
+
     def __init__(self, path: Path, line: int, problem: str) -> None:
         super().__init__(
             f"{path} is damaged at line {line}: {problem}\n"
@@ -42,6 +44,8 @@ def encode(event: Event) -> bytes:
     """One event, without its line end."""
     if isinstance(event, Extension):
         return msgspec.json.encode(event.fields | {"seq": event.seq, "time": event.time})
+    if display := event.event_display():
+        return msgspec.json.encode(msgspec.to_builtins(event, str_keys=True) | {DISPLAY: display})
     return msgspec.json.encode(event)
 
 

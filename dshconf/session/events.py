@@ -19,6 +19,8 @@ class Record(msgspec.Struct, omit_defaults=True):
 
 
 class Usage(msgspec.Struct, frozen=True):
+    """Token counts."""
+
     input: int = 0  # includes `cached` and `cache_write`
     output: int = 0  # includes `reasoning`
     cached: int = 0
@@ -36,23 +38,61 @@ class Usage(msgspec.Struct, frozen=True):
 
 
 class ToolSpec(Record):
+    """A tool as the model is offered it."""
+
     name: str
     description: str
     parameters: dict[str, Any]  # JSON Schema
 
 
+class CallDisplay(Record):
+    """How a tool wants one of its calls shown. It is logged with the call."""
+
+    kind: str = "other"  # or read, edit, delete, move, search, execute, think, fetch, switch_mode
+    title: str = ""  # default: the leading short arguments
+    path: str = ""  # the file that it is about
+    line: int | None = None
+    old: str | None = None  # the text that an edit would replace; None for a new file
+    new: str | None = None  # the text that it would write
+    code: dict[str, str] = {}  # the language of each argument that is code
+    prose: str = ""  # the argument that is Markdown for the user to read
+
+
+class EventDisplay(Record):
+    """How a plugin wants one of its events shown. It is logged with the event."""
+
+    label: str = ""  # default: the event's type
+    title: str = ""  # default: the first line of the body
+    body: str = ""
+    tone: str = "plain"  # or good, warn, bad
+    quiet: bool = False  # only transcripts show it, since a running front end tells the user another way
+    hidden: bool = False  # nothing shows it
+
+
 class Call(Record):
+    """A request to run a tool."""
+
     id: str
     name: str
     arguments: str  # as the model wrote them, so not always valid JSON
+    display: CallDisplay | None = None
+    repaired: Call | None = None  # the name and the arguments that it runs with, where they differ
+
+    @property
+    def meant(self) -> Call:
+        return self.repaired or self
 
 
 class Image(Record):
+    """A picture in a message or a result."""
+
     media_type: str
     data: str  # base64
 
 
 class Parent(Record):
+    """The session that another one came from."""
+
     session: str
     step: int
     relation: str  # fork, subagent, import or salvage
@@ -68,8 +108,14 @@ class Event(msgspec.Struct, tag_field="type", kw_only=True, omit_defaults=True):
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
+    def event_display(self) -> EventDisplay | None:
+        """How a plugin's event is shown. With None, transcripts list its fields."""
+        return None
+
 
 class SessionStart(Event, tag="session/start"):
+    """The first event of every log."""
+
     version: int
     id: str
     config: dict[str, Any]
@@ -102,26 +148,36 @@ class Header(Event, tag="request/header"):
 
 
 class TurnStart(Event, tag="turn/start"):
+    """The start of all that follows from one message."""
+
     turn: int
 
 
 class TurnEnd(Event, tag="turn/end"):
+    """The end of a turn, and its outcome."""
+
     status: Status
     cause: str = ""  # a word for programs: the limit, or the kind of model error
     error: str = ""  # a sentence for people
 
 
 class StepStart(Event, tag="step/start"):
+    """The start of one request and its calls."""
+
     step: int  # from 1, across the session
 
 
 class UserMessage(Event, tag="user/message"):
+    """A message in the user's role."""
+
     text: str
     source: str = "user"  # or the plugin that speaks in the user's role
     images: list[Image] = []
 
 
 class AssistantMessage(Event, tag="assistant/message"):
+    """A reply of the model, with what it used."""
+
     text: str = ""
     reasoning: str = ""
     calls: list[Call] = []
@@ -134,6 +190,8 @@ class AssistantMessage(Event, tag="assistant/message"):
 
 
 class AttemptFailed(Event, tag="model/failure"):
+    """A request that got no usable reply."""
+
     attempt: int
     kind: str
     error: str
@@ -141,11 +199,24 @@ class AttemptFailed(Event, tag="model/failure"):
 
 
 class ToolResult(Event, tag="tool/result"):
+    """The answer to a call."""
+
     call: str
     text: str
     is_error: bool = False
     images: list[Image] = []
-    meta: dict[str, Any] = {}  # for readers, never the model: `diff`, `exit_code`, `plan`, `session`
+    meta: dict[str, Any] = {}  # for readers, never the model; docs/plugins.md lists the keys
+
+
+class NestedCall(Event, tag="tool/nested-call"):
+    """A call that a running tool made. The model sees neither it nor its result."""
+
+    parent: str  # the id of that tool's call
+    call: Call
+
+
+class NestedResult(ToolResult, tag="tool/nested-result"):
+    """The result of a `NestedCall`."""
 
 
 class Spend(Event, tag="model/spend"):
@@ -170,13 +241,18 @@ class Summary(Event, tag="history/summary"):
 
 
 class ApprovalAsked(Event, tag="approval/asked"):
+    """A request for approval that was put to a person."""
+
     call: str
     action: str
     reason: str
     diff: str = ""
+    before_start: bool = False  # the tool had not begun, so the call can be run from its start
 
 
 class ApprovalDecided(Event, tag="approval/decided"):
+    """The verdict on an action, from a person, a rule or a hook."""
+
     call: str
     action: str
     allowed: bool
@@ -194,7 +270,8 @@ class Extension(Event, tag="extension"):
 
 
 Message = UserMessage | AssistantMessage | ToolResult
-BUILT_IN = tuple(kind for kind in Event.__subclasses__() if kind is not Extension)
+BUILT_IN = (*(kind for kind in Event.__subclasses__() if kind is not Extension), NestedResult)
+DISPLAY = "_display"  # the key under which a plugin's event is logged with its `EventDisplay`
 
 E = TypeVar("E", bound=Event)
 

@@ -13,6 +13,8 @@ from dshconf.session.events import (
     Event,
     Header,
     Message,
+    NestedCall,
+    NestedResult,
     Pruned,
     Spend,
     StepStart,
@@ -28,6 +30,8 @@ from dshconf.session.events import (
 
 @attrs.frozen
 class Request:
+    """What is put to the model, before a provider's encoding."""
+
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
@@ -35,9 +39,12 @@ class Request:
 
 @attrs.define
 class History:
+    """The conversation as the model sees it, and the session's totals."""
+
     header: Header = attrs.Factory(lambda: Header("", []))
     messages: list[Message] = attrs.Factory(list)
     open_calls: dict[str, Call] = attrs.Factory(dict)  # made, and not answered yet
+    open_nested: dict[str, NestedCall] = attrs.Factory(dict)  # the same for calls that tools made
     turns: int = 0
     in_turn: bool = False  # the newest turn has no end yet
     steps: int = 0
@@ -56,6 +63,10 @@ class History:
         """Whether the model has something to reply to, with no new message."""
         return bool(self.open_calls or (self.messages and not isinstance(self.messages[-1], AssistantMessage)))
 
+    def is_open(self, call: str) -> bool:
+        """Whether the call with that id, the model's or a nested one, has no result yet."""
+        return call in self.open_calls or call in self.open_nested
+
     def request(self) -> Request:
         return Request(self.header.system, self.header.tools, self.messages[:])
 
@@ -68,6 +79,10 @@ class History:
                     self.messages.append(event)
                 self.open_calls = {call.id: call for call in event.calls}
                 self._count(event)
+            case NestedCall():
+                self.open_nested[event.call.id] = event
+            case NestedResult():
+                self.open_nested.pop(event.call, None)
             case ToolResult():
                 self.messages.append(event)
                 self.open_calls.pop(event.call, None)

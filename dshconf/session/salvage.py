@@ -15,6 +15,7 @@ from dshconf.session.events import (
     FORMAT,
     AssistantMessage,
     Event,
+    NestedResult,
     Parent,
     Pruned,
     SessionStart,
@@ -62,6 +63,9 @@ class Salvage:
         match event:
             case SessionStart() if self.events:
                 return False
+            case NestedResult():
+                if event.call not in self._history.open_nested:
+                    return False
             case ToolResult() if event.call not in waiting:
                 return False
             case ToolResult():
@@ -80,6 +84,8 @@ class Salvage:
         return True
 
     def _answer(self, calls: list[str]) -> None:
+        for call in [*self._history.open_nested] if calls else ():
+            self._add(NestedResult(call, self.lost_result, is_error=True, time=self.events[-1].time))
         for call in calls:
             self._add(ToolResult(call, self.lost_result, is_error=True, time=self.events[-1].time))
 

@@ -1,7 +1,8 @@
 """Tools, and the registry that checks and runs their calls."""
 
+from dshconf.session.events import CallDisplay
 from dshconf.toolbox.calls import Output, ToolError, ToolProgress, ToolStarted
-from dshconf.toolbox.registry import Toolbox
+from dshconf.toolbox.registry import CallRepairer, Toolbox
 from dshconf.toolbox.tool import Detour, Tool, ToolCall
 
-__all__ = ["Detour", "Output", "Tool", "ToolCall", "ToolError", "ToolProgress", "ToolStarted", "Toolbox"]
+__all__ = ["CallDisplay", "CallRepairer", "Detour", "Output", "Tool", "ToolCall", "ToolError", "ToolProgress", "ToolStarted", "Toolbox"]

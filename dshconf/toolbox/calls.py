@@ -2,19 +2,42 @@
 
 from __future__ import annotations
 
+import errno
 from typing import Any
 
 import attrs
 
 from dshconf.session.events import Call, Image
 
+_CAUSES = {errno.EROFS: "denied", errno.EACCES: "denied", errno.EPERM: "denied", errno.ENOENT: "not_found"}
+
 
 class ToolError(Exception):
-    """A failure that the model should read and act on. Any other exception but `OSError` ends the turn."""
+    """A failure that the model should read and act on. Any other exception but `OSError` ends the turn.
+
+    `cause` is a word for programs, which is logged in the result's `meta`.
+    """
+
+    cause = ""
+
+    def __init__(self, *args: object, cause: str = "") -> None:
+        super().__init__(*args)
+        self.cause = cause
+
+
+def cause_of(error: BaseException | None) -> str:
+    """The cause that an error names, or else the one that it was raised from. Empty if neither does."""
+    if isinstance(error, ToolError):
+        return error.cause or cause_of(error.__cause__ or error.__context__)
+    if isinstance(error, TimeoutError):
+        return "timeout"
+    return _CAUSES.get(error.errno or 0, "failed") if isinstance(error, OSError) else ""
 
 
 @attrs.frozen
 class Output:
+    """A tool's result. The model reads the text and the images; `meta` is for front ends and programs."""
+
     text: str
     is_error: bool = False
     images: list[Image] = attrs.Factory(list)
@@ -23,7 +46,7 @@ class Output:
 
 @attrs.frozen
 class ToolStarted:
-    """Emitted, and not logged, just before a tool runs."""
+    """Emitted, and not logged, when a call's turn has come, before its wrappers run."""
 
     call: Call
 

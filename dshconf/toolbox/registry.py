@@ -1,121 +1,146 @@
-"""The registry that checks and runs calls."""
+"""The registry of tools, which checks calls and has them run."""
 
 from __future__ import annotations
 
-import asyncio
 import bisect
-import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Protocol
 
 import attrs
 import msgspec
 
-from dshconf.kernel import Context
-from dshconf.session.events import Call, ToolResult, ToolSpec
+from dshconf.kernel import Context, Stage
+from dshconf.models.base import ModelCall
+from dshconf.permissions.approval import UnstartedCalls
+from dshconf.session.events import (
+    ApprovalAsked,
+    AssistantMessage,
+    Call,
+    CallDisplay,
+    NestedResult,
+    ToolResult,
+    ToolSpec,
+)
 from dshconf.session.log import Log
-from dshconf.toolbox.calls import Output, ToolError, ToolStarted
+from dshconf.toolbox.calls import Output, ToolError
+from dshconf.toolbox.recovery import never_started
+from dshconf.toolbox.runner import CallRunner, CheckedCall
 from dshconf.toolbox.tool import Tool, ToolCall, ToolRegistry
 from dshconf.util.errors import ConfigError
-from dshconf.util.text import render, sendable
+from dshconf.util.text import render
 from dshconf.world.base import World
+
+
+class CallRepairer(Protocol):
+    """The seam that mends a call whose intent is plain, before it is checked."""
+
+    def repair(self, call: Call, tools: Mapping[str, Tool]) -> tuple[Call, list[dict[str, str]]]:
+        """The call as it was meant, and the `kind` and `detail` of each change."""
 
 
 @attrs.define(kw_only=True, eq=False)
 class Toolbox:
+    """The mounted tools. The loop hands it the model's calls, and a running tool its own."""
+
     notes: dict[str, str]
-    parallel: int = attrs.field(default=10, validator=attrs.validators.gt(0))  # read-only calls at once
-    tools: dict[str, Tool] = attrs.field(init=False, factory=dict)
-    specs: list[ToolSpec] = attrs.field(init=False, factory=list)  # by name; a new list after each change
+    parallel: int = attrs.field(default=10, validator=attrs.validators.gt(0))  # overlapping calls at once
+    offer: list[str] = attrs.Factory(lambda: ["*"])  # the model is offered the tools that match one of these
+    hide: list[str] = attrs.Factory(list)  # and none of these
+    tools: dict[str, Tool] = attrs.field(init=False, factory=dict)  # all that are mounted
+    offered: dict[str, Tool] = attrs.field(init=False, factory=dict)
+    specs: list[ToolSpec] = attrs.field(init=False, factory=list)  # of the offered, by name; a new list on each change
     _ctx: Context = attrs.field(init=False)
+    _runner: CallRunner = attrs.field(init=False)
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Log), ctx.need(World)
-        self._ctx = ctx
+        self._ctx, self._runner = ctx, CallRunner(ctx, self.notes, self.parallel)
         ctx.provide(Toolbox, self)
         ctx.provide(ToolRegistry, self)
+        ctx.provide(UnstartedCalls, self._runner.unstarted)
+        ctx.on(ToolResult, self._runner.hear)
+        ctx.on(ApprovalAsked, self._runner.hear)
+        ctx.wrap(ModelCall, self._annotate, order=Stage.SYNC)
 
     def add(self, tool: Tool, owner: Context) -> None:
-        """Offer a tool for as long as the row `owner` is mounted."""
+        """Hold a tool for as long as the row `owner` is mounted."""
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name):
             raise ConfigError(f"{owner.row}: the name {tool.name!r} must be at most 64 letters, digits, _ or -")
         if tool.name in self.tools:
             raise ConfigError(f"{owner.row}: another tool is already named {tool.name}")
-        self.specs = self.specs[:]
-        bisect.insort(self.specs, tool.spec(), key=lambda spec: spec.name)
+        spec = tool.spec()
         self.tools[tool.name], tool._row = tool, owner.row.rpartition(".")[2]
+        if tool.is_named(*self.offer) and not tool.is_named(*self.hide):
+            self.offered[tool.name], self.specs = tool, self.specs[:]
+            bisect.insort(self.specs, spec, key=lambda spec: spec.name)
         owner.effect(lambda: self.remove(tool))
 
     def remove(self, tool: Tool) -> None:
         if self.tools.get(tool.name) is tool:
             del self.tools[tool.name]
-            self.specs = [spec for spec in self.specs if spec.name != tool.name]
+            if self.offered.pop(tool.name, None):
+                self.specs = [spec for spec in self.specs if spec.name != tool.name]
 
     async def run(self, calls: Sequence[Call]) -> None:
-        """Run the calls of a step and log their results in order. Read-only neighbours run together."""
-        log = self._ctx.need(Log)
-        log.sync()  # a call is on disk before it runs
-        checked = [(call, self._check(call)) for call in calls]
-        for together, group in itertools.groupby(checked, lambda pair: len(calls) > 1 and _is_read_only(pair[1])):
-            if together:
-                await self._run_together(list(group))
-            else:
-                for call, action in group:
-                    log.append(await self._result(call, action))
+        """Run the calls of a step and log their results in order. Neighbours that may overlap run together."""
+        await self._runner.run([self._check(call) for call in calls])
+
+    async def call(self, parent: ToolCall, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Call any mounted tool from the running call `parent`. A refusal or failure is a result with `is_error`.
+
+        The call passes every wrapper and is logged, but the model reads only what `parent` returns.
+        """
+        text = msgspec.json.encode(arguments, enc_hook=str).decode()
+        checked = self._check(Call(self._runner.next_id(parent.id), name, text), parent.id)
+        return await self._runner.run_nested(parent.id, attrs.evolve(checked, call=_annotated(checked)))
 
     def refuse(self, calls: Sequence[Call], note: str) -> None:
         """Answer calls with one of the `notes`, without running them."""
         for call in calls:
-            self._ctx.need(Log).append(ToolResult(call.id, render(self.notes[note]), is_error=True))
+            result = ToolResult(call.id, render(self.notes[note]), is_error=True, meta={"cause": note})
+            self._ctx.need(Log).append(result)
 
-    async def _run_together(self, group: list[tuple[Call, ToolCall | str]]) -> None:
-        slots = asyncio.Semaphore(self.parallel)
+    def close_open_calls(self) -> None:
+        """Answer the calls that a cancel, a crash or a fork left without a result."""
+        log = self._ctx.need(Log)
+        if not (log.history.open_calls or log.history.open_nested):
+            return
+        unstarted = self._runner.unstarted | never_started(log, lambda call: self._check(call).overlaps)
+        for kind, calls in ((NestedResult, [*log.history.open_nested][::-1]), (ToolResult, [*log.history.open_calls])):
+            for call in calls:
+                log.append(self._runner.unfinished(call, call not in unstarted, kind))
+        self._runner.unstarted.clear()
 
-        async def one(call: Call, action: ToolCall | str) -> ToolResult:
-            async with slots:
-                return await self._result(call, action)
+    async def _annotate(
+        self, request: ModelCall, proceed: Callable[[ModelCall], Awaitable[AssistantMessage]]
+    ) -> AssistantMessage:
+        """The reply is logged with how each call is to be shown, so that no reader needs the tool's code."""
+        reply = await proceed(request)
+        if request.request or not reply.calls:
+            return reply
+        return msgspec.structs.replace(reply, calls=[_annotated(self._check(call)) for call in reply.calls])
 
-        tasks = [asyncio.create_task(one(*pair)) for pair in group]
+    def _check(self, written: Call, parent: str = "") -> CheckedCall:
+        tools, repairer = self.tools if parent else self.offered, self._ctx.get(CallRepairer)
+        call, repairs = repairer.repair(written, tools) if repairer else (written, [])
+        if not (tool := tools.get(call.name)):
+            return CheckedCall(written, self._refusal("unknown_tool", name=call.name, tools=sorted(tools)))
         try:
-            for task in tasks:
-                self._ctx.need(Log).append(await task)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-
-    def _check(self, call: Call) -> ToolCall | str:
-        """The action, or what is wrong with the call."""
-        if not (tool := self.tools.get(call.name)):
-            return render(self.notes["unknown_tool"], name=call.name, tools=sorted(self.tools))
-        try:
-            return ToolCall(call.id, tool, tool.parse(call.arguments), self._ctx.need(World))
+            action = ToolCall(call.id, tool, tool.parse(call.arguments), self._ctx.need(World), parent)
         except (msgspec.DecodeError, RecursionError) as error:
             names = list(tool.spec().parameters.get("properties", ()))
             note = "bad_arguments" if isinstance(error, msgspec.ValidationError) else "bad_json"
-            return render(self.notes[note], name=call.name, problem=str(error), parameters=names)
+            return CheckedCall(written, self._refusal(note, name=call.name, problem=str(error), parameters=names))
+        meant = Call(call.id, call.name, call.arguments) if repairs else None
+        return CheckedCall(Call(written.id, written.name, written.arguments, repaired=meant), action, repairs)
 
-    async def _result(self, call: Call, action: ToolCall | str) -> ToolResult:
-        self._ctx.emit(ToolStarted(call))
-        try:
-            if isinstance(action, str):
-                raise ToolError(action)
-            output = await self._ctx.perform(action, self._invoke)
-        except (ToolError, OSError) as error:  # from a wrapper
-            output = self._failure(error)
-        text = sendable(output.text) or render(self.notes["no_output"])
-        return ToolResult(call.id, text, output.is_error, output.images, output.meta)
-
-    async def _invoke(self, call: ToolCall) -> Output:
-        try:
-            result = await call.tool.invoke(call)
-        except (ToolError, OSError) as error:
-            return self._failure(error)
-        return result if isinstance(result, Output) else Output(result)
-
-    def _failure(self, error: Exception) -> Output:
-        return Output(render(self.notes["error"], message=str(error)), is_error=True)
+    def _refusal(self, note: str, **values: object) -> Output:
+        return self._runner.failure(ToolError(render(self.notes[note], **values)), note)
 
 
-def _is_read_only(action: ToolCall | str) -> bool:
-    return isinstance(action, str) or action.tool.is_read_only(action.arguments)
+def _annotated(checked: CheckedCall) -> Call:
+    action = checked.action
+    display = action.tool.call_display(action.arguments) if isinstance(action, ToolCall) else CallDisplay()
+    display = msgspec.convert(msgspec.to_builtins(display, enc_hook=str), CallDisplay)  # or the log would not open
+    return msgspec.structs.replace(checked.call, display=display)

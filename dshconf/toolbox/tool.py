@@ -6,13 +6,14 @@ import functools
 import inspect
 import typing
 from fnmatch import fnmatchcase
+from pathlib import PurePath
 from typing import Any, ClassVar, Protocol
 
 import attrs
 import msgspec
 
 from dshconf.kernel import Action, Context
-from dshconf.session.events import Call, ToolResult, ToolSpec
+from dshconf.session.events import Call, CallDisplay, ToolResult, ToolSpec
 from dshconf.toolbox.calls import Output
 from dshconf.toolbox.signature import Signature
 from dshconf.util.errors import ConfigError, nearest
@@ -29,6 +30,7 @@ class ToolCall(Action[Output]):
     tool: Tool
     arguments: dict[str, Any]
     world: World
+    parent: str = ""  # the id of the call that made it; empty for the model's own
 
     def describe(self) -> str:
         """The call in full, for a person to judge."""
@@ -57,6 +59,7 @@ class Tool:
     """
 
     read_only: ClassVar[bool] = False
+    call_kind: ClassVar[str] = "other"  # see `CallDisplay.kind`
 
     name: str = ""  # default: the row's id
     description: str = ""  # default: the class's docstring
@@ -81,8 +84,17 @@ class Tool:
         )
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
-        """Whether this call changes nothing, so that it may run beside others."""
+        """Whether this call changes nothing."""
         return self.read_only
+
+    def may_overlap(self, arguments: dict[str, Any]) -> bool:
+        """Whether this call may run beside others that may."""
+        return self.is_read_only(arguments)
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        """How front ends and transcripts show this call."""
+        path = arguments.get("path") if self.call_kind != "search" else None
+        return CallDisplay(self.call_kind, path=str(path) if isinstance(path, str | PurePath) else "")
 
     def lasting(self, call: Call, result: ToolResult) -> str | None:
         """What a summary must keep of this successful call, in place of any earlier one's. None changes nothing."""
