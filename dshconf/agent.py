@@ -171,7 +171,7 @@ class Agent:
         return Result.of(log.id, log.events[start:])
 
     def _end(self, end: TurnEnd) -> None:
-        self.ctx.need(Toolbox).refuse(list(self.log.history.open_calls.values()), "interrupted")
+        self.ctx.need(Toolbox).close_open_calls()
         self.log.append(end)
         self.log.sync()
 

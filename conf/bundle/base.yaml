@@ -12,6 +12,8 @@ plugins:
   toolbox:
     _target_: dshconf.toolbox.Toolbox
     parallel: 10
+    offer: ["*"] # the model is offered the tools that match one of these, by name or row id
+    hide: [] # and none of these. Other tools can still call the rest
     notes:
       error: "Error: {{ message }}"
       no_output: (no output)
@@ -23,6 +25,30 @@ plugins:
       cut_off: "Error: your reply was cut off by the output limit, so this call did not run. Send a smaller one."
       interrupted: >-
         Error: this call was interrupted and its outcome is unknown. Check its effects before you repeat it.
+      not_started: "Error: the turn was interrupted before this call started, so it did not run."
+  repair: # Try: dshconf -m suite=examples/tasks 'plugins.repair=null,{}'
+    _target_: dshconf.plugins.repair.plugin.Repair
+    tool_aliases: # to a tool's name or row id. A name that differs only in case needs none
+      execute_bash: bash
+      run_shell_command: bash
+      str_replace_based_edit_tool: editor
+    argument_aliases: # by tool
+      bash: {cmd: command}
+      editor: {insert_text: new_str, old_string: old_str, new_string: new_str, file_path: path}
+      read_image: {file_path: path}
+    ignored: # by tool: extra arguments that only comment on a call. Any other is refused
+      bash: &remarks [description, explanation]
+      jobs: *remarks
+      editor: *remarks
+      grep: *remarks
+      glob: *remarks
+      subagent: *remarks
+    decode_strings: true # "[2, 3]" where the schema wants an array, and the like
+    paths: [path, file_path] # arguments that name a file, which may only look like the real name
+    editors: [editor] # tools that get the real name even for a call that writes
+    notes:
+      used: "[{{ written | tojson }} does not exist. Used {{ real | tojson }}, which looks the same.]"
+      exists: "[{{ written | tojson }} does not exist, but {{ real | tojson }}, which looks the same, does.]"
   loop:
     _target_: dshconf.loop.DefaultLoop
   fingerprint:

@@ -49,6 +49,10 @@ class Grants(set[str]):
         ctx.provide(Grants, self)
 
 
+class UnstartedCalls(set[str]):
+    """The ids of the calls that the toolbox has taken on, and whose tools have not begun."""
+
+
 async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
     """Ask the approver and log the decision. With nobody to ask, deny at once."""
     log, approver = ctx.need(Log), ctx.get(Approver)
@@ -56,7 +60,8 @@ async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
     if approver is None:
         return log.append(ApprovalDecided(request.call, request.action, False, "nobody"))
-    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff))
+    before_start = request.call in (ctx.get(UnstartedCalls) or ())
+    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff, before_start))
     verdict = await approver.approve(request)
     if verdict == "always":
         ctx.need(Grants).add(request.action)

@@ -1,0 +1,1 @@
+"""Mends calls whose intent is plain."""

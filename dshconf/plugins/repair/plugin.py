@@ -1,0 +1,121 @@
+"""The row that mends a call's tool name, argument names, encoded values and file names."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import attrs
+import msgspec
+
+from dshconf.kernel import Context, Stage
+from dshconf.plugins.repair.lookalikes import lookalikes
+from dshconf.plugins.repair.schema import StringDecoder
+from dshconf.session.events import Call
+from dshconf.toolbox import CallRepairer, Output, Tool, ToolCall
+from dshconf.util.text import render
+
+Repairs = list[dict[str, str]]
+
+_LONGEST_COMMAND = 10_000  # characters; a longer one is not searched for names
+_MOST_NAMES = 5  # of one failed call that are looked up
+
+
+@attrs.define(kw_only=True, eq=False)
+class Repair:
+    """Runs a call that would be refused although its intent is plain. Each change is listed in the result's `meta`."""
+
+    tool_aliases: dict[str, str | None]
+    argument_aliases: dict[str, dict[str, str | None] | None]
+    ignored: dict[str, list[str] | None]
+    decode_strings: bool
+    paths: list[str]
+    editors: list[str]
+    notes: dict[str, str]
+
+    def mount(self, ctx: Context) -> None:
+        ctx.provide(CallRepairer, self)
+        if self.paths:  # hooks and rules lie further in, so they judge the real file
+            ctx.wrap(ToolCall, self._real_names, order=Stage.PREPARE)
+
+    def repair(self, call: Call, tools: Mapping[str, Tool]) -> tuple[Call, Repairs]:
+        if not (tool := tools.get(call.name) or self._meant(call.name, tools)):
+            return call, []
+        repairs = [] if tool.name == call.name else [_repair("tool_alias", f"{call.name} → {tool.name}")]
+        arguments = call.arguments
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):  # the toolbox says what is wrong with those
+            value, changes = self._arguments(tool, msgspec.json.decode(arguments))
+            if changes:
+                arguments, repairs = msgspec.json.encode(value).decode(), repairs + changes
+        return Call(call.id, tool.name, arguments), repairs
+
+    def _meant(self, name: str, tools: Mapping[str, Tool]) -> Tool | None:
+        if alias := self.tool_aliases.get(name):
+            found = [tool for tool in tools.values() if tool.is_named(alias)]
+        else:
+            found = [tool for tool in tools.values() if tool.name.lower() == name.lower()]
+        return found[0] if len(found) == 1 else None
+
+    def _arguments(self, tool: Tool, given: Any) -> tuple[Any, Repairs]:
+        decoder = StringDecoder(tool.spec().parameters)
+        decoded = decoder.arguments if self.decode_strings else lambda value: value
+        if isinstance(given, str):  # all of them, as one string
+            given = decoded(given)
+        if not isinstance(given, dict):
+            return given, []
+        repairs = self._fit_names(tool, given, decoder.root.get("properties", {}))
+        given = decoded(given)
+        return given, repairs + [_repair("decoded_string", place) for place in decoder.decoded]
+
+    def _fit_names(self, tool: Tool, given: dict[str, Any], known: Mapping[str, Any]) -> Repairs:
+        """Rename or drop extra arguments, unless that could change what the call does."""
+        repairs = []
+        for name in [name for name in given if name not in known]:
+            tables = (table or {} for pattern, table in self.argument_aliases.items() if tool.is_named(pattern))
+            own = next((table[name] for table in tables if table.get(name) in known), None)
+            if own and (given[name] is None or given.get(own) in (None, given[name])):
+                value = given.pop(name)
+                given[own] = given.get(own) if value is None else value
+                repairs.append(_repair("argument_alias", f"{name} → {own}"))
+            elif any(name in (names or ()) and tool.is_named(pattern) for pattern, names in self.ignored.items()):
+                del given[name]
+                repairs.append(_repair("ignored_argument", name))
+        return repairs
+
+    async def _real_names(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        paths = {key: path for key in self.paths if isinstance(path := call.arguments.get(key), str)}
+        used: dict[str, str] = {}
+        if paths and (call.tool.is_named(*self.editors) or call.tool.is_read_only(call.arguments)):
+            for key, path in paths.items():
+                if len(found := await lookalikes(call.world, path)) == 1:
+                    used[key] = found[0]
+        output = await proceed(attrs.evolve(call, arguments=call.arguments | used) if used else call)
+        notes = [render(self.notes["used"], written=paths[key], real=real) for key, real in used.items()]
+        if not used and (output.is_error or output.meta.get("exit_code")):
+            for name in [*paths.values(), *_complained_of(call, output)][:_MOST_NAMES]:
+                found = await lookalikes(call.world, name)
+                notes += [render(self.notes["exists"], written=name, real=real) for real in found]
+        if not notes:
+            return output
+        repairs = [_repair("lookalike_path", f"{paths[key]!a} → {real!a}") for key, real in used.items()]
+        meta = output.meta | {"repairs": repairs} if repairs else output.meta
+        return attrs.evolve(output, text="\n".join([output.text, *notes]), meta=meta)
+
+
+def _repair(kind: str, detail: str) -> dict[str, str]:
+    return {"kind": kind, "detail": detail}
+
+
+def _complained_of(call: ToolCall, output: Output) -> list[str]:
+    """The words of a failed command that its output repeats and that have room for a look-alike character."""
+    command = call.arguments.get("command")
+    if not isinstance(command, str) or len(command) > _LONGEST_COMMAND:
+        return []
+    try:
+        words = dict.fromkeys(shlex.split(command))
+    except ValueError:
+        return []
+    suspects = (word for word in words if not word.isascii() or any(mark in word[1:] for mark in " -'\""))
+    return [word for word in suspects if word in output.text and not word.startswith("-")]
