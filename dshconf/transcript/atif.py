@@ -9,7 +9,7 @@ import msgspec
 
 from dshconf import __version__
 from dshconf.session.events import Event, Fingerprint, Header, Summary, Usage, select
-from dshconf.transcript.entries import Card, Message, Note, Reply
+from dshconf.transcript.entries import Card, Message, Note, Reply, arguments_of
 from dshconf.transcript.view import Block, Transcript
 from dshconf.transcript.wording import moment
 
@@ -26,8 +26,8 @@ def _trajectory(events: list[Event], load: Loader | None, seen: set[str]) -> Jso
     view = Transcript.of(events)
     seen.add(view.id)
     children: dict[str, Json] = {}
-    for session in (card.meta("session") for block in view.blocks for card in block.cards):
-        if load and session and session not in seen and (found := load(session)):
+    for session in (session for block in view.blocks for card in block.cards for session in _sessions(card)):
+        if load and session not in seen and (found := load(session)):
             children[session] = _trajectory([*found], load, seen)
     first = next(select(events, Header), None)
     steps = [{"source": "system", "message": first.system if first else ""}]  # the log has it after the task
@@ -86,20 +86,27 @@ def _step(event: Event, source: str, message: str, **more: Any) -> Json:
     return _given(timestamp=moment(event.time).isoformat(), source=source, message=message, **more)
 
 
+def _sessions(card: Card) -> list[str]:
+    return [session for inner in card.with_nested() if (session := inner.meta("session"))]
+
+
 def _call(card: Card) -> Json:
-    extra = {"unparsed_arguments": card.call.arguments} if card.arguments is None else None
-    return _given(tool_call_id=card.call.id, function_name=card.call.name, arguments=card.arguments or {}, extra=extra)
+    arguments = arguments_of(card.call)
+    extra = {"unparsed_arguments": card.call.arguments} if arguments is None else None
+    return _given(tool_call_id=card.call.id, function_name=card.call.name, arguments=arguments or {}, extra=extra)
 
 
 def _result(card: Card, children: dict[str, Json]) -> Json | None:
     if not (result := card.result):
         return None
-    session = card.meta("session")
+    started = [{"trajectory_id": session, "session_id": session} for session in _sessions(card) if session in children]
+    nested = [_call(inner) | _given(result=_result(inner, children)) for inner in card.nested]
+    extra = _given(is_error=result.is_error or None, images=len(result.images) or None, nested_calls=nested or None)
     return _given(
         source_call_id=result.call,
         content=result.text,
-        subagent_trajectory_ref=[{"trajectory_id": session, "session_id": session}] if session in children else None,
-        extra=result.meta | _given(is_error=result.is_error or None, images=len(result.images) or None) or None,
+        subagent_trajectory_ref=started or None,
+        extra=result.meta | extra or None,
     )
 
 

@@ -2,26 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import attrs
 import msgspec
 
 from dshconf.session import events as log
+from dshconf.session.displays import implied_call_display, implied_event_display
 from dshconf.transcript.wording import count, duration, first_line
 
 # Causes of a turn's end that a later process logs, with the results of the calls that were left open.
 LATE_ENDINGS = {"resume": "the process ended in this turn, and was resumed", "fork": "the fork branches off here"}
 _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
-_BOOKKEEPING = {
-    "session/fingerprint",
-    "checkpoint/taken",
-    "checkpoint/rewound",
-    "context/briefed",
-    "question/asked",
-    "queue/added",
-    "queue/removed",
-}
+_UNFINISHED = {"interrupted": "interrupted", "not_started": "not started"}
 
 
 @attrs.define
@@ -35,6 +29,8 @@ class Message:
 
 @attrs.define
 class Reply:
+    """The model's text and reasoning."""
+
     kind: ClassVar[str] = "reply"
     event: log.AssistantMessage
 
@@ -49,6 +45,7 @@ class Note:
     title: str
     body: str = ""
     tone: str = "plain"  # or good, warn, bad
+    quiet: bool = False  # a running front end tells the user of it another way
 
 
 @attrs.define
@@ -57,7 +54,9 @@ class Card:
 
     kind: ClassVar[str] = "card"
     call: log.Call
-    arguments: dict[str, Any] | None  # None where the model wrote no JSON object
+    arguments: dict[str, Any] | None  # after any repair; None where the model wrote no JSON object
+    display: log.CallDisplay
+    nested: list[Card] = attrs.Factory(list)  # the calls that the tool made
     approvals: list[Note] = attrs.Factory(list)
     result: log.ToolResult | None = None
     seconds: float | None = None  # since the reply, or the result before this one
@@ -65,10 +64,14 @@ class Card:
 
     @classmethod
     def of(cls, call: log.Call) -> Card:
-        try:
-            return cls(call, _ARGUMENTS.decode(call.arguments))
-        except (msgspec.DecodeError, RecursionError):
-            return cls(call, None)
+        arguments = arguments_of(call.meant)
+        return cls(call, arguments, call.display or implied_call_display(call.name, arguments or {}))
+
+    def with_nested(self) -> Iterator[Card]:
+        """This card and all that lie within it."""
+        yield self
+        for card in self.nested:
+            yield from card.with_nested()
 
     @property
     def fields(self) -> dict[str, str]:
@@ -80,9 +83,11 @@ class Card:
 
     @property
     def headline(self) -> str:
-        """The leading short arguments, in one line."""
+        """The tool's title for the call, or its leading short arguments, in one line."""
         if plan := self.plan:
             return f"{sum(status == 'completed' for status, _ in plan)} of {len(plan)} done"
+        if self.display.title:
+            return first_line(self.display.title, 160)
         first, *rest = [*self.fields.values()] or [""]
         return first_line(" ".join([first, *(value for value in rest[:1] if "\n" not in value)]), 160)
 
@@ -96,6 +101,8 @@ class Card:
         """A word or two, unless the call went well."""
         if not self.result:
             return "no result"
+        if unfinished := _UNFINISHED.get(self.meta("cause")):
+            return unfinished
         if self.seconds is None:
             return "interrupted"
         if code := self.result.meta.get("exit_code"):
@@ -104,11 +111,18 @@ class Card:
 
     @property
     def proposal(self) -> str:
-        """The Markdown of a plan that is put to the user."""
-        return self.fields["plan"] if [*self.fields] == ["plan"] else ""
+        """The Markdown that the call puts to the user, such as a plan."""
+        return self.fields.get(self.display.prose, "") if self.display.prose else ""
+
+    @property
+    def repairs(self) -> str:
+        """What was mended before the call ran, in one line."""
+        made = self.result.meta.get("repairs") if self.result else None
+        listed = [repair for repair in made if isinstance(repair, dict)] if isinstance(made, list) else []
+        return "; ".join(f"{str(r.get('kind')).replace('_', ' ')} {r.get('detail')}" for r in listed)
 
     def meta(self, name: str) -> str:
-        """The `diff` or the subagent's `session`, if the result has one."""
+        """A text in the result's `meta`, such as the `diff`, if it has one."""
         value = self.result.meta.get(name) if self.result else None
         return value if isinstance(value, str) else ""
 
@@ -128,15 +142,20 @@ def _plan_item(item: Any) -> tuple[str, str]:
 Entry = Message | Reply | Card | Note
 
 
+def arguments_of(call: log.Call) -> dict[str, Any] | None:
+    try:
+        return _ARGUMENTS.decode(call.arguments)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
 def as_json(value: Any, indent: int = 2) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=indent).decode()
 
 
 def is_bookkeeping(event: log.Event) -> bool:
     """Whether the event is routine, with nothing to read."""
-    if (kind := event.type) == "hook/result":
-        return not any(_own_fields(event).get(name) for name in ("blocked", "message"))
-    return kind in _BOOKKEEPING
+    return isinstance(event, log.Fingerprint) or bool((display := _display(event)) and display.hidden)
 
 
 def note_for(event: log.Event) -> Note:
@@ -165,25 +184,23 @@ def note_for(event: log.Event) -> Note:
     return _plugin_note(event)
 
 
-def _own_fields(event: log.Event) -> dict[str, Any]:
-    fields = event.fields if isinstance(event, log.Extension) else msgspec.to_builtins(event)
-    return {name: value for name, value in fields.items() if name not in ("type", "seq", "time")}
+def _display(event: log.Event) -> log.EventDisplay | None:
+    """An event that was read back has the display that it was logged with, so no plugin has to be imported."""
+    if not isinstance(event, log.Extension):
+        return event.event_display()
+    try:
+        return msgspec.convert(event.fields[log.DISPLAY], log.EventDisplay)
+    except (KeyError, msgspec.ValidationError):
+        return implied_event_display(event.fields)
 
 
 def _plugin_note(event: log.Event) -> Note:
-    """Plugins' events are read by their fields, so that no plugin has to be imported."""
-    match event.type, (own := _own_fields(event)):
-        case "checkpoint/failed", {"error": error}:
-            return Note(event.seq, "checkpoint", f"none for the rest of this turn: {error}", tone="warn")
-        case "plan/mode", {"on": on}:
-            return Note(event.seq, "plan mode", "on: nothing changes until a plan is approved" if on else "off")
-        case "hook/result", {"event": when, "command": command}:
-            outcome, tone = ("blocked", "bad") if own.get("blocked") else ("reported", "warn")
-            title = f"{when}: {first_line(str(command), 100)} {outcome}"
-            return Note(event.seq, "hook", ": ".join(filter(None, [title, str(own.get("message", ""))])), tone=tone)
-        case "subagent/progress", {"kind": kind, "text": str(text)}:
-            title = first_line(text, 160)
-            return Note(event.seq, f"subagent {kind}", title, "" if title == text.strip() else text)
-        case "mcp/failure", {"server": server, "error": error}:
-            return Note(event.seq, "mcp", f"{server} offers no tools: {error}", tone="warn")
-    return Note(event.seq, "event", f"{event.type} {first_line(as_json(own, 0), 100)}", as_json(own) if own else "")
+    if display := _display(event):
+        title = display.title or first_line(display.body, 160)
+        body = "" if title == display.body.strip() else display.body
+        tone = display.tone if display.tone in ("good", "warn", "bad") else "plain"
+        return Note(event.seq, display.label or event.type, title, body, tone, display.quiet)
+    fields = event.fields if isinstance(event, log.Extension) else msgspec.to_builtins(event)
+    own = {name: value for name, value in fields.items() if name not in ("type", "seq", "time")}
+    title = f"{event.type} {first_line(as_json(own, 0), 100)}"
+    return Note(event.seq, "event", title, as_json(own) if own else "", quiet=True)

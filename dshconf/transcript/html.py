@@ -15,7 +15,7 @@ from markupsafe import Markup
 
 from dshconf.session import codec
 from dshconf.session.events import Event
-from dshconf.transcript import markup
+from dshconf.transcript import facts, markup
 from dshconf.transcript import wording as words
 from dshconf.transcript.view import Block, Transcript
 from dshconf.util.text import printable_json
@@ -26,6 +26,8 @@ _BLOCKS_IN_A_PART = 100  # a longer transcript is folded into parts, which the b
 
 @attrs.frozen
 class Options:
+    """What a page adds to a transcript's fragments."""
+
     prefix: str = ""  # of every id, for several transcripts in one page
     raw: bool = False  # add each block's events as JSON
     session_url: Callable[[str], str] | None = None  # where a subagent's session is
@@ -84,7 +86,7 @@ def environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environment:
     )
     made.filters |= {name: getattr(markup, name) for name in ("prose", "growing", "code", "diff", "terminal")}
     made.filters["json"] = lambda event: printable_json(codec.encode(event))
-    made.globals["words"] = words
+    made.globals |= {"words": words, "facts": facts}
     return made
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator
 
 from dshconf.session.events import Event, Image
+from dshconf.transcript import facts
 from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, Entry, Message, Note, Reply
 from dshconf.transcript.view import Transcript
@@ -15,12 +17,12 @@ from dshconf.util.text import printable
 def document(events: Iterable[Event]) -> str:
     view = Transcript.of(events)
     parts = [f"# {_span(view.title or view.id)}"]
-    parts.append("\n".join(f"- {name}: {_span(value)}" for name, value in words.session_facts(view).items()))
+    parts.append("\n".join(f"- {name}: {_span(value)}" for name, value in facts.session_facts(view).items()))
     for block in view.blocks:
         if block.opens_turn:
             parts.append(f"## Turn {block.turn}")
         if block.step:
-            parts += [f"### Step {block.step}", f"*{words.step_facts(block)}*"]
+            parts += [f"### Step {block.step}", f"*{facts.step_facts(block)}*"]
         parts += (part for entry in block.entries for part in _entry(entry))
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -42,11 +44,15 @@ def _entry(entry: Entry) -> Iterator[str]:
 
 
 def _card(card: Card) -> Iterator[str]:
-    yield f"**Call** {_span(card.call.name)} {_span(card.headline)}{_aside(_span(words.card_facts(card)))}"
+    yield f"**Call** {_span(card.call.name)} {_span(card.headline)}{_aside(_span(facts.card_facts(card)))}"
     for name, value in card.details.items():
         yield f"{_span(name)}:\n\n{fence(value)}" if "\n" in value else f"{_span(name)}: {_span(value)}"
     for approval in card.approvals:
         yield from _entry(approval)
+    if card.repairs:
+        yield f"**Repaired** {_span(card.repairs)}"
+    for nested in card.nested:
+        yield textwrap.indent("\n\n".join(filter(None, _card(nested))), "> ", lambda _: True)
     yield fence(card.meta("diff"), "diff")
     yield "\n".join(f"- [{'x' if status == 'completed' else ' '}] {_span(text)}" for status, text in card.plan)
     if card.result:

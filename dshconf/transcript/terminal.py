@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from dshconf.session.events import Image
+from dshconf.transcript import facts
 from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, Entry, Message, Note, Reply
 from dshconf.transcript.view import Block, Transcript
@@ -18,12 +19,14 @@ _DIFF_STYLES = {"+": "good", "-": "bad", "@": "tool"}
 
 @attrs.frozen
 class Terminal:
+    """Draws a transcript, or some of its blocks, as lines."""
+
     colour: bool = False
     most: int | None = None  # lines of each result, argument and aside; None shows all
 
     def lines(self, view: Transcript) -> Iterator[str]:
         yield from (
-            self._paint(f"{name:<8}", "dim") + self._paint(value) for name, value in words.session_facts(view).items()
+            self._paint(f"{name:<8}", "dim") + self._paint(value) for name, value in facts.session_facts(view).items()
         )
         yield from self.blocks(view.blocks)
 
@@ -33,7 +36,7 @@ class Terminal:
             if block.opens_turn:
                 yield self._paint(f"── Turn {block.turn} ".ljust(60, "─"), "bold")
             if block.step:
-                yield self._heading(f"Step {block.step}", "step", words.step_facts(block))
+                yield self._heading(f"Step {block.step}", "step", facts.step_facts(block))
             for entry in block.entries:
                 yield from (f"  {line}" if block.step else line for line in self._entry(entry))
 
@@ -55,13 +58,19 @@ class Terminal:
 
     def _card(self, card: Card) -> Iterator[str]:
         name = self._paint(f"● {card.call.name} ", "bad" if card.problem else "tool")
-        yield name + self._heading(card.headline, "bold", words.card_facts(card))
+        yield name + self._heading(card.headline, "bold", facts.card_facts(card))
         change, plan = card.meta("diff"), card.plan
         if self.most is None or not (change or plan):
             for key, value in card.details.items():
                 yield from self._body(f"{key}: {value}", "")
         for approval in card.approvals:
             yield from (f"  {line}" for line in self._entry(approval))
+        if card.repairs:
+            yield self._paint(f"  repaired: {card.repairs}", "dim")
+        shown = card.nested if self.most is None else card.nested[-max(self.most, 1) :]
+        if earlier := len(card.nested) - len(shown):
+            yield self._paint(f"  … {words.count(earlier, 'earlier call')}", "dim")
+        yield from (f"  {line}" for nested in shown for line in self._card(nested))
         yield from (self._paint(f"  {line}", _DIFF_STYLES.get(line[:1], "dim")) for line in self._clipped(change))
         yield from (self._paint(f"  {words.PLAN_MARKS.get(status, '○')} {text}") for status, text in plan)
         if card.result:

@@ -37,6 +37,8 @@ class Block:
 
 @attrs.define
 class Transcript:
+    """A session as blocks, with its totals. Add events to it one by one to follow a live log."""
+
     id: str = ""
     parent: log.Parent | None = None
     title: str = ""
@@ -52,6 +54,7 @@ class Transcript:
     blocks: list[Block] = attrs.Factory(list)
     _open: dict[str, tuple[Card, Block]] = attrs.Factory(dict)  # unanswered calls, by id
     _visible: dict[int, tuple[Message | Reply | Card, Block]] = attrs.Factory(dict)  # to the model, by seq
+    _began: dict[str, float] = attrs.Factory(dict)  # when each unanswered nested call was made
     _clock: float = 0.0  # when the latest reply or result came
 
     @classmethod
@@ -76,6 +79,17 @@ class Transcript:
                 return [self._begin(event, event.step)]
             case log.AssistantMessage():
                 return [self._reply(event)]
+            case log.NestedCall() if event.parent in self._open:
+                parent, block = self._open[event.parent]
+                parent.nested.append(card := Card.of(event.call))
+                self._open[card.call.id], self._began[card.call.id] = (card, block), event.time
+                block.events.append(event)
+                return [block]
+            case log.NestedResult() if event.call in self._open:
+                card, block = self._open.pop(event.call)
+                card.result, card.seconds = event, max(event.time - self._began.pop(event.call, event.time), 0.0)
+                block.events.append(event)
+                return [block]
             case log.ToolResult():
                 return [self._result(event)]
             case _ if is_bookkeeping(event):
@@ -144,9 +158,10 @@ class Transcript:
         self.status = event.status
         self._open.clear()
         late = self.blocks[-1:] if event.cause in LATE_ENDINGS else []
-        for card in (card for block in late for card in block.cards):
+        for card in (card for block in late for outer in block.cards for card in outer.with_nested()):
             if card.result and card.result.is_error and event.time - card.result.time < 1:  # answered only just now
-                self.tool_seconds, card.seconds = self.tool_seconds - (card.seconds or 0.0), None
+                counted = 0.0 if isinstance(card.result, log.NestedResult) else card.seconds or 0.0
+                self.tool_seconds, card.seconds = self.tool_seconds - counted, None
         return list(dict.fromkeys([*late, self._put(event, note_for(event))]))
 
     def _compaction(self, event: log.Pruned | log.Summary) -> list[Block]:
