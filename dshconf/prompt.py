@@ -51,8 +51,9 @@ class Prompt:
     def parts(self) -> dict[str, str]:
         """The text of each section that is on and has something to say."""
         config, world = self._ctx.need(Config), self._ctx.need(World)
+        toolbox, names = self._ctx.need(Toolbox), {key: row.get("name") or key for key, row in config["tools"].items()}
         facts = {
-            "tools": {key: row.get("name") or key for key, row in config["tools"].items()},
+            "tools": {key: name for key, name in names.items() if name in toolbox.offered or name not in toolbox.tools},
             "plugins": list(config["plugins"]),
             "model": config["model"].get("name"),
             "workspace": world.workspace,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import attrs
 
 from dshconf.kernel import Context
-from dshconf.session.events import Event
+from dshconf.session.events import Event, EventDisplay
 
 if TYPE_CHECKING:
     from dshconf.toolbox import ToolCall
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 class PlanChanged(Event, tag="plan/mode"):
     on: bool
     start: bool = False  # the row's setting at the time
+
+    def event_display(self) -> EventDisplay:
+        title = "on: nothing changes until a plan is approved" if self.on else "off"
+        return EventDisplay("plan mode", title, quiet=True)
 
 
 @attrs.define

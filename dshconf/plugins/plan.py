@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import attrs
 
@@ -13,7 +14,7 @@ from dshconf.permissions.approval import Approval, approved
 from dshconf.permissions.effective import PlanChanged, Planning
 from dshconf.session.events import ApprovalDecided, AssistantMessage, Call, Summary, ToolResult, UserMessage, select
 from dshconf.session.log import Log
-from dshconf.toolbox import Output, Tool, ToolCall, ToolError
+from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World
 
@@ -51,6 +52,9 @@ class Plan(Tool):
         ctx.on(Summary, self._forgotten)
         ctx.wrap(Step, self._tell, order=Stage.CHECK)
         ctx.wrap(ToolCall, self._confine, order=Stage.FIT)
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        return CallDisplay("switch_mode", prose="plan")
 
     async def __call__(self, call: ToolCall, plan: str) -> str | Output:
         if not self._state.on:

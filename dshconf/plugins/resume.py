@@ -9,7 +9,7 @@ import attrs
 from dshconf.agent import Turn
 from dshconf.config import Config
 from dshconf.kernel import Context
-from dshconf.session.events import AssistantMessage, UserMessage
+from dshconf.session.events import AssistantMessage, NestedCall, UserMessage
 from dshconf.session.log import Log
 
 _SOURCE = "resume"
@@ -26,7 +26,9 @@ class Resumed:
             if isinstance(event, UserMessage) and event.source == _SOURCE:
                 break
             if isinstance(event, AssistantMessage):
-                used.update(call.name for call in event.calls)
+                used.update(call.meant.name for call in event.calls)
+            elif isinstance(event, NestedCall):
+                used.add(event.call.meant.name)
         due = [
             note for key, note in self.notes.items() if note and key in tools and tools[key].get("name", key) in used
         ]

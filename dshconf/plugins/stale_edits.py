@@ -107,9 +107,11 @@ class StaleEdits:
         """One that shows the whole change counts as a view."""
         change = _diff(self._copies.get(self._seen[path]), now.data)
         if not change or len(change) > self.max_diff:
-            return Output(render(self.notes["changed"], path=path), is_error=True)
+            return Output(render(self.notes["changed"], path=path), is_error=True, meta={"cause": "stale_edit"})
         self._told[path] = self._keep(now)
-        output = Output(render(self.notes["shown"], path=path, diff=change), is_error=True)
+        output = Output(
+            render(self.notes["shown"], path=path, diff=change), is_error=True, meta={"cause": "stale_edit"}
+        )
         return _marked(output, {path: now.digest})
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from dshconf.session.events import CallDisplay, EventDisplay
+from dshconf.session.events import CallDisplay, EventDisplay, UserMessage
+from dshconf.util.text import first_line
 
 _KINDS = {
     "bash": "execute",
@@ -18,7 +19,14 @@ _KINDS = {
     "todo": "think",
     "exit_plan_mode": "switch_mode",
 }
-_HIDDEN = {"checkpoint/taken", "checkpoint/rewound", "context/briefed", "question/asked", "queue/added", "queue/removed"}
+_HIDDEN = {
+    "checkpoint/taken",
+    "checkpoint/rewound",
+    "context/briefed",
+    "question/asked",
+    "queue/added",
+    "queue/removed",
+}
 
 
 def implied_call_display(name: str, arguments: dict[str, Any]) -> CallDisplay:
@@ -40,16 +48,22 @@ def implied_call_display(name: str, arguments: dict[str, Any]) -> CallDisplay:
     return display
 
 
+def is_announced(message: UserMessage) -> bool:
+    return message.announce or message.source == "jobs"
+
+
 def implied_event_display(fields: dict[str, Any]) -> EventDisplay | None:
     match fields:
         case {"type": "checkpoint/failed", "error": error}:
             return EventDisplay("checkpoint", f"none for the rest of this turn: {error}", tone="warn", quiet=True)
         case {"type": "plan/mode", "on": on}:
-            return EventDisplay("plan mode", "on: nothing changes until a plan is approved" if on else "off", quiet=True)
+            return EventDisplay(
+                "plan mode", "on: nothing changes until a plan is approved" if on else "off", quiet=True
+            )
         case {"type": "hook/result", "event": when, "command": command}:
             blocked, message = bool(fields.get("blocked")), str(fields.get("message", ""))
-            title = f"{when}: {command} {'blocked' if blocked else 'reported'}{message and f': {message}'}"
-            tone = "bad" if blocked else "warn"
+            outcome, tone = ("blocked", "bad") if blocked else ("reported", "warn")
+            title = ": ".join(filter(None, [str(when), f"{first_line(str(command), 100)} {outcome}", message]))
             return EventDisplay("hook", title, tone=tone, quiet=not blocked, hidden=not (blocked or message))
         case {"type": "subagent/progress", "kind": kind, "text": str(text)}:
             return EventDisplay(f"subagent {kind}", body=text)

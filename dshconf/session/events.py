@@ -173,6 +173,7 @@ class UserMessage(Event, tag="user/message"):
     text: str
     source: str = "user"  # or the plugin that speaks in the user's role
     images: list[Image] = []
+    announce: bool = False  # a plugin's message whose first line the user should see as well
 
 
 class AssistantMessage(Event, tag="assistant/message"):

@@ -5,4 +5,15 @@ from dshconf.toolbox.calls import Output, ToolError, ToolProgress, ToolStarted
 from dshconf.toolbox.registry import CallRepairer, Toolbox
 from dshconf.toolbox.tool import Detour, Tool, ToolCall
 
-__all__ = ["CallDisplay", "CallRepairer", "Detour", "Output", "Tool", "ToolCall", "ToolError", "ToolProgress", "ToolStarted", "Toolbox"]
+__all__ = [
+    "CallDisplay",
+    "CallRepairer",
+    "Detour",
+    "Output",
+    "Tool",
+    "ToolCall",
+    "ToolError",
+    "ToolProgress",
+    "ToolStarted",
+    "Toolbox",
+]

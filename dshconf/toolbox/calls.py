@@ -9,7 +9,13 @@ import attrs
 
 from dshconf.session.events import Call, Image
 
-_CAUSES = {errno.EROFS: "denied", errno.EACCES: "denied", errno.EPERM: "denied", errno.ENOENT: "not_found"}
+_CAUSES = {
+    errno.EROFS: "denied",
+    errno.EACCES: "denied",
+    errno.EPERM: "denied",
+    errno.ENOENT: "not_found",
+    errno.ESTALE: "stale_edit",
+}
 
 
 class ToolError(Exception):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+from typing import Any
 
 import attrs
 
 from dshconf.kernel import Context
-from dshconf.toolbox import Output, Tool, ToolCall, ToolError, ToolProgress
+from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError, ToolProgress
 from dshconf.tools.shell import Shell
 from dshconf.world.base import World
 
@@ -25,6 +26,9 @@ class Bash(Tool):
         super().mount(ctx)
         self._ctx = ctx
         ctx.effect(lambda: asyncio.gather(*(shell.close() for shell in self._shells.values())))
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        return CallDisplay("execute", code={"command": "bash"})
 
     async def __call__(self, call: ToolCall, command: str) -> Output:
         from dshconf.tools.spill import Recording, Spill  # not before the first request
@@ -46,4 +50,5 @@ class Bash(Tool):
         lines.append(outcome.output.text(gap).removesuffix("\n"))
         if outcome.ending != "finished" or outcome.status:
             lines.append(self.note(outcome.ending, status=outcome.status, seconds=f"{self.timeout:g}"))
-        return Output("\n".join(filter(None, [*lines, saved])), meta={"exit_code": outcome.status})
+        cause = {"cause": "timeout"} if outcome.ending in ("timeout", "stuck") else {}
+        return Output("\n".join(filter(None, [*lines, saved])), meta={"exit_code": outcome.status} | cause)

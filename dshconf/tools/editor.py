@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import attrs
 
-from dshconf.toolbox import Output, Tool, ToolError
+from dshconf.toolbox import CallDisplay, Output, Tool, ToolError
 from dshconf.tools.document import Document, diff
 from dshconf.util.text import sendable
 from dshconf.world.base import FileInfo, World
@@ -28,6 +28,15 @@ class Editor(Tool):
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
         return bool(arguments["command"] == "view")
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        command, path = arguments["command"], arguments["path"]
+        title = f"{command} {path}"
+        if command == "view":
+            return CallDisplay("read", title, path, line=next(iter(arguments["view_range"] or ()), None))
+        if command == "create":
+            return CallDisplay("edit", title, path, new=arguments["file_text"] or "")
+        return CallDisplay("edit", title, path, old=arguments["old_str"] or "", new=arguments["new_str"] or "")
 
     async def __call__(
         self,
@@ -47,7 +56,7 @@ class Editor(Tool):
             if command == "create":
                 return await self._create(world, path, info, self._required(command, file_text=file_text))
             if info is None:
-                raise ToolError(self.note("not_found", path=path))
+                raise ToolError(self.note("not_found", path=path), cause="not_found")
             if info.kind == "folder" and command == "view":
                 return await self._list(world, path)
             document = Document.of(await world.read(path, self.max_file)) if info.kind == "file" else None
@@ -69,12 +78,12 @@ class Editor(Tool):
     def _required(self, command: str, **argument: Any) -> Any:
         ((name, value),) = argument.items()
         if value is None:
-            raise ToolError(self.note("missing", command=command, parameter=name))
+            raise ToolError(self.note("missing", command=command, parameter=name), cause="bad_arguments")
         return value
 
     async def _create(self, world: World, path: str, info: FileInfo | None, text: str) -> Output:
         if info:
-            raise ToolError(self.note("exists", path=path))
+            raise ToolError(self.note("exists", path=path), cause="failed_edit")
         await world.write(path, text.encode())
         return self._changed("created", path, diff(path, Document(""), Document(text[:_LONGEST_DIFF]), 0, 0))
 
@@ -82,7 +91,7 @@ class Editor(Tool):
         self, world: World, path: str, info: FileInfo, before: Document, start: int, end: int, new: str
     ) -> Output:
         if not before.accepts(new):
-            raise ToolError(self.note("encoding", path=path))
+            raise ToolError(self.note("encoding", path=path), cause="failed_edit")
         after = before.replaced(start, end, new)
         await world.write(path, after.encoded(), replaces=info)
         return self._changed("edited", path, diff(path, before, after, start, end))
@@ -96,19 +105,18 @@ class Editor(Tool):
         spans = list(itertools.islice(document.matches(old), 20))
         if len(spans) > 1:
             numbers = sorted({document.line_at(start) for start, _ in spans})
-            raise ToolError(self.note("ambiguous", path=path, lines=numbers))
+            raise ToolError(self.note("ambiguous", path=path, lines=numbers), cause="failed_edit")
         if not spans and not document.accepts(old):
-            raise ToolError(self.note("encoding", path=path))
+            raise ToolError(self.note("encoding", path=path), cause="failed_edit")
         if not spans:
             line, lines = document.nearest(old) or (None, [])
-            raise ToolError(
-                self.note("no_match", path=path, line=line, text="\n".join(self._numbered(lines[:40], line)))
-            )
+            text = "\n".join(self._numbered(lines[:40], line))
+            raise ToolError(self.note("no_match", path=path, line=line, text=text), cause="failed_edit")
         return spans[0]
 
     def _insertion(self, document: Document, line: int, new: str) -> tuple[int, str]:
         if not 0 <= line <= document.text.count("\n") + 1:
-            raise ToolError(self.note("bad_line", line=line, total=document.line_count))
+            raise ToolError(self.note("bad_line", line=line, total=document.line_count), cause="failed_edit")
         start, new = document.end_of_line(line), new.removesuffix("\n").removesuffix("\r")
         after_unended_line = start == len(document.text) and document.text[-1:] not in ("", "\n")
         return start, f"\n{new}" if after_unended_line else f"{new}\n"
@@ -116,7 +124,7 @@ class Editor(Tool):
     def _view(self, path: str, document: Document, span: list[int] | None) -> str:
         total = document.line_count
         if span and (len(span) != 2 or not 1 <= span[0] <= max(total, 1) or (span[1] != -1 and span[1] < span[0])):
-            raise ToolError(self.note("bad_range", range=span, total=total))
+            raise ToolError(self.note("bad_range", range=span, total=total), cause="bad_arguments")
         first, asked = span or (1, -1)
         last = total if asked == -1 else min(asked, total)
         rows = self._numbered(document.lines(first, min(last, first + self.max_output // 8)), first)

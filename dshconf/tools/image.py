@@ -18,6 +18,7 @@ from dshconf.world.base import World
 @attrs.define(kw_only=True, eq=False)
 class ReadImage(Tool):
     read_only: ClassVar[bool] = True
+    call_kind: ClassVar[str] = "read"
 
     max_file: int  # bytes
     max_side: int = attrs.field(validator=attrs.validators.gt(0))  # pixels

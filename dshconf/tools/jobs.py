@@ -11,7 +11,7 @@ from dshconf.commands import Command, Commands
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.session.events import UserMessage
-from dshconf.toolbox import Output, Tool, ToolCall, ToolError
+from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.tools.clip import Clip
 from dshconf.tools.spill import Recording
 from dshconf.util.errors import ConfigError
@@ -64,6 +64,9 @@ class Jobs(Tool):
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
         return arguments["action"] in ("read", "wait", "list")
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        return CallDisplay("execute", code={"command": "bash"} if arguments["command"] else {})
 
     async def __call__(
         self,
@@ -126,7 +129,7 @@ class Jobs(Tool):
         await job.process.close()
         if job.state == "running":
             job.state = "exited"
-        job.notice = UserMessage(sendable(self.note("ended", job=job, tool=self.name)), "jobs")
+        job.notice = UserMessage(sendable(self.note("ended", job=job, tool=self.name)), "jobs", announce=True)
         self._ctx.need(Inbox).post(job.notice, urgent=True)
         self._ctx.emit(JobChanged(job))
 

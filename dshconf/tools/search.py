@@ -50,6 +50,7 @@ def _filter(glob: str) -> tuple[str, list[str]]:
 @attrs.define(kw_only=True, eq=False)
 class _Ripgrep(Tool):
     read_only: ClassVar[bool] = True
+    call_kind: ClassVar[str] = "search"
 
     program: str = "rg"
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
@@ -68,7 +69,7 @@ class _Ripgrep(Tool):
         root = await world.resolve(start if start.startswith("~/") else posixpath.join(path, start))
         info = await world.stat(root)
         if info is None or info.kind == "other":
-            raise ToolError(self.note("not_found", path=root))
+            raise ToolError(self.note("not_found", path=root), cause="not_found")
         folder, name = (root, "") if info.kind == "folder" else posixpath.split(root)
         # A second filter slows a listing by a sixth, and few names in .git have a dot: those are dropped afterwards.
         sifts = "--files" in options[:1] and "." in posixpath.basename(glob)

@@ -48,7 +48,7 @@ class Spill:
 
     async def _shorten(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         output = await proceed(call)
-        if len(output.text) <= self.max_output or call.tool.is_named(*self.exempt):
+        if len(output.text) <= self.max_output or call.parent or call.tool.is_named(*self.exempt):
             return output
         clip, data = Clip(self.max_output), sendable(output.text).encode()
         clip.add(data)

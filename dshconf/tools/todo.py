@@ -19,6 +19,7 @@ class Todo(Tool):
     """It keeps no state: the list is the `plan` of the newest result in the log."""
 
     read_only: ClassVar[bool] = True
+    call_kind: ClassVar[str] = "think"
 
     async def __call__(self, todos: list[Item]) -> Output:
         done = sum(item.status == "completed" for item in todos)

@@ -64,6 +64,7 @@ class _Page:
 @attrs.define(kw_only=True, eq=False)
 class WebFetch(Tool):
     read_only: ClassVar[bool] = True
+    call_kind: ClassVar[str] = "fetch"
 
     timeout: float = attrs.field(validator=attrs.validators.gt(0))  # for each request, without the wait for approval
     max_redirects: int = attrs.field(validator=attrs.validators.ge(0))

@@ -26,6 +26,7 @@ class SearchProvider(Protocol):
 @attrs.define(kw_only=True, eq=False)
 class WebSearch(Tool):
     read_only: ClassVar[bool] = True
+    call_kind: ClassVar[str] = "search"
 
     max_results: int = attrs.field(validator=attrs.validators.gt(0))
     _provider: SearchProvider = attrs.field(init=False)

@@ -5,17 +5,13 @@ from __future__ import annotations
 import datetime
 
 from dshconf.session.events import Usage
+from dshconf.util.text import first_line as first_line
 
 PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def first_line(text: str, width: int) -> str:
-    line = text.strip().partition("\n")[0][:width]
-    return line if line == text.strip() else f"{line} …"
 
 
 def shortened(lines: list[str], most: int) -> list[str]:

@@ -35,6 +35,11 @@ def printable_json(data: bytes) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode())
 
 
+def first_line(text: str, width: int) -> str:
+    line = text.strip().partition("\n")[0][:width]
+    return line if line == text.strip() else f"{line} …"
+
+
 def user_path(text: str) -> Path:
     """A path as a user typed it, made absolute."""
     return Path(os.path.expanduser(text)).absolute()

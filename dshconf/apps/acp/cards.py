@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast, get_args
 
 import attrs
 from acp import schema
@@ -14,7 +14,7 @@ from dshconf.apps.acp.settings import Kind
 from dshconf.session.events import Image, ToolResult
 from dshconf.transcript.entries import Card
 from dshconf.transcript.markdown import fence
-from dshconf.util.text import printable, sendable
+from dshconf.util.text import first_line, printable, sendable
 
 _HUNK = re.compile(r"^@@ -\S+ \+(\d+)(?:,(\d+))? @@$", re.MULTILINE)
 _DEEPEST = 100  # levels of JSON; the SDK and editors refuse not many more
@@ -38,7 +38,7 @@ def literal(text: str) -> schema.ContentToolCallContent:
 
 
 @attrs.define
-class CallDisplay:
+class EditorCall:
     """One tool call in the editor. Each method gives the fields of an update."""
 
     id: str  # some models use a call's own id again in a later step
@@ -47,48 +47,42 @@ class CallDisplay:
     workspace: str
     output: str = ""  # the end of it, while the call runs
 
-    def _argument(self, name: str) -> str | None:
-        value = (self.card.arguments or {}).get(name)
-        return sendable(value) if isinstance(value, str) else None
-
     @property
     def kind(self) -> Kind:
-        name = self.card.call.name
-        return self.kinds.get(f"{name} {self._argument('command')}") or self.kinds.get(name, "other")
+        """`kinds` overrides the tool's own, by its name alone or with the first word of the call's headline."""
+        name, own = self.card.call.meant.name, self.card.display.kind
+        chosen = self.kinds.get(f"{name} {self.card.headline.partition(' ')[0]}") or self.kinds.get(name)
+        return chosen or (cast(Kind, own) if own in get_args(Kind) else "other")
 
     @property
     def _path(self) -> str:
-        path = self._argument("path") or "~"  # which is the world's to expand
+        path = sendable(self.card.display.path) or "~"  # which is the world's to expand
         return "" if path.startswith("~") else posixpath.normpath(posixpath.join(self.workspace, path))
 
     def opening(self) -> dict[str, Any]:
-        command, name = self._argument("command"), self.card.call.name
-        if command and self.kind in ("read", "edit"):
-            title = f"{command} {(self._argument('path') or '').removeprefix(self.workspace + '/')}"
+        display, headline = self.card.display, self.card.headline
+        if display.title:
+            title = first_line(display.title.replace(f" {self.workspace}/", " "), 160)
         else:
-            title = self.card.headline if command and self.kind == "execute" else f"{name} {self.card.headline}"
-        span = (self.card.arguments or {}).get("view_range")
-        line = span[0] if isinstance(span, list) and span and type(span[0]) is int and 0 < span[0] < 2**32 else None
-        places = [schema.ToolCallLocation(path=self._path, line=line)] if self._path and self.kind != "search" else []
-        is_shallow = sum(map(self.card.call.arguments.count, "[{")) <= _DEEPEST
+            title = headline if display.code else f"{self.card.call.meant.name} {headline}"
+        line = display.line if 0 < (display.line or 0) < 2**32 else None
+        places = [schema.ToolCallLocation(path=self._path, line=line)] if self._path else []
+        is_shallow = sum(map(self.card.call.meant.arguments.count, "[{")) <= _DEEPEST
         raw = self.card.arguments if is_shallow else self.card.fields
         fields = {"title": printable(title).strip(), "kind": self.kind, "raw_input": raw}
         return fields | {"tool_call_id": self.id, "locations": places, "content": self._proposal()}
 
     def _proposal(self) -> list[schema.FileEditToolCallContent]:
         """The change that the arguments ask for."""
-        if self.kind != "edit" or not self._path:
+        old, new = self.card.display.old, self.card.display.new
+        if new is None or not self._path:
             return []
-        whole = self._argument("file_text") if self._argument("command") == "create" else None
-        old, new = (
-            (self._argument("old_str") or "", self._argument("new_str") or "") if whole is None else (None, whole)
-        )
-        return [schema.FileEditToolCallContent(path=self._path, old_text=old, new_text=new)]
+        return [schema.FileEditToolCallContent(path=self._path, old_text=old and sendable(old), new_text=sendable(new))]
 
     def asking(self, action: str, reason: str, diff: str = "") -> dict[str, Any]:
         """All of the action is shown, escape sequences too."""
         action = action.replace("\x1b", r"\x1b")
-        shown = prose(action) if self.kind == "switch_mode" else literal(action)
+        shown = prose(action) if self.card.display.prose else literal(action)
         change = [literal(diff.replace("\x1b", r"\x1b"))] if diff else self._proposal()
         return self.opening() | {"content": [shown, prose(reason), *change]}
 
@@ -101,7 +95,7 @@ class CallDisplay:
         if not (path := self.card.meta("path") or self._path) or not (hunks := list(_hunks(self.card.meta("diff")))):
             return fields | {"content": [literal(result.text), *images]}
         made = [schema.FileEditToolCallContent(path=path, old_text=old, new_text=new) for _, old, new, _ in hunks]
-        is_partial = self._argument("command") == "create" or not all(whole for *_, whole in hunks)
+        is_partial = self.card.display.old is None or not all(whole for *_, whole in hunks)
         content = (is_partial and self._proposal()) or made
         return fields | {"content": content, "locations": [schema.ToolCallLocation(path=path, line=hunks[0][0])]}
 

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 from acp import Client, schema
 
-from dshconf.apps.acp.cards import CallDisplay, image_block, literal, text_block
+from dshconf.apps.acp.cards import EditorCall, image_block, literal, text_block
 from dshconf.apps.acp.settings import Kind
 from dshconf.models.base import Delta
 from dshconf.plugins.notices import Notice
@@ -47,7 +47,7 @@ class UpdateSender:
     kinds: Mapping[str, Kind]
     session: str = ""
     workspace: str = ""
-    calls: dict[str, CallDisplay] = attrs.Factory(dict)  # those without a result, by the model's id
+    calls: dict[str, EditorCall] = attrs.Factory(dict)  # those without a result, by the model's id
     _message: str = attrs.Factory(_new_id)
     _streamed: bool = False
     _just_warned: bool = False
@@ -83,6 +83,8 @@ class UpdateSender:
                 self._add(event)
             case log.AssistantMessage():
                 self._reply(event)
+            case log.NestedCall():  # the protocol has no nesting
+                self._open(event.call)
             case ToolStarted(call=call) if call.id in self.calls:
                 self.mark(self.calls[call.id], "in_progress")
             case ToolProgress() if display := self.calls.get(event.call):
@@ -117,7 +119,7 @@ class UpdateSender:
             self.mark(display, "failed")
         self.calls.clear()
 
-    def mark(self, display: CallDisplay, status: schema.ToolCallStatus) -> None:
+    def mark(self, display: EditorCall, status: schema.ToolCallStatus) -> None:
         self.send(schema.ToolCallProgress(tool_call_id=display.id, status=status))
 
     def hold(self, call: str) -> None:
@@ -125,8 +127,8 @@ class UpdateSender:
         if timer := self._paced.pop(call, None):
             timer.cancel()
 
-    def display(self, call: log.Call) -> CallDisplay:
-        return CallDisplay(_new_id(), Card.of(call), self.kinds, self.workspace)
+    def display(self, call: log.Call) -> EditorCall:
+        return EditorCall(_new_id(), Card.of(call), self.kinds, self.workspace)
 
     def _add(self, delta: Delta) -> None:
         for kind, text in ((schema.AgentThoughtChunk, delta.reasoning), (schema.AgentMessageChunk, delta.text)):
@@ -143,8 +145,11 @@ class UpdateSender:
             self._add(Delta(reply.text, reply.reasoning))
         self._end_message()
         for call in reply.calls:
-            display = self.calls[call.id] = self.display(call)
-            self.send(schema.ToolCallStart(status="pending", **display.opening()))
+            self._open(call)
+
+    def _open(self, call: log.Call) -> None:
+        display = self.calls[call.id] = self.display(call)
+        self.send(schema.ToolCallStart(status="pending", **display.opening()))
 
     def _end_message(self) -> None:
         self._message, self._streamed = _new_id(), False

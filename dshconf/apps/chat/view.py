@@ -14,7 +14,8 @@ from dshconf.apps.chat.stream import Stream
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.session import events as log
-from dshconf.toolbox import Toolbox, ToolProgress, ToolStarted
+from dshconf.session.displays import is_announced
+from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, is_bookkeeping, note_for
 from dshconf.transcript.terminal import Terminal
@@ -25,8 +26,7 @@ _TAIL = 2000  # characters kept of the reasoning and of a running tool's output
 _TAIL_ROWS = 4
 _MESSAGE_LINES = 20
 _TONES = {"good": "green", "warn": "yellow", "bad": "red"}
-# The status line, a dialog or a plugin's own warning has these.
-_TOLD_ELSEWHERE = {"prompt", "spend", "config", "event", "asked", "question", "plan mode", "checkpoint", "completed"}
+_TOLD_ELSEWHERE = {"prompt", "spend", "config", "asked", "completed"}  # the status line or a dialog has these
 
 
 @attrs.define(eq=False)
@@ -38,13 +38,12 @@ class View:
     cards: dict[str, Card] = attrs.field(init=False, factory=dict)  # of the calls that have no result yet
     doing: str = attrs.field(init=False, default="")  # the plan's item in progress
     _running: dict[str, str] = attrs.field(init=False, factory=dict)  # each call's newest output
+    _began: dict[str, float] = attrs.field(init=False, factory=dict)  # when each running nested call was made
     _stream: Stream | None = attrs.field(init=False, default=None)
     _thought: str = attrs.field(init=False, default="")
     _clock: float = attrs.field(init=False, default=0.0)  # when the wait for the next reply or result began
-    _interrupted: str | None = attrs.field(init=False, default=None)  # what the model is told of a cancelled call
 
     def mount(self, ctx: Context) -> None:
-        self._interrupted = ctx.need(Toolbox).notes.get("interrupted")
         ctx.on(log.Event, self.hear)
         ctx.on(Delta, self.delta)
         ctx.on(ToolStarted, lambda started: self._running.setdefault(started.call.id, ""))
@@ -76,7 +75,9 @@ class View:
             rows += ["", *self.painter.text(self._thought.strip(), "dim italic", "┊ ")[-_TAIL_ROWS:]]
         for call, output in self._running.items():
             if card := self.cards.get(call):
-                rows += ["", self.painter.span(self.painter.cut(f"○ {card.call.name} {card.headline}"), "bold")]
+                lead = "  " * (call in self._began)
+                rows += [] if lead else [""]
+                rows += [self.painter.span(self.painter.cut(f"{lead}○ {card.call.name} {card.headline}"), "bold")]
                 rows += [self.painter.span(f"  │ {self.painter.cut(line, 4)}", "dim") for line in _tail(output)]
         return rows
 
@@ -95,7 +96,7 @@ class View:
                 self._clock = event.time
             case log.UserMessage(source="user"):
                 self.echo(event.text)
-            case log.UserMessage(source="jobs"):
+            case log.UserMessage() if is_announced(event):
                 self.say(words.first_line(event.text, 200), "dim")
             case log.AssistantMessage():
                 if not self._stream:
@@ -104,10 +105,14 @@ class View:
                     self.delta(Delta(event.text))
                 self._end_reply()
                 self.cards, self._clock = {call.id: Card.of(call) for call in event.calls}, event.time
+            case log.NestedCall():
+                if parent := self.cards.get(event.parent):
+                    parent.nested.append(card := Card.of(event.call))
+                    self.cards[card.call.id], self._began[card.call.id] = card, event.time
             case log.ToolResult():
                 self._result(event)
             case log.ApprovalDecided():
-                if not self._running.get(event.call):  # a subagent has been at work before it asks
+                if not (self._running.get(event.call) or event.call in self._began):  # else it was at work before
                     self._clock = event.time
             case log.AttemptFailed():
                 self._end_reply()
@@ -141,9 +146,7 @@ class View:
             )
 
     def _note(self, event: log.Event) -> None:
-        if is_bookkeeping(event) or (note := note_for(event)).label in _TOLD_ELSEWHERE:
-            return
-        if note.label != "hook" or note.tone == "bad":  # a hook's message comes as a warning
+        if not is_bookkeeping(event) and not (note := note_for(event)).quiet and note.label not in _TOLD_ELSEWHERE:
             self.say(": ".join(filter(None, [note.label.capitalize(), note.title])), _TONES.get(note.tone, "dim"))
 
     def _fold_thought(self, now: float) -> None:
@@ -164,17 +167,20 @@ class View:
         output = self._running.pop(result.call, "")
         if not (card := self.cards.pop(result.call, None)):
             return
-        card.result, card.seconds, self._clock = result, max(result.time - self._clock, 0), result.time
+        card.result, card.seconds = result, max(result.time - self._began.pop(result.call, self._clock), 0)
         if card.plan:
             self.doing = next((text for status, text in card.plan if status == "in_progress"), "")
         diff, lines = card.meta("diff"), []
-        if result.text == self._interrupted:
+        if card.meta("cause") in ("interrupted", "not_started"):
             card.seconds, lines = None, _tail(output)
         elif not (diff or card.plan):
             lines = words.shortened(printable(result.text).strip("\n").split("\n"), self.result_lines)
         meta = result.meta | {"diff": diff.split("\n", 2)[-1]} if diff.startswith("--- ") else result.meta
         text = "\n".join(lines if len(lines) == 1 else (self.painter.cut(line, 4) for line in lines))  # one line wraps
         card.result = msgspec.structs.replace(result, text=text, meta=meta)
+        if isinstance(result, log.NestedResult):  # drawn within its parent
+            return
+        self._clock = result.time
         self._write_blocks([Block(0, 0, 0, 0.0, entries=[card])], self.diff_lines if diff else self.result_lines)
 
     def _write_blocks(self, blocks: list[Block], most: int | None) -> None:

@@ -10,7 +10,7 @@ import attrs
 from dshconf.agent import Agent, Result
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
-from dshconf.session.events import AssistantMessage, AttemptFailed, Call, ToolResult
+from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult
 from dshconf.toolbox import ToolStarted
 from dshconf.transcript.wording import count, shortened
 from dshconf.util.text import printable
@@ -23,6 +23,12 @@ DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 def origin(agent: Agent) -> str:
     return f"Resuming {agent.log.id}" if agent.config["resume"] else f"Forking {agent.config['fork']}"
+
+
+def _heading(call: Call) -> str:
+    from dshconf.transcript.entries import Card  # the first request does not wait for it
+
+    return f"● {call.name} {Card.of(call).headline}".rstrip()
 
 
 def _closing_line(result: Result) -> str:
@@ -45,9 +51,11 @@ class Progress:
     _mid_line: bool = attrs.field(init=False, default=False)
     _thinking: bool = attrs.field(init=False, default=False)
     _open: dict[str, Call] = attrs.field(init=False, factory=dict)  # only the first has been announced
+    _nested: dict[str, Call] = attrs.field(init=False, factory=dict)  # each gets one line, when it ends
 
     def mount(self, ctx: Context) -> None:
         ctx.on(ToolStarted, self._started)
+        ctx.on(NestedCall, self._nested_call)
         ctx.on(ToolResult, self._result)
         ctx.on(AttemptFailed, self._failure)
         ctx.on(AssistantMessage, self._reply)
@@ -93,23 +101,29 @@ class Progress:
         if reply.calls and reply.text.strip() and not self._streams:
             self.say(reply.text.strip())
 
+    def _nested_call(self, event: NestedCall) -> None:
+        self._nested[event.call.id] = event.call
+
     def _started(self, started: ToolStarted) -> None:
+        if started.call.id in self._nested:
+            return
         self._open[started.call.id] = started.call
         if len(self._open) == 1:
             self._announce()
 
     def _announce(self) -> None:
         """Results come in call order, so each of several parallel calls is named right above its own."""
-        from dshconf.transcript.entries import Card  # the first request does not wait for it
-
-        call = next(iter(self._open.values()))
-        self.say(f"● {call.name} {Card.of(call).headline}".rstrip(), "bold")
+        self.say(_heading(next(iter(self._open.values()))), "bold")
 
     def _failure(self, failure: AttemptFailed) -> None:
         if failure.wait is not None:
             self.say(f"{failure.error}; trying again in {failure.wait:.1f} s", "yellow")
 
     def _result(self, result: ToolResult) -> None:
+        if call := self._nested.pop(result.call, None):
+            cause = result.meta.get("cause")
+            self.say(f"  {_heading(call)}{f' ({cause})' if cause else ''}", "red" if result.is_error else "dim")
+            return
         if diff := result.meta.get("diff"):
             for line in shortened(diff.split("\n")[2:], self.diff_lines):
                 self.say(f"  {line}", DIFF_STYLES.get(line[:1], "dim"))

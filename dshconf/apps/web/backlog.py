@@ -7,7 +7,7 @@ import hashlib
 import attrs
 
 from dshconf.session import events as log
-from dshconf.session.events import Event, Extension, select
+from dshconf.session.events import Event, EventDisplay, Extension, select
 
 
 class Queued(Event, tag="queue/added"):
@@ -16,15 +16,24 @@ class Queued(Event, tag="queue/added"):
     images: list[log.Image] = []  # noqa: RUF012
     steer: bool = False  # for the next step, not the next turn
 
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)
+
 
 class Unqueued(Event, tag="queue/removed"):
     item: int  # its seq
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)
 
 
 class QuestionAsked(Event, tag="question/asked"):
     call: str
     text: str
     options: list[str] = []  # noqa: RUF012
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)
 
 
 _OWN: dict[str, type[Event]] = {str(kind.__struct_config__.tag): kind for kind in (Queued, Unqueued, QuestionAsked)}

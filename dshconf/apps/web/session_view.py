@@ -69,7 +69,7 @@ class SessionView:
         """What the user has to answer. The log knows, unless an agent of this server is the one that waits."""
         if self.runner and (self.runner.busy or self.runner.asks):
             return list(self.runner.asks)
-        return [ask for ask in self.backlog.asks.values() if ask.call in self.history.open_calls]
+        return [ask for ask in self.backlog.asks.values() if self._awaits(ask)]
 
     @property
     def status(self) -> str:
@@ -81,8 +81,13 @@ class SessionView:
     def is_subagent(self) -> bool:
         return self.transcript.parent is not None and self.transcript.parent.relation == "subagent"
 
+    def _awaits(self, ask: Ask) -> bool:
+        """A nested call does not outlive the process that made it."""
+        return ask.call in self.history.open_calls or (ask.call in self.history.open_nested and self.busy)
+
     def is_plan(self, ask: Ask) -> bool:
-        call = self.history.open_calls.get(ask.call)
+        nested = self.history.open_nested.get(ask.call)
+        call = nested.call if nested else self.history.open_calls.get(ask.call)
         return call is not None and Card.of(call).proposal == ask.text
 
     def refresh(self) -> None:

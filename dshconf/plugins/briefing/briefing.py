@@ -12,7 +12,7 @@ from dshconf.agent import Turn
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.models.base import ModelCall
-from dshconf.session.events import Event, Summary, UserMessage, select
+from dshconf.session.events import Event, EventDisplay, Summary, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.util.text import sendable
 
@@ -22,6 +22,9 @@ class Briefed(Event, tag="context/briefed"):
 
     source: str
     digests: dict[str, str]  # by topic; empty for one that was withdrawn
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)
 
 
 @attrs.define(eq=False)

@@ -32,6 +32,7 @@ _POSITIVE = attrs.validators.gt(0)
 @attrs.define(kw_only=True, eq=False)
 class Skills(Tool):
     read_only = True
+    call_kind = "read"
 
     folders: list[str]  # in the project; the first skill of a name wins
     parents: bool = True  # also look above the workspace, up to the root of the repository

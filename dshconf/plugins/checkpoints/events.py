@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from dshconf.session.events import Event
+from dshconf.session.events import Event, EventDisplay
 
 
 class Checkpoint(Event, tag="checkpoint/taken"):
@@ -10,10 +10,16 @@ class Checkpoint(Event, tag="checkpoint/taken"):
     tree: str  # git's id for the files
     at: Literal["step", "turn"]  # straight after that step, or as a turn began
 
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)
+
 
 class CheckpointFailed(Event, tag="checkpoint/failed"):
     step: int
     error: str
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay("checkpoint", f"none for the rest of this turn: {self.error}", tone="warn", quiet=True)
 
 
 class Rewound(Event, tag="checkpoint/rewound"):
@@ -21,3 +27,6 @@ class Rewound(Event, tag="checkpoint/rewound"):
 
     session: str
     count: int
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(hidden=True)

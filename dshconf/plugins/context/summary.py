@@ -11,7 +11,7 @@ from dshconf.loop import ask
 from dshconf.models.base import ModelCall, ModelError
 from dshconf.plugins.context.cutting import fair_share, is_typed, shortened, total
 from dshconf.plugins.context.gauge import length
-from dshconf.session.events import AssistantMessage, Call, Message, Spend, Summary, ToolResult, UserMessage
+from dshconf.session.events import AssistantMessage, Call, Message, NestedCall, Spend, Summary, ToolResult, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
@@ -58,8 +58,10 @@ class Summariser:
         calls: dict[str, Call] = {}
         for event in events[self._read :]:
             if isinstance(event, AssistantMessage):
-                calls = {call.id: call for call in event.calls if call.name in tools}
+                calls = {call.id: call.meant for call in event.calls if call.meant.name in tools}
                 self._read = event.seq  # its results may be yet to come
+            elif isinstance(event, NestedCall) and event.call.meant.name in tools:
+                calls[event.call.id] = event.call.meant
             elif isinstance(event, ToolResult) and not event.is_error and (call := calls.get(event.call)):
                 text = tools[call.name].lasting(call, event)
                 self._kept |= {} if text is None else {call.name: (event.seq, text)}

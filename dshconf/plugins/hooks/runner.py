@@ -17,11 +17,11 @@ from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import EVENTS, Answer, Group, Hook, read_settings
 from dshconf.plugins.notices import warn
 from dshconf.plugins.rules.worlds import unconfined
-from dshconf.session.events import ApprovalDecided, AssistantMessage, Event, UserMessage
+from dshconf.session.events import ApprovalDecided, AssistantMessage, Event, EventDisplay, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.util.errors import Failure, nearest
-from dshconf.util.text import render, sendable
+from dshconf.util.text import first_line, render, sendable
 from dshconf.world.base import World, run
 
 _SOURCE = "hook"
@@ -32,6 +32,13 @@ class HookRan(Event, tag="hook/result"):
     command: str
     blocked: bool = False
     message: str = ""  # for the user: why it failed, or its `systemMessage`
+
+    def event_display(self) -> EventDisplay:
+        if not (self.blocked or self.message):
+            return EventDisplay(hidden=True)
+        outcome, tone = ("blocked", "bad") if self.blocked else ("reported", "warn")
+        title = ": ".join(filter(None, [self.event, f"{first_line(self.command, 100)} {outcome}", self.message]))
+        return EventDisplay("hook", title, tone=tone, quiet=not self.blocked)  # a message also comes as a warning
 
 
 class Alias(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

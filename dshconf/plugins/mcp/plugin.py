@@ -16,7 +16,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.plugins.mcp.servers import Seconds, Server, read_servers
 from dshconf.plugins.notices import warn
-from dshconf.session.events import AssistantMessage, Event
+from dshconf.session.events import AssistantMessage, Event, EventDisplay
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
 from dshconf.util import extras
@@ -34,6 +34,9 @@ class ServerFailed(Event, tag="mcp/failure"):
 
     server: str
     error: str
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay("mcp", f"{self.server} offers no tools: {self.error}", tone="warn")
 
 
 @attrs.define(eq=False)

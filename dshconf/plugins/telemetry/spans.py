@@ -105,6 +105,10 @@ class Spans:
                 self._reply(event, self._chat, self._step)
             case log.ApprovalDecided() if event.call in self._tools:
                 self._tools[event.call].events.append(_event("dshconf.approval", event, {"allowed": event.allowed}))
+            case log.NestedCall() if event.parent in self._tools:
+                self._tools[event.call.id] = self._tool(
+                    event.call, event.call.meant.name, event, self._tools[event.parent]
+                )
             case log.ToolResult() if event.call in self._tools:
                 if event.meta.get("session"):
                     self._tools[event.call].attributes["dshconf.child.session"] = str(event.meta["session"])
@@ -158,22 +162,28 @@ class Spans:
         self._spend(reply.usage, reply.cost)
         self._chat, self._unsent, self._tools_free = None, [], reply.time
         for index, call in enumerate(reply.calls):
-            name = call.name if call.name in self._offered else "unknown"  # a made-up name is the model's text
-            attributes = {
-                "gen_ai.operation.name": "execute_tool",
-                "gen_ai.tool.name": name,
-                "gen_ai.tool.type": "function",
-                "gen_ai.tool.call.id": call.id,
-                "gen_ai.tool.call.arguments": self.content.text(call.arguments),
-            }
-            self._tools[call.id] = self._open(f"execute_tool {name}", reply, step, attributes, index)
+            name = call.meant.name if call.meant.name in self._offered else "unknown"  # never the model's own text
+            self._tools[call.id] = self._tool(call, name, reply, step, index)
             self._tools[call.id].start = 0
 
+    def _tool(self, call: log.Call, name: str, event: log.Event, parent: _Open, index: int = 0) -> _Open:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.type": "function",
+            "gen_ai.tool.call.id": call.id,
+            "gen_ai.tool.call.arguments": self.content.text(call.arguments),
+        }
+        return self._open(f"execute_tool {name}", event, parent, attributes, index)
+
     def _result(self, result: log.ToolResult, tool: _Open) -> None:
-        self._unsent.append(result)
+        if result.meta.get("cause") == "unknown_tool":  # the name of a nested call may be made up too
+            tool.name, tool.attributes["gen_ai.tool.name"] = "execute_tool unknown", "unknown"
         tool.attributes["gen_ai.tool.call.result"] = self.content.text(result.text)
         self._end(tool, result.time, "tool_error" if result.is_error else "")
-        self._tools_free = result.time
+        if not isinstance(result, log.NestedResult):
+            self._unsent.append(result)
+            self._tools_free = result.time
 
     def _spend(self, usage: log.Usage, cost: float | None) -> None:
         self._usage += usage

@@ -152,5 +152,5 @@ class Tape:
         was, now = before.ctx.need(Toolbox), after.ctx.need(Toolbox)
         recorded = {spec.name: spec for spec in self._recorded.header.tools}
         live = [spec for name, spec in recorded.items() if name not in was.tools and name not in now.tools]
-        offered = [spec for spec in now.specs if spec.name in recorded or spec.name not in was.tools]
+        offered = [spec for spec in now.specs if spec.name in recorded or spec.name not in was.offered]
         return sorted(offered + live, key=lambda spec: spec.name)

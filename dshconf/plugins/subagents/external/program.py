@@ -13,7 +13,7 @@ import attrs
 from dshconf.config import Config
 from dshconf.plugins.limits import Limits
 from dshconf.plugins.subagents.base import Assignment, Report
-from dshconf.session.events import Event, Usage
+from dshconf.session.events import Event, EventDisplay, Usage
 from dshconf.session.log import Log
 from dshconf.util.errors import Failure
 from dshconf.util.home import SECRET_NAME, find_key
@@ -29,6 +29,9 @@ class Progress(Event, tag="subagent/progress"):
     call: str
     kind: Literal["message", "call", "result"]
     text: str
+
+    def event_display(self) -> EventDisplay:
+        return EventDisplay(f"subagent {self.kind}", body=self.text)
 
 
 @attrs.define(eq=False)
