@@ -7,7 +7,7 @@ defaults:
   - world: local
   - permissions: workspace-write
   - app: run
-  - bundle/base@_here_
-  - bundle/rules@_here_
+  - bundle/base
+  - bundle/rules
   - profile: standard # it lists the tools and the other bundles
   - patch: []

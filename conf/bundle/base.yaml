@@ -1,3 +1,4 @@
+# @package _global_
 # Always loaded.
 plugins:
   log:
