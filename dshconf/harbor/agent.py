@@ -25,8 +25,8 @@ from pydantic import Field
 from dshconf import __version__
 from dshconf.compose.composer import HydraComposer
 from dshconf.config import Config
-from dshconf.harbor import upload as parcel
-from dshconf.harbor.runner import Order
+from dshconf.harbor import upload
+from dshconf.harbor.runner import RunRequest
 from dshconf.session import codec, store
 from dshconf.session.events import Fingerprint, TurnEnd, select
 from dshconf.transcript.atif import trajectory
@@ -36,33 +36,37 @@ from dshconf.util.home import find_key
 _ROOT = "/installed-agent/dshconf"
 _START = f"import sys; sys.path.insert(0, '{_ROOT}/lib'); from dshconf.harbor.runner import main; "
 # Harbor only stops waiting at the time limit. Left alone, the agent would work on during the verification.
-_STOP = f"""cd {_ROOT}; rm -f order.json; [ -e pid ] && kill -TERM "$(cat pid)" || exit 0
+_STOP = f"""cd {_ROOT}; rm -f request.json; [ -e pid ] && kill -TERM "$(cat pid)" || exit 0
 for _ in $(seq 100); do [ -e pid ] || exit 0; sleep 0.1; done; kill -KILL "$(cat pid)"; rm pid"""
 
 
 class Options(AgentOptions):
-    overrides: str | list[str] = Field(default="", description="Words of dshconf's command line.")
+    """The agent's settings in a Harbor job."""
+
+    overrides: str | list[str] = Field(default="", description="Overrides, as on dshconf's command line.")
     packages: str | list[str] = Field(default="", description="More requirements to install beside dshconf.")
     python: str | None = Field(
         default=None, description="A Python in the container that has dshconf's dependencies. Nothing is downloaded."
     )
 
 
-def _words(given: str | list[str]) -> list[str]:
+def _split(given: str | list[str]) -> list[str]:
     return shlex.split(given) if isinstance(given, str) else given
 
 
 def _compose(options: Options, model: str | None = None) -> Config:
-    words = ["--no-home-patch", "permissions=full-access", "+patch=[harbor]"]
+    overrides = ["--no-home-patch", "permissions=full-access", "+patch=[harbor]"]
     if model:
         provider, slash, name = model.partition("/")
-        words += [f"model={provider}", f"model.name={name}"] if slash else [f"model.name={model}"]
-    config = HydraComposer().compose([*words, *_words(options.overrides)])
+        overrides += [f"model={provider}", f"model.name={name}"] if slash else [f"model.name={model}"]
+    config = HydraComposer().compose([*overrides, *_split(options.overrides)])
     web = ("web_fetch", "web_search") if options.disable_web_search else ()
     return config.changed({"tools": {name: row for name, row in config["tools"].items() if name not in web}})
 
 
 class Dshconf(BaseAgent):
+    """The agent that Harbor installs and runs in a task's container."""
+
     capabilities = AgentCapabilities(atif=True, native_web_tools=True)
     options_model = Options
     options: Options
@@ -91,9 +95,9 @@ class Dshconf(BaseAgent):
         self._secrets(config)  # a missing key is found before the slow part
         self._owner, machine = (await _run(environment, 'echo "$(id -u):$(id -g)" "$(uname -m)"')).split()[-2:]
         with tempfile.TemporaryDirectory() as scratch:
-            await asyncio.to_thread(parcel.add_code, Path(scratch), config)
+            await asyncio.to_thread(upload.add_code, Path(scratch), config)
             if not self.options.python:
-                await asyncio.to_thread(parcel.add_installer, Path(scratch), machine, _words(self.options.packages))
+                await asyncio.to_thread(upload.add_installer, Path(scratch), machine, _split(self.options.packages))
             await _run(environment, f"mkdir -p {_ROOT}", user="root")
             await environment.upload_dir(scratch, _ROOT)
         await _run(environment, f"chown -R {self._owner} {_ROOT}", user="root")
@@ -109,9 +113,9 @@ class Dshconf(BaseAgent):
         start = self._python(f"{_START}sys.exit(main('{_ROOT}'))")
         try:
             with tempfile.NamedTemporaryFile(buffering=0) as file:
-                file.write(msgspec.json.encode(Order(instruction, config.tree, secrets)))
-                await environment.upload_file(file.name, f"{_ROOT}/order.json")
-            await _run(environment, f"chown {self._owner} {_ROOT}/order.json", user="root")
+                file.write(msgspec.json.encode(RunRequest(instruction, config.tree, secrets)))
+                await environment.upload_file(file.name, f"{_ROOT}/request.json")
+            await _run(environment, f"chown {self._owner} {_ROOT}/request.json", user="root")
             await _run(environment, f"{start} </dev/null >{output} 2>&1 || {{ cat {output}; exit 1; }}")
         except asyncio.CancelledError:
             await environment.exec(_STOP, timeout_sec=30)

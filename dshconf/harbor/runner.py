@@ -18,7 +18,9 @@ from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
 
 
-class Order(msgspec.Struct):
+class RunRequest(msgspec.Struct):
+    """What the host sends into the container for one run."""
+
     task: str
     tree: Tree
     secrets: dict[str, str]  # by variable
@@ -29,9 +31,9 @@ def main(folder: str) -> int:
     root = Path(folder)
     (root / "pid").write_text(str(os.getpid()))
     try:
-        order = msgspec.json.decode((root / "order.json").read_bytes(), type=Order)
-        (root / "order.json").unlink()
-        return asyncio.run(_turn(order, root))
+        request = msgspec.json.decode((root / "request.json").read_bytes(), type=RunRequest)
+        (root / "request.json").unlink()
+        return asyncio.run(_turn(request, root))
     except (ConfigError, Failure) as error:
         print(printable(str(error)), file=sys.stderr)
         return 1
@@ -39,17 +41,17 @@ def main(folder: str) -> int:
         (root / "pid").unlink()
 
 
-async def _turn(order: Order, root: Path) -> int:
+async def _turn(request: RunRequest, root: Path) -> int:
     if b"LC_CTYPE=" not in Path("/proc/self/environ").read_bytes():
         os.environ.pop("LC_CTYPE", None)  # Python set it, and the verifier will run without it
     # The container's variables belong to the task, however secret their names look.
-    allowed = [*order.tree["permissions"].get("allow_env", ()), *(os.environ.keys() - order.secrets.keys())]
-    config = Config(order.tree, folders=(root / "conf", BUILT_IN))
+    allowed = [*request.tree["permissions"].get("allow_env", ()), *(os.environ.keys() - request.secrets.keys())]
+    config = Config(request.tree, folders=(root / "conf", BUILT_IN))
     config = config.changed({"workspace": os.getcwd(), "permissions.allow_env": sorted(allowed)})
-    os.environ.update(order.secrets, DSHCONF_HOME=str(root / "state"))
+    os.environ.update(request.secrets, DSHCONF_HOME=str(root / "state"))
     async with Agent(config, HydraComposer()) as agent:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, agent.cancel)
-        result = await agent.run(order.task)
+        result = await agent.run(request.task)
     if result.status not in ("completed", "limit"):
         raise Failure(result.error or result.status)
     return 0

@@ -40,6 +40,8 @@ def recorded_config(path: Path, step: int | None) -> Config:
 
 @attrs.frozen
 class Past:
+    """A stored session's events, read to be continued."""
+
     path: Path
     events: list[Event]
     torn: bytes = b""  # a last line that was never finished

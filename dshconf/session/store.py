@@ -53,6 +53,8 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class InUse(Failure):
+    """Another process is writing to the session."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(f"session {path.stem} is open elsewhere; close it there, or branch with fork={name_of(path)}")
 

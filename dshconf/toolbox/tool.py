@@ -114,7 +114,8 @@ class Tool:
             if name not in properties:
                 raise ConfigError(f"the tool {self.name} has no parameter {name}; {nearest(name, properties)}")
             properties[name]["description"] = text
-        description = self.description or inspect.cleandoc(type(self).__doc__ or "")
+        is_built_in = type(self).__module__.startswith("dshconf.")  # whose text for the model is all in conf/
+        description = self.description or ("" if is_built_in else inspect.cleandoc(type(self).__doc__ or ""))
         return ToolSpec(self.name, description, schema | {"properties": properties})
 
     def parse(self, arguments: str) -> dict[str, Any]:

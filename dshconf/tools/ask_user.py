@@ -11,6 +11,8 @@ from dshconf.toolbox import Tool, ToolCall, ToolError
 
 @attrs.define(kw_only=True, eq=False)
 class AskUser(Tool):
+    """The tool that puts one question to the user."""
+
     _ctx: Context = attrs.field(init=False)
 
     def mount(self, ctx: Context) -> None:

@@ -17,6 +17,8 @@ _PROGRESS_BYTES = 4096
 
 @attrs.define(kw_only=True, eq=False)
 class Bash(Tool):
+    """The tool that runs commands, in a shell that keeps its state between calls."""
+
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
     _ctx: Context = attrs.field(init=False)

@@ -19,6 +19,8 @@ _CONTEXT = 3
 
 @attrs.frozen
 class Document:
+    """A decoded text file, with what is needed to encode it the same way again."""
+
     text: str  # bytes that are not UTF-8 are kept as lone surrogates
     mark: bytes = b""
     newline: str = "\n"  # what "\n" stands for: CR in a file that has no other line ends

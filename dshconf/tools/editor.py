@@ -22,6 +22,8 @@ _LONGEST_DIFF = 20_000
 
 @attrs.define(kw_only=True, eq=False)
 class Editor(Tool):
+    """The tool that views, creates and edits text files, and lists folders."""
+
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
     max_file: int  # bytes
     unlisted: list[str] = attrs.Factory(list)  # besides names that start with a dot

@@ -17,6 +17,8 @@ from dshconf.world.base import World
 
 @attrs.define(kw_only=True, eq=False)
 class ReadImage(Tool):
+    """The tool that shows the model a picture, scaled to fit."""
+
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "read"
 

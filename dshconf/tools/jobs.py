@@ -23,6 +23,8 @@ _MERGING_STREAMS = ["bash", "-c", 'exec bash -c -- "$0" 2>&1']
 
 @attrs.define(eq=False)
 class Job:
+    """A background command, with the output that the model has not read yet."""
+
     id: int
     command: str
     process: Process

@@ -130,12 +130,16 @@ class _Ripgrep(Tool):
 
 @attrs.define(kw_only=True, eq=False)
 class Glob(_Ripgrep):
+    """The tool that finds files by name."""
+
     async def __call__(self, world: World, pattern: str, path: str | None = None) -> str:
         return self._paths(await self._search(world, path or ".", pattern, ["--files"], b"\0"))
 
 
 @attrs.define(kw_only=True, eq=False)
 class Grep(_Ripgrep):
+    """The tool that finds lines by pattern."""
+
     max_line: int = attrs.field(validator=attrs.validators.gt(0))
     max_output: int = attrs.field(validator=attrs.validators.gt(0))  # characters
 

@@ -63,6 +63,8 @@ class _Api:
 
 
 class SearXNG(_Api):
+    """Web search through a SearXNG instance."""
+
     async def search(self, query: str, count: int) -> list[Hit]:
         reply = await self._get("/search", {"q": query, "format": "json"}, {}, _Results)
         return [Hit(found.title, found.url, found.content or "") for found in reply.results if found.url]
@@ -70,6 +72,8 @@ class SearXNG(_Api):
 
 @attrs.define(kw_only=True, eq=False)
 class Brave(_Api):
+    """Web search through Brave's API."""
+
     key_env: str
     _key: str = attrs.field(init=False, repr=False)
 

@@ -34,6 +34,8 @@ _GRACE = 0.5  # seconds that a command gets to obey each signal
 
 @attrs.frozen
 class Outcome:
+    """How a command ended, and its output."""
+
     output: Clip
     ending: Literal["finished", "timeout", "exited", "stuck"]  # after the last two, the shell's state is gone
     status: int | None = None
@@ -41,6 +43,8 @@ class Outcome:
 
 
 class Shell:
+    """One lasting bash, which runs a command at a time."""
+
     def __init__(self, world: World, limit: int) -> None:
         self._world, self._limit = world, limit
         self._terminal: Terminal | None = None

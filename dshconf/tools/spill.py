@@ -16,6 +16,8 @@ from dshconf.world.base import World
 
 @attrs.define(kw_only=True, eq=False)
 class Spill:
+    """The row that saves long output to a file, and gives the model its two ends and the path."""
+
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
     max_file: int = attrs.field(validator=attrs.validators.gt(0))  # bytes
     max_total: int  # bytes in all the files of a session

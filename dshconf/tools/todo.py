@@ -11,6 +11,8 @@ from dshconf.toolbox import Output, Tool
 
 
 class Item(msgspec.Struct):
+    """One task of the list."""
+
     content: str
     status: Literal["pending", "in_progress", "completed"]
 

@@ -63,6 +63,8 @@ class _Page:
 
 @attrs.define(kw_only=True, eq=False)
 class WebFetch(Tool):
+    """The tool that gets a page as Markdown."""
+
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "fetch"
 

@@ -13,18 +13,24 @@ from dshconf.world.base import World
 
 @attrs.frozen
 class Hit:
+    """One search result."""
+
     title: str
     url: str
     snippet: str
 
 
 class SearchProvider(Protocol):
+    """The seam to a search engine."""
+
     async def search(self, query: str, count: int) -> list[Hit]:
         """The best first. Raises `ToolError`."""
 
 
 @attrs.define(kw_only=True, eq=False)
 class WebSearch(Tool):
+    """The tool that searches the web through the mounted `SearchProvider`."""
+
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "search"
 

@@ -42,6 +42,15 @@ _IMPLIED = {
     "grants": "dshconf.permissions.approval.Grants",
 }
 
+# It sent these docstrings to the model in place of an empty description.
+_DOCSTRINGS = {
+    "dshconf.tools.jobs.Jobs": "Also a service: a front end lists `ctx.get(Jobs).jobs`.",
+    "dshconf.tools.todo.Todo": "It keeps no state: the list is the `plan` of the newest result in the log.",
+    "dshconf.plugins.plan.Plan": (
+        "The mode, and the tool that ends it. The tool is always offered, so a switch leaves the prefix cached."
+    ),
+}
+
 
 def retargeted(node: Any) -> Any:
     """A copy of any part of a tree in which each `_target_` names its class's present place."""
@@ -58,4 +67,8 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
     tree = dict(retargeted(tree))
     if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
+        for rows in (tree.get("tools"), plugins):
+            for row in rows.values() if isinstance(rows, dict) else ():
+                if isinstance(row, dict) and str(row.get("_target_")) in _DOCSTRINGS and not row.get("description"):
+                    row["description"] = _DOCSTRINGS[row["_target_"]]
     return tree

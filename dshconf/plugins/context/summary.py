@@ -25,6 +25,8 @@ _REQUESTS = 8  # the user's messages that are quoted
 
 @attrs.define(eq=False)
 class Summariser:
+    """Writes the summary that replaces the oldest messages."""
+
     ctx: Context
     notes: dict[str, str]
     use_model: bool
@@ -68,8 +70,8 @@ class Summariser:
         return [text for seq, text in self._kept.values() if text and seq <= through]
 
     async def _ask(self, span: Sequence[Message], limit: float, capacity: float, focus: str) -> str:
-        order = render(self.notes["summarise"], words=max(int(limit / _WORD), 20), focus=focus)
-        for request in self._requests(span, order, capacity):
+        instruction = render(self.notes["summarise"], words=max(int(limit / _WORD), 20), focus=focus)
+        for request in self._requests(span, instruction, capacity):
             try:
                 reply = await ask(self.ctx, ModelCall(request))
             except ModelError as error:
@@ -83,15 +85,15 @@ class Summariser:
                 return reply.text.strip()
         return ""
 
-    def _requests(self, span: Sequence[Message], order: str, capacity: float) -> Iterator[Request]:
+    def _requests(self, span: Sequence[Message], instruction: str, capacity: float) -> Iterator[Request]:
         """First the conversation as it was sent, which the provider has cached; then ever shorter records of it."""
         header = self.ctx.need(Log).history.header
-        if total(span) + length(order) + length(header.system) + length(repr(header.tools)) <= capacity:
-            yield Request(header.system, header.tools, [*span, UserMessage(order, "summary")])
+        if total(span) + length(instruction) + length(header.system) + length(repr(header.tools)) <= capacity:
+            yield Request(header.system, header.tools, [*span, UserMessage(instruction, "summary")])
         for limit in (capacity / 2, capacity / 8):
             line = max(fair_share((length(_said(message)) for message in span), limit * 0.8), _LINE)
             text = render(self.notes["record"], record=self._record(span, limit, line))
-            yield Request(header.system, [], [UserMessage(f"{text}\n\n{order}", "summary")])
+            yield Request(header.system, [], [UserMessage(f"{text}\n\n{instruction}", "summary")])
 
     def _record(self, span: Sequence[Message], limit: float, line: float) -> str:
         """The earlier summary, then the newest messages that fit, each cut to `line` bytes."""

@@ -49,6 +49,8 @@ class Spawned:
 
 @attrs.frozen
 class Report:
+    """A subagent's answer, and how its work ended."""
+
     text: str
     status: Status = "completed"
     error: str = ""
@@ -56,6 +58,8 @@ class Report:
 
 
 class Provider(Protocol):
+    """The seam to one kind of subagent."""
+
     @property
     def description(self) -> str:
         """When the model should pick it."""

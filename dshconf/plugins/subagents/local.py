@@ -32,9 +32,11 @@ class _Borrowed:
 
 @attrs.frozen(kw_only=True)
 class InProcess:
+    """A subagent that is another `Agent` in this process."""
+
     description: str
     fork: bool = False  # it starts with the parent's conversation
-    compose: list[str] = attrs.Factory(list)  # command-line words; with none it has the parent's config
+    compose: list[str] = attrs.Factory(list)  # overrides; with none it has the parent's config
     model: dict[str, Any] = attrs.Factory(dict)  # fields that differ from the parent's model
     notes: dict[str, str] = attrs.Factory(dict)
 
@@ -50,8 +52,8 @@ class InProcess:
         parent = assignment.parent
         ours = parent.need(Config).anew()
         config = self._composed(ours, assignment) if self.compose else ours
-        doors = [door for door in (parent.get(Approver), parent.get(Asker)) if door]
-        shared = {f"{type(door).__module__}.{type(door).__name__}" for door in doors}  # reached through the parent link
+        seams = [seam for seam in (parent.get(Approver), parent.get(Asker)) if seam]
+        shared = {f"{type(seam).__module__}.{type(seam).__name__}" for seam in seams}  # reached through the parent link
         spawner, without = type(assignment.call.tool), assignment.without
 
         def rows(table: Tree) -> Tree:
@@ -76,9 +78,9 @@ class InProcess:
         """Its own tools, prompt and choice of plugins. All else is the parent's, as are those plugins' settings."""
         after = zip(("", *ours.args), ours.args, strict=False)
         lookup = [
-            word
-            for before, word in after
-            if word.startswith(("--config-dir", "--no-home-patch")) or before == "--config-dir"
+            argument
+            for before, argument in after
+            if argument.startswith(("--config-dir", "--no-home-patch")) or before == "--config-dir"
         ]
         own = assignment.parent.need(Composer).compose([*lookup, *self.compose])
         kept = {name: row for name, row in ours["plugins"].items() if name in (*own["plugins"], *assignment.guards)}

@@ -13,6 +13,8 @@ from dshconf.util.errors import ConfigError, Failure
 
 @attrs.define(kw_only=True, eq=False)
 class Subagent(Tool):
+    """The tool that hands a task to one of the configured agents."""
+
     read_only = True  # so that several run at once; each call that a child makes is judged on its own
 
     agents: dict[str, Provider] = attrs.field(validator=attrs.validators.min_len(1))  # the first is the default

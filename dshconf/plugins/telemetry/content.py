@@ -17,6 +17,8 @@ def finish_reason(reply: AssistantMessage) -> str:
 
 @attrs.frozen
 class Content:
+    """Prompts, replies and results as span attributes, or nothing while their capture is off."""
+
     on: bool
     limit: int  # characters of each text
 

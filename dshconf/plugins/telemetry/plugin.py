@@ -29,6 +29,8 @@ if TYPE_CHECKING:  # an extra, which a replay does without
 
 @attrs.frozen(kw_only=True)
 class Telemetry:
+    """The row that exports each turn as an OpenTelemetry trace."""
+
     endpoint: str | None = attrs.field(default=None)
     headers: dict[str, str] = attrs.Factory(dict)
     content: bool = False

@@ -24,15 +24,21 @@ CREATED, CHANGED, DELETED = 1, 2, 3
 
 
 class Position(msgspec.Struct, frozen=True, order=True):
+    """A line and a column, counted from 0."""
+
     line: int
     character: int
 
 
 class Range(msgspec.Struct, frozen=True, order=True):
+    """A span of a file, of which only the start is used."""
+
     start: Position
 
 
 class Location(msgspec.Struct, frozen=True, order=True):
+    """A place in a file."""
+
     uri: str
     range: Range
 
@@ -54,26 +60,36 @@ class Symbol(msgspec.Struct, rename="camel"):
 
 
 class Diagnostic(msgspec.Struct):
+    """An error, a warning or a hint about a file."""
+
     range: Range
     message: str
     severity: int | None = None
 
 
 class Published(msgspec.Struct):
+    """The diagnostics that a server sends unasked."""
+
     uri: str
     diagnostics: list[Diagnostic]
     version: int | None = None
 
 
 class Report(msgspec.Struct):
+    """The diagnostics that a server gives when asked."""
+
     items: list[Diagnostic]
 
 
 class Markup(msgspec.Struct):
+    """Formatted text in a hover."""
+
     value: str
 
 
 class Hover(msgspec.Struct):
+    """What a server says about the symbol at a position."""
+
     contents: str | Markup | list[str | Markup] = ""
 
     @property

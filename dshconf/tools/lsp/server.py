@@ -28,6 +28,8 @@ _QUIET = 0.3  # a server may publish its diagnostics in several rounds
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The config of one language server."""
+
     command: list[str]
     languages: dict[str, str]  # the protocol's language id, by file extension
     watch: list[str] = []  # names of more files whose changes it must hear of
@@ -59,6 +61,8 @@ class _Open:
 
 
 class Server:
+    """A running language server, kept in step with the files."""
+
     def __init__(self, settings: Settings, world: World, process: Process, skip: Sequence[str]) -> None:
         self.settings, self.world, self._skip = settings, world, skip
         self.connection = Connection(process, self._handle)

@@ -26,6 +26,8 @@ _POSITIVE = attrs.validators.gt(0)
 
 @attrs.define(kw_only=True, eq=False)
 class Lsp(Tool):
+    """The tool that asks a language server about a file."""
+
     read_only = True
 
     servers: dict[str, Settings | None]  # for a file, the first that takes its extension and is installed

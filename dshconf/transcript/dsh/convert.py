@@ -31,6 +31,8 @@ _ENDINGS: dict[str, tuple[log.Status, str]] = {
 
 @attrs.define
 class Importer:
+    """Turns the events of a dsh session into ours."""
+
     path: Path
     notes: dict[str, str]  # `missing_image` and `no_output`
     events: list[log.Event] = attrs.Factory(list)

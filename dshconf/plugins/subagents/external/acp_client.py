@@ -13,7 +13,7 @@ from acp import schema
 from dshconf import __version__
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Report
-from dshconf.plugins.subagents.external.program import Job
+from dshconf.plugins.subagents.external.program import ProgramRun
 from dshconf.session.events import Status, Usage
 from dshconf.util.errors import Failure
 
@@ -27,7 +27,9 @@ _STATUS: dict[str, Status] = {
 
 @attrs.define(eq=False)
 class Client:
-    job: Job
+    """The editor's side of the protocol: it takes the other agent's updates and permission requests."""
+
+    job: ProgramRun
     reason: str  # given to the approver with each request
     _pieces: list[str] = attrs.Factory(list)  # of the message that is streaming
     _message: str | None = None

@@ -14,7 +14,7 @@ from dshconf import __version__
 from dshconf.models.adapter import Prices
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Assignment, Report
-from dshconf.plugins.subagents.external.program import Job, Program, cost_left
+from dshconf.plugins.subagents.external.program import Program, ProgramRun, cost_left
 from dshconf.plugins.subagents.external.screening import passes
 from dshconf.session.events import Usage
 from dshconf.util.errors import Failure
@@ -27,6 +27,8 @@ _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "cacheWriteInputT
 
 @attrs.frozen(kw_only=True)
 class Codex(Program):
+    """A subagent that is Codex, driven through its app server."""
+
     base_url: str
     model: str | None = None  # default: Codex's own
     prices: Prices | None = None
@@ -46,25 +48,25 @@ class Codex(Program):
         await assignment.call.world.write(f"{state}/config.toml", text.encode())
         return self.env
 
-    async def converse(self, job: Job, task: str, key: str, starting: asyncio.Timeout) -> Report:
-        talk = _Talk(self, job)
-        await talk.request("initialize", clientInfo={"name": "dshconf", "version": __version__})
-        talk.send(method="initialized")
+    async def converse(self, job: ProgramRun, task: str, key: str, starting: asyncio.Timeout) -> Report:
+        session = _AppServerSession(self, job)
+        await session.request("initialize", clientInfo={"name": "dshconf", "version": __version__})
+        session.send(method="initialized")
         # The key goes down the pipe, so it is in no variable, file or command line that Codex's commands could read.
         secret = {f"model_providers.{_PROVIDER}.experimental_bearer_token": key} if key else {}
         opening = {"cwd": job.assignment.call.world.workspace, "ephemeral": True, "config": secret}
-        started = await talk.request("thread/start", approvalPolicy="untrusted", approvalsReviewer="user", **opening)
-        talk.thread = started["thread"]["id"]
+        started = await session.request("thread/start", approvalPolicy="untrusted", approvalsReviewer="user", **opening)
+        session.thread = started["thread"]["id"]
         starting.reschedule(None)
         outside = {"type": "externalSandbox", "networkAccess": "enabled"}  # ours is around it already
-        await talk.request(
-            "turn/start", threadId=talk.thread, input=[{"type": "text", "text": task}], sandboxPolicy=outside
+        await session.request(
+            "turn/start", threadId=session.thread, input=[{"type": "text", "text": task}], sandboxPolicy=outside
         )
-        while talk.ended is None:
-            await talk.receive()
-        if talk.ended["status"] == "completed":
+        while session.ended is None:
+            await session.receive()
+        if session.ended["status"] == "completed":
             return Report(job.said)
-        return Report(job.said, "failed", (talk.ended.get("error") or {}).get("message") or talk.ended["status"])
+        return Report(job.said, "failed", (session.ended.get("error") or {}).get("message") or session.ended["status"])
 
 
 def _dotted(tree: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
@@ -78,11 +80,11 @@ def _dotted(tree: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
 
 
 @attrs.define(eq=False)
-class _Talk:
+class _AppServerSession:
     """Lines of JSON-RPC, handled in order."""
 
     codex: Codex
-    job: Job
+    job: ProgramRun
     thread: str = ""
     ended: Json | None = None  # the turn
     _items: dict[str, Json] = attrs.Factory(dict)  # those under way

@@ -20,7 +20,7 @@ from dshconf.util.home import SECRET_NAME, find_key
 from dshconf.util.text import printable, render, sendable
 from dshconf.world.base import Process, run
 
-_LONGEST = 4000  # characters of a logged step, and bytes of the program's last words
+_LONGEST = 4000  # characters of a logged step, and bytes of the end of the program's stderr
 
 
 class Progress(Event, tag="subagent/progress"):
@@ -35,7 +35,7 @@ class Progress(Event, tag="subagent/progress"):
 
 
 @attrs.define(eq=False)
-class Job:
+class ProgramRun:
     """One run of the program."""
 
     assignment: Assignment
@@ -84,7 +84,7 @@ class Program(abc.ABC):
             raise ValueError(f"commands would inherit the key in {name}; rename that variable, say to {name}_KEY")
 
     @abc.abstractmethod
-    async def converse(self, job: Job, task: str, key: str, starting: asyncio.Timeout) -> Report:
+    async def converse(self, job: ProgramRun, task: str, key: str, starting: asyncio.Timeout) -> Report:
         """Raises `ConnectionError` if the program goes. It lifts `starting` once the program has answered."""
 
     @abc.abstractmethod
@@ -109,7 +109,7 @@ class Program(abc.ABC):
             except OSError as error:
                 raise Failure(self.note("missing", program=self.command[0], problem=error.strerror)) from error
             stack.push_async_callback(process.close)
-            return await self._supervise(Job(assignment, process), key)
+            return await self._supervise(ProgramRun(assignment, process), key)
 
     def _key(self, assignment: Assignment) -> str:
         """Whatever the program is given, the commands of its model may find. So it never gets our model's key."""
@@ -122,16 +122,16 @@ class Program(abc.ABC):
         assignment.parent.need(Log).conceal(key)
         return key
 
-    async def _supervise(self, job: Job, key: str) -> Report:
+    async def _supervise(self, job: ProgramRun, key: str) -> Report:
         async def converse() -> Report:
             async with asyncio.timeout(self.start_timeout) as starting:
                 return await self.converse(job, self.note("task", task=job.assignment.task), key, starting)
 
-        talk, spent = asyncio.create_task(converse()), asyncio.create_task(job.over_budget.wait())
+        session, spent = asyncio.create_task(converse()), asyncio.create_task(job.over_budget.wait())
         complaints = asyncio.create_task(_last_words(job.process.stderr))
         try:
-            await asyncio.wait([talk, spent], return_when=asyncio.FIRST_COMPLETED)
-            return talk.result() if talk.done() else Report(job.said, "limit", self.note("over_budget"))
+            await asyncio.wait([session, spent], return_when=asyncio.FIRST_COMPLETED)
+            return session.result() if session.done() else Report(job.said, "limit", self.note("over_budget"))
         except TimeoutError:
             raise Failure(self.note("silent", seconds=self.start_timeout)) from None
         except (LookupError, TypeError, ValueError) as error:
@@ -140,9 +140,9 @@ class Program(abc.ABC):
             await asyncio.wait([complaints], timeout=1)
             return Report(job.said, "failed", self.note("gone", said=complaints.result() if complaints.done() else ""))
         finally:
-            for task in (talk, spent, complaints):
+            for task in (session, spent, complaints):
                 task.cancel()
-            await asyncio.gather(talk, spent, complaints, return_exceptions=True)
+            await asyncio.gather(session, spent, complaints, return_exceptions=True)
 
 
 async def _last_words(stream: asyncio.StreamReader) -> str:
