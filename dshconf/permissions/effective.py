@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
-
 import attrs
 
 from dshconf.kernel import Context
 from dshconf.session.events import Event, EventDisplay
-
-if TYPE_CHECKING:
-    from dshconf.toolbox import ToolCall
 
 
 class PlanChanged(Event, tag="plan/mode"):
@@ -28,22 +22,6 @@ class Planning:
     """Provided by the plan row."""
 
     on: bool = False
-
-
-class Denials(Protocol):
-    """Provided by the rules row."""
-
-    async def unreadable(self) -> Callable[[str], bool] | None:
-        """The test for an absolute path that the model may not read, if there is any such path."""
-
-    async def uncleared(self, call: ToolCall) -> Callable[[str], bool] | None:
-        """The test for a path that a rule would have stopped this running call for, had the call named it."""
-
-
-async def unreadable(ctx: Context) -> Callable[[str], bool] | None:
-    """For what reads files that no call names, and so no rule has judged."""
-    denials = ctx.get(Denials)
-    return await denials.unreadable() if denials else None
 
 
 def planning(ctx: Context) -> bool:

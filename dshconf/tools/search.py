@@ -12,8 +12,8 @@ from typing import ClassVar
 import attrs
 
 from dshconf.kernel import Context
-from dshconf.permissions.effective import Denials, unreadable
 from dshconf.toolbox import Tool, ToolCall, ToolError
+from dshconf.toolbox.denials import Denials, unreadable
 from dshconf.world.base import World
 
 _OPTIONS = ("--no-config", "--no-messages", "--hidden", "--null")

@@ -58,14 +58,15 @@ class McpTool(Tool):
 
     async def invoke(self, call: ToolCall) -> Output:
         if call.world.policy.mode == "read-only" and not self.is_read_only(call.arguments):
-            raise ToolError(self.note("read_only"))
+            raise ToolError(self.note("read_only"), cause="denied")
         try:
             result = await self.connection.call(
                 self.listed.name, call.arguments, lambda text: self.ctx.emit(ToolProgress(call.id, text))
             )
         except ServerError as error:
             values = {"server": self.server, "problem": str(error), "seconds": f"{self.connection.timeout:g}"}
-            raise ToolError(self.note(error.kind, **values)) from error
+            cause = "timeout" if error.kind == "timeout" else "failed"
+            raise ToolError(self.note(error.kind, **values), cause=cause) from error
         parts = [self._part(block) for block in result.content]
         texts = [part for part in parts if isinstance(part, str)]
         if result.structured_content is not None and not any(block.type == "text" for block in result.content):

@@ -9,7 +9,6 @@ import attrs
 
 from dshconf.kernel import Context, Stage
 from dshconf.permissions.approval import Approval, Approver, approved
-from dshconf.permissions.effective import Denials
 from dshconf.plugins.rules import worlds
 from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.reading import Arguments, Reading
@@ -18,6 +17,7 @@ from dshconf.plugins.rules.shell import UNKNOWN, Part
 from dshconf.session.events import ApprovalDecided
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
+from dshconf.toolbox.denials import Denials
 from dshconf.util.text import render
 from dshconf.world.base import World
 

@@ -9,8 +9,8 @@ import attrs
 import msgspec
 
 from dshconf.apps.base import Launch, run_async
+from dshconf.apps.cli.replay.playback import Differs
 from dshconf.apps.cli.replay.session import replay
-from dshconf.apps.cli.replay.tape import Differs
 from dshconf.session.past import Past
 from dshconf.session.trust import refuse_foreign_code
 from dshconf.util.text import printable, printable_json

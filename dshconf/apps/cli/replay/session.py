@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import attrs
 
 from dshconf.agent import Agent
-from dshconf.apps.cli.replay.tape import Differs, Tape
+from dshconf.apps.cli.replay.playback import Differs, Playback
 from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
@@ -28,6 +28,8 @@ _WORDING = ("name", "description", "parameters")
 
 @attrs.define
 class Outcome:
+    """What a replay found."""
+
     requests: int = 0  # that were identical
     difference: Differs | None = None
     untested: list[str] = attrs.Factory(list)  # overridden rows whose effects were taken from the recording
@@ -61,15 +63,15 @@ class EmptyWorld:
 async def replay(
     past: Past, composer: Composer, overrides: Sequence[str] = (), compactors: Collection[str] = ()
 ) -> Outcome:
-    """Stops at the first request that differs. `overrides` are command-line words, `compactors` plugin ids."""
-    tape, outcome = Tape(deque(past.events), compactors), Outcome()
+    """Stops at the first request that differs. `overrides` are those of the command line, `compactors` plugin ids."""
+    playback, outcome = Playback(deque(past.events), compactors), Outcome()
     if _began_in_dsh(past.events):
-        tape.wind(Fingerprint, ConfigChange)  # the first sign that dshconf has taken over
-        if not any(select(tape.left, StepStart)):
+        playback.play_until(Fingerprint, ConfigChange)  # the first sign that dshconf has taken over
+        if not any(select(playback.left, StepStart)):
             raise Failure("dsh sent these requests, so they cannot be replayed; the steps that a fork adds can")
-    while first := next(select(tape.left, StepStart), None):
+    while first := next(select(playback.left, StepStart), None):
         at = f"fork={store.name_of(past.path)}@{first.step}"
-        before, after = (composer.compose([*words, at]).anew() for words in ((), overrides))
+        before, after = (composer.compose([*given, at]).anew() for given in ((), overrides))
         outcome.untested += [key for key in _untested(before, after, compactors) if key not in outcome.untested]
         seen = next(select(reversed(past.events[: first.seq]), Fingerprint), None)
         world = {"workspace": before["workspace"], "system": os.uname().sysname} | (seen.world if seen else {})
@@ -79,11 +81,11 @@ async def replay(
             Agent(after, composer, {"world": EmptyWorld(**world | moved)}, dry=True) as new,
         ):
             try:
-                await tape.run(old, new)
+                await playback.run(old, new)
             except Differs as difference:
                 outcome.difference = difference
                 break
-    outcome.requests = tape.requests
+    outcome.requests = playback.requests
     return outcome
 
 

@@ -44,6 +44,8 @@ E = TypeVar("E", bound=Event)
 
 
 class Differs(Exception):
+    """A replayed request is not the recorded one."""
+
     def __init__(self, step: int, recorded: bytes, replayed: bytes) -> None:
         self.step, self.recorded, self.replayed = step, recorded, replayed
 
@@ -54,7 +56,7 @@ class _TurnOver(Exception):
 
 @attrs.define(kw_only=True, eq=False)
 class _HeaderLog(Log):
-    """Takes only the header from the loop. The messages that it would log are on the tape already."""
+    """Takes only the header from the loop. The messages that it would log are in the recording already."""
 
     def append(self, event: E) -> E:
         if isinstance(event, Header):
@@ -63,25 +65,27 @@ class _HeaderLog(Log):
 
 
 @attrs.define(kw_only=True, eq=False)
-class _StillToolbox(Toolbox):
+class _RecordedToolbox(Toolbox):
     async def run(self, calls: Sequence[Call]) -> None:
-        """The results are on the tape."""
+        """The results are in the recording."""
 
     def refuse(self, calls: Sequence[Call], note: str) -> None:
         """So are refusals."""
 
 
 @attrs.define(eq=False)
-class Tape:
+class Playback:
+    """The recorded events, fed to a loop whose requests are compared with the recorded ones."""
+
     left: deque[Event]
     compactors: Collection[str] = ()  # the ids of the plugins that prune and summarise
     requests: int = 0  # found identical so far
     _recorded: History = attrs.Factory(History)
     _log: _HeaderLog = attrs.Factory(_HeaderLog)
-    _muted: Collection[str] = ()  # the plugins that an override removed
-    _is_muffled: bool = False  # an event was left out, so the two histories differ
+    _removed: Collection[str] = ()  # the plugins that an override removed
+    _has_omissions: bool = False  # an event was left out, so the two histories differ
 
-    def wind(self, *stops: type[Event]) -> Event | None:
+    def play_until(self, *stops: type[Event]) -> Event | None:
         """Play up to the next event of these kinds, and give it without playing it."""
         while self.left and not isinstance(self.left[0], stops):
             self._play()
@@ -89,8 +93,8 @@ class Tape:
 
     def _play(self) -> None:
         self._recorded.add(event := self.left.popleft())
-        if any(source in self._muted for source in self._sources(event)):
-            self._is_muffled = True
+        if any(source in self._removed for source in self._sources(event)):
+            self._has_omissions = True
         elif not isinstance(event, Header):
             self._log.history.add(event)
 
@@ -103,12 +107,12 @@ class Tape:
         """Replay the steps up to the next change of config. `after` is the dry agent `before`, with the overrides."""
         old, new = before.ctx.need(Model), after.ctx.need(Model)
         is_same_model = before.config["model"] == after.config["model"]
-        self._muted = before.config["plugins"].keys() - after.config["plugins"].keys()
-        toolbox, ctx = _StillToolbox(notes={}), Context()
-        self.wind(StepStart)
+        self._removed = before.config["plugins"].keys() - after.config["plugins"].keys()
+        toolbox, ctx = _RecordedToolbox(notes={}), Context()
+        self.play_until(StepStart)
 
         async def step(step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
-            if not isinstance(self.wind(StepStart, TurnEnd, TurnStart, ConfigChange), StepStart):
+            if not isinstance(self.play_until(StepStart, TurnEnd, TurnStart, ConfigChange), StepStart):
                 raise _TurnOver
             self._play()
             toolbox.specs = self._tools(before, after)
@@ -117,9 +121,11 @@ class Tape:
         async def answer(call: ModelCall, _: object) -> AssistantMessage:
             if call.request:
                 raise Failure("this loop makes side requests, whose replies are not recorded")
-            reply = self.wind(AssistantMessage, StepStart, TurnEnd, TurnStart, ConfigChange)
+            reply = self.play_until(AssistantMessage, StepStart, TurnEnd, TurnStart, ConfigChange)
             ours, theirs = (encode([h.header.system, h.header.tools]) for h in (self._log.history, self._recorded))
-            if self._is_muffled or not is_same_model or ours != theirs:  # or else the bodies are made of the same parts
+            if (
+                self._has_omissions or not is_same_model or ours != theirs
+            ):  # or else the bodies are made of the same parts
                 self._compare(old.encode, new.encode)
             self.requests += 1
             if not isinstance(reply, AssistantMessage):
@@ -135,7 +141,9 @@ class Tape:
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(ctx.close)
             await ctx.mount({"plugins.loop": after.composer.build(after.config, "plugins.loop")})
-            while isinstance(self.wind(StepStart, ConfigChange), StepStart):  # steering or a plugin may extend a turn
+            while isinstance(
+                self.play_until(StepStart, ConfigChange), StepStart
+            ):  # steering or a plugin may extend a turn
                 done = self.requests
                 with contextlib.suppress(_TurnOver, LimitReached):
                     await ctx.need(Loop).turn()

@@ -1,0 +1,132 @@
+import sys
+
+import pytest
+from approving import patched
+from scripted import bash, call, editor
+
+from dshconf.plugins.repair.schema import StringDecoder
+
+SHOT = "Shot 4.42.48\u202fPM.txt"
+TYPED = "Shot 4.42.48 PM.txt"
+
+
+def repairs(logged):
+    return [[made["kind"] for made in event.get("meta", {}).get("repairs", [])] for event in logged("tool/result")]
+
+
+def causes(logged):
+    return [event.get("meta", {}).get("cause") for event in logged("tool/result")]
+
+
+def test_plain_calls_run_and_the_repair_is_logged(play, server, workspace, logged):
+    (workspace / "a").write_text("1\n2\n3\n")
+    results = play(
+        call("Bash", command="echo hi", description="Greets"),
+        editor("view", "a", view_range="[2, 3]"),
+        editor("insert", "a", insert_line=0, insert_text="[0]"),
+    )
+    assert results[0] == "hi" and "lines 2-3 of 3" in results[1]
+    assert (workspace / "a").read_text() == "[0]\n1\n2\n3\n"
+    assert repairs(logged) == [["tool_alias", "ignored_argument"], ["decoded_string"], ["argument_alias"]]
+    assert logged("assistant/message")[2]["calls"][0]["display"]["new"] == "[0]"
+    sent = next(message for message in server.requests[-1].json["messages"] if message.get("tool_calls"))
+    assert sent["tool_calls"][0]["function"]["name"] == "Bash"
+
+
+def test_an_argument_that_would_change_the_call_is_refused(play, workspace, logged):
+    (workspace / "a").write_text("1\n")
+    play(
+        call("bash", command="touch b", cwd="/tmp", description="x"),
+        editor("insert", "a", insert_line=0, insert_text="x", new_str="y"),
+    )
+    assert causes(logged) == ["bad_arguments"] * 2
+    assert [(path.name, path.read_text()) for path in workspace.iterdir()] == [("a", "1\n")]
+
+
+def test_it_can_be_switched_off(play, logged):
+    play(call("Bash", command="true"), call("bash", command="true", description="x"), overrides=["plugins.repair=null"])
+    assert causes(logged) == ["unknown_tool", "bad_arguments"]
+
+
+def test_rules_judge_the_repaired_call(play, workspace, tmp_path, logged):
+    (workspace / SHOT).write_text("private")
+    rules = {"deny": [{"command": "rm"}, {"path": SHOT}]}
+    results = play(call("BASH", cmd="rm x"), editor("view", TYPED), overrides=patched(tmp_path, rules=rules))
+    assert causes(logged) == ["denied"] * 2 and "private" not in results[1]
+
+
+def test_a_name_that_only_looks_the_same_is_used_or_named(play, workspace, logged):
+    (folder := workspace / "cafe\u0301").mkdir()
+    (folder / SHOT).write_text("one\n")
+    for name in ("a\u00a0b", "a\u2009b"):
+        (workspace / name).touch()
+    typed = f"caf\u00e9/{TYPED}"
+    view, _, create, command, unsure = play(
+        editor("view", typed),
+        editor("str_replace", typed, old_str="one", new_str="two"),
+        editor("create", typed, file_text="twin"),
+        bash(f"cat '{typed}'"),
+        editor("view", "a b"),
+    )
+    assert "one" in view and "already exists" in create
+    assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(SHOT, "two\n")]
+    assert r"48\u202fPM" in command and r"a\u00a0b" in unsure and r"a\u2009b" in unsure
+    assert repairs(logged) == [["lookalike_path"]] * 3 + [[]] * 2
+
+
+NODE = {"type": "object", "properties": {"n": {"type": "integer"}, "kids": {"$ref": "#/$defs/kids"}}}
+LIST = {"type": "array", "items": {"type": "string"}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "meant"),
+    [
+        ({"$ref": "#/$defs/kids"}, '["{\\"n\\": \\"1\\", \\"kids\\": \\"[]\\"}"]', [{"n": 1, "kids": []}]),
+        ({"anyOf": [LIST, {"type": "null"}]}, '["[1]"]', ["[1]"]),
+        ({"type": "object", "additionalProperties": LIST}, {"k": "[]"}, {"k": []}),
+        ({"anyOf": [LIST, {"type": "string"}]}, "[]", "[]"),
+        ({"type": ["array", "string"]}, "[]", "[]"),
+        ({}, "[]", "[]"),
+        (LIST, "{}", "{}"),
+        (LIST, "[broken", "[broken"),
+        ({"$ref": "#/properties/x"}, "[]", "[]"),
+    ],
+)
+def test_a_string_is_decoded_only_where_none_is_allowed(schema, given, meant):
+    root = {"type": "object", "properties": {"x": schema}, "$defs": {"kids": {"type": "array", "items": NODE}}}
+    assert StringDecoder(root).arguments({"x": given}) == {"x": meant}
+
+
+def test_each_failure_names_its_cause(play, workspace, logged):
+    (workspace / "a").write_text("1\n")
+    play(
+        editor("str_replace", "a", old_str="absent", new_str=""),
+        editor("view", "absent"),
+        bash("sleep 60"),
+        overrides=["tools.bash.timeout=1"],
+    )
+    assert causes(logged) == ["failed_edit", "not_found", "timeout"]
+
+
+SERVER = """
+from mcp.server.mcpserver import MCPServer
+from pydantic import BaseModel
+
+class Order(BaseModel):
+    ids: list[int]
+
+server = MCPServer("s")
+
+@server.tool()
+def total(order: Order) -> int:
+    return sum(order.ids)
+
+server.run()
+"""
+
+
+def test_an_mcp_tools_call_is_repaired_and_keeps_its_extra_arguments(play, tmp_path, logged):
+    mcp = {"servers": {"s": {"command": sys.executable, "args": ["-c", SERVER]}}}
+    overrides = ["+bundle=[mcp]", *patched(tmp_path, mcp=mcp, rules={"allow": [{"tool": "mcp__*"}]})]
+    assert play(call("mcp__s__Total", order={"ids": "[1, 2]"}, description="kept"), overrides=overrides) == ["3"]
+    assert repairs(logged) == [["tool_alias", "decoded_string"]]
