@@ -271,7 +271,7 @@ class Extension(Event, tag="extension"):
 
 
 Message = UserMessage | AssistantMessage | ToolResult
-BUILT_IN = (*(kind for kind in Event.__subclasses__() if kind is not Extension), NestedResult)
+BUILT_IN: tuple[type[Event], ...] = (NestedResult, *(kind for kind in Event.__subclasses__() if kind is not Extension))
 DISPLAY = "_display"  # the key under which a plugin's event is logged with its `EventDisplay`
 
 E = TypeVar("E", bound=Event)
