@@ -10,9 +10,7 @@ from dshconf.session.events import Call, ToolResult
 from dshconf.toolbox import Output, Tool
 
 
-class Item(msgspec.Struct):
-    """One task of the list."""
-
+class Item(msgspec.Struct):  # one task of the list; a docstring would go into the schema that the model reads
     content: str
     status: Literal["pending", "in_progress", "completed"]
 
