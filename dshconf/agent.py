@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Self
 
 import attrs
@@ -66,8 +66,18 @@ class Result(msgspec.Struct, frozen=True):
         return cls(session, end.status, text, steps, used.usage, used.cost, end.cause, end.error, denied)
 
 
+def require_secrets(config: Config) -> None:
+    """Refuse a restored config that lacks a credential."""
+    if path := next(unsaved(dict(config.rows())), None):
+        key = ".".join(map(str, path))
+        raise ConfigError(
+            f"{key} holds a secret, which was not saved. Export its variable, or give it again "
+            f"({key}=VALUE, or the --patch that set it), or drop it with '~{key}'"
+        )
+
+
 class Agent:
-    """Use it in `async with`.
+    """A config's rows, mounted and ready to run turns. Use it in `async with`.
 
     `plugins` are ready objects that join or replace rows; None removes a row. A `dry` agent never reaches a model or
     runs a tool, so it needs no key; its log stays in memory, and its plugins must cause no side effects.
@@ -79,24 +89,20 @@ class Agent:
         self.config, self.composer, self.dry, self.ctx = config, composer, dry, Context()
         self._plugins: dict[str, Plugin | None] = {_LOG: Log(), **(plugins or {})} if dry else dict(plugins or {})
         self._turn: asyncio.Task[None] | None = None
+        self.waits = True  # for awaited background work, within the turn. A conversation starts a new turn instead
+        self.is_suspended = False  # a turn that is cancelled gets no end in the log, as after a crash
 
     async def __aenter__(self) -> Self:
-        if not self.dry and (path := next(unsaved(dict(self.config.rows())), None)):
-            key = ".".join(map(str, path))
-            raise ConfigError(
-                f"{key} holds a secret, which was not saved. Export its variable, or give it again "
-                f"({key}=VALUE, or the --patch that set it), or drop it with '~{key}'"
-            )
-        rows = {key: self._plugins.get(key) or self._build(key) for key, _ in self.config.rows() if self._wanted(key)}
+        if not self.dry:
+            require_secrets(self.config)
+        wanted = (key for key, _ in self.config.rows() if self._plugins.get(key, True) is not None)
+        rows = {key: self._plugins.get(key) or self._build(self.config, key) for key in wanted}
         rows |= {key: plugin for key, plugin in self._plugins.items() if plugin}
         self.ctx.provide(Agent, self)
         self.ctx.provide(Config, self.config)
         self.ctx.provide(Composer, self.composer)
         try:
-            await self.ctx.mount(dict(sorted(rows.items(), key=lambda row: row[0] not in _FIRST)))
-            self.ctx.need(Loop)
-            if prompt := self.ctx.get(Prompt):
-                prompt.text()  # a broken template is a config error, before any session begins
+            await self._mount(dict(sorted(rows.items(), key=lambda row: row[0] not in _FIRST)))
         except BaseException:
             await self.ctx.close()
             raise
@@ -105,11 +111,23 @@ class Agent:
     async def __aexit__(self, *_: object) -> None:
         await self.ctx.close()
 
-    def _wanted(self, key: str) -> bool:
-        return self._plugins.get(key, True) is not None
+    async def remount(self, config: Config, keys: Collection[str]) -> None:
+        """Go on under `config`, with these rows built anew from it. They must include every row that needs them."""
+        rows = {key: self._build(config, key) for key, _ in config.rows() if key in keys}
+        for key in rows:
+            await self.ctx.unmount(key)
+        self.config = config
+        self.ctx.replace(Config, config)
+        await self._mount(rows)
 
-    def _build(self, key: str) -> Plugin:
-        plugin = self.composer.build(self.config, key)
+    async def _mount(self, rows: Mapping[str, Plugin]) -> None:
+        await self.ctx.mount(rows)
+        self.ctx.need(Loop)
+        if prompt := self.ctx.get(Prompt):
+            prompt.text()  # a broken template is a config error, before any session begins
+
+    def _build(self, config: Config, key: str) -> Plugin:
+        plugin = self.composer.build(config, key)
         if not hasattr(plugin, "mount"):
             raise ConfigError(
                 f"{key}: {type(plugin).__name__} has no mount(ctx) method; a tool subclasses dshconf.Tool"
@@ -148,7 +166,7 @@ class Agent:
         if not (text or images or log.history.unanswered or self.ctx.need(Inbox).waiting):
             raise ConfigError("the model has nothing to answer; give task=TEXT, task_file=PATH or text on stdin")
         if log.history.in_turn or log.history.open_calls:  # after a crash, or at a fork
-            self._end(TurnEnd("interrupted", "resume" if self.config.tree.get("resume") else "fork"))
+            self.end_turn(TurnEnd("interrupted", "resume" if self.config.tree.get("resume") else "fork"))
         start = log.append(TurnStart(log.history.turns + 1)).seq
         end, caller = TurnEnd("completed"), asyncio.current_task()
         self._turn = asyncio.create_task(self._perform(Turn(UserMessage(sendable(text), source, list(images)))))
@@ -167,10 +185,12 @@ class Agent:
             raise
         finally:
             self._turn = None
-            self._end(end)
+            if not self.is_suspended:
+                self.end_turn(end)
         return Result.of(log.id, log.events[start:])
 
-    def _end(self, end: TurnEnd) -> None:
+    def end_turn(self, end: TurnEnd) -> None:
+        """Log the end of the open turn, after a result for each call that has none."""
         self.ctx.need(Toolbox).close_open_calls()
         self.log.append(end)
         self.log.sync()
@@ -180,5 +200,7 @@ class Agent:
             if turn.message.text or turn.message.images:
                 self.log.append(turn.message)
             await self.ctx.need(Loop).turn()
+            while self.waits and await self.ctx.need(Inbox).wait():
+                await self.ctx.need(Loop).turn()
 
         await self.ctx.perform(turn, work)

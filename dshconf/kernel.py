@@ -6,7 +6,7 @@ import contextlib
 import enum
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from dshconf.util.errors import ConfigError
@@ -66,7 +66,8 @@ class Context:
         self._rows: dict[str, Context] = root._rows if root else {}
         self._services: dict[Any, tuple[str, Any]] = root._services if root else {}
         self._listeners: dict[type, list[Callable[[Any], object]]] = root._listeners if root else {}
-        self._wrappers: dict[type, list[tuple[int, Callable[..., Any]]]] = root._wrappers if root else {}
+        self._wrappers: dict[type, list[tuple[int, int, Callable[..., Any]]]] = root._wrappers if root else {}
+        self._ranks: dict[str, int] = root._ranks if root else {}  # a row that is mounted again keeps its place
 
     def effect(self, undo: Callable[[], object]) -> None:
         """Run `undo`, which may be async, when this row unmounts."""
@@ -83,6 +84,10 @@ class Context:
             raise ConfigError(f"{self.row} and {self._services[key][0]} both provide {key.__name__}; remove one")
         self._services[key] = self.row, service
         self.effect(lambda: self._services.__delitem__(key))
+
+    def replace(self, key: type, service: object) -> None:
+        """Put another object in the place of a service. Rows that hold the old one keep it."""
+        self._services[key] = self._services[key][0], service
 
     def need(self, key: Callable[..., T]) -> T:
         """A service that this row cannot do without. The row unmounts before its provider does."""
@@ -112,12 +117,12 @@ class Context:
         order: int = Stage.DEFAULT,
     ) -> None:
         """Run `wrapper(action, proceed)` around each action of that class. A lower `order` is further outside."""
-        self._enlist(self._wrappers, kind, (order, wrapper))
-        self._wrappers[kind].sort(key=lambda entry: entry[0])
+        self._enlist(self._wrappers, kind, (order, self._ranks.get(self.row, len(self._ranks)), wrapper))
+        self._wrappers[kind].sort(key=lambda entry: entry[:2])
 
     def perform(self, action: Action[R], handler: Callable[[Any], Awaitable[R]]) -> Awaitable[R]:
         """Run `handler(action)` inside its wrappers."""
-        for _, wrapper in reversed(self._wrappers.get(type(action), ())):
+        for _, _, wrapper in reversed(self._wrappers.get(type(action), ())):
             handler = functools.partial(_around, wrapper, handler)
         return handler(action)
 
@@ -130,6 +135,17 @@ class Context:
     def rows(self) -> list[str]:
         """The mounted rows, oldest first."""
         return list(self._rows)
+
+    def provider(self, key: type) -> str | None:
+        """The row that provides a service."""
+        return self._services[key][0] if key in self._services else None
+
+    def with_dependants(self, rows: Iterable[str]) -> set[str]:
+        """These rows, and all that would unmount with them."""
+        found = set(rows)
+        while more := {row for row, view in self._rows.items() if view._depends_on & found} - found:
+            found |= more
+        return found
 
     async def mount(self, plugins: Mapping[str, Plugin]) -> None:
         """Mount the rows in the order that their needs dictate."""
@@ -156,6 +172,7 @@ class Context:
             await view._undo.aclose()
             raise
         self._rows[row] = view
+        self._ranks.setdefault(row, len(self._ranks))
 
     async def unmount(self, row: str) -> None:
         """Undo a row, after the rows that need it."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Callable
 from typing import Protocol
 
 import attrs
@@ -36,19 +37,58 @@ class LimitReached(Exception):
         self.limit = limit
 
 
+@attrs.frozen
+class Woken:
+    """The event of an urgent message. A conversation that is idle starts a turn for it."""
+
+
+@attrs.frozen(eq=False)
+class BackgroundWork:
+    """Something that a row does outside the steps, and that ends with the agent."""
+
+    name: str  # for the user
+    awaited: bool  # a one-shot run, a trial or a subagent does not end before it does
+
+
 @attrs.define
 class Inbox:
     """Messages that wait for the next step, since none may come between a call and its result."""
 
     waiting: list[UserMessage] = attrs.field(init=False, factory=list)
     urgent: bool = attrs.field(init=False, default=False)  # one of them needs an answer before the turn may end
+    background: list[BackgroundWork] = attrs.field(init=False, factory=list)
+    _changed: asyncio.Event = attrs.field(init=False, factory=asyncio.Event)
+    _ctx: Context = attrs.field(init=False, factory=Context)
 
     def mount(self, ctx: Context) -> None:
+        self._ctx = ctx
         ctx.provide(Inbox, self)
 
     def post(self, message: UserMessage, urgent: bool = False) -> None:
         self.waiting.append(message)
         self.urgent |= urgent
+        if urgent:
+            self._changed.set()
+            self._ctx.emit(Woken())
+
+    def expect(self, name: str, awaited: bool = True) -> Callable[[], None]:
+        """Announce background work that may post a message. Call what this returns, once, when the work has ended."""
+        self.background.append(work := BackgroundWork(name, awaited))
+
+        def done() -> None:
+            self.background.remove(work)
+            self._changed.set()
+
+        return done
+
+    async def wait(self) -> bool:
+        """Wait for as long as awaited work goes on. Returns whether an urgent message came meanwhile."""
+        while any(work.awaited for work in self.background):
+            self._changed.clear()
+            await self._changed.wait()
+            if self.urgent:
+                return True
+        return False
 
     def take(self) -> list[UserMessage]:
         messages, self.waiting, self.urgent = self.waiting, [], False

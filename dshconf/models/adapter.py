@@ -20,6 +20,7 @@ from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, Model, ModelError
 from dshconf.models.encoding import Encoder, Notes, Reader
 from dshconf.models.failures import connection_error, http_error, not_a_stream
+from dshconf.models.silence import Silence, SilenceWatch
 from dshconf.models.sse import EventSplitter
 from dshconf.models.transport import CONNECT_SECONDS, transport_for
 from dshconf.session.events import AssistantMessage, Spend, Usage
@@ -78,6 +79,7 @@ class HttpModel(abc.ABC):
     _encoder: Encoder | None = attrs.field(init=False, default=None)
     _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
     _conceal: Callable[[str], None] = attrs.field(init=False)
+    _emit: Callable[[Silence], None] = attrs.field(init=False)
     _key: str = attrs.field(init=False, default="", repr=False)
 
     @base_url.validator
@@ -124,7 +126,7 @@ class HttpModel(abc.ABC):
         return self.name in self.prices
 
     def mount(self, ctx: Context) -> None:
-        self._conceal = ctx.need(Log).conceal
+        self._conceal, self._emit = ctx.need(Log).conceal, ctx.emit
         self._transport = transport_for(self._url)
         ctx.effect(self._transport.aclose)
         ctx.provide(Model, self)
@@ -173,7 +175,8 @@ class HttpModel(abc.ABC):
             self.check()
         assembler = self.assembler(request)
         try:
-            await self._exchange(self._post(request), assembler, on_delta)
+            with SilenceWatch(self._emit) as watch:
+                await self._exchange(self._post(request), assembler, on_delta, watch)
         except ModelError as error:
             error.args = (self.without_key(str(error)),)
             raise
@@ -191,7 +194,9 @@ class HttpModel(abc.ABC):
         headers, limits = self.request_headers(), {"timeout": {"connect": CONNECT_SECONDS}}
         return httpx.Request("POST", self._url, headers=headers, content=self.encode(request), extensions=limits)
 
-    async def _exchange(self, post: httpx.Request, assembler: Assembler, on_delta: Callable[[Delta], None]) -> None:
+    async def _exchange(
+        self, post: httpx.Request, assembler: Assembler, on_delta: Callable[[Delta], None], watch: SilenceWatch
+    ) -> None:
         try:
             async with (
                 asyncio.timeout(self.stall) as timer,
@@ -200,7 +205,7 @@ class HttpModel(abc.ABC):
                 if response.status_code != 200:
                     body = self.without_key(await _beginning(response.aiter_bytes()))
                     raise http_error(response.status_code, body, response.headers, str(self._url))
-                await self._read(response, assembler, on_delta, timer)
+                await self._read(response, assembler, on_delta, timer, watch)
         except TimeoutError:
             if not assembler.done:
                 raise ModelError("stall", f"the model sent nothing new for {self.stall:g} s") from None
@@ -209,7 +214,12 @@ class HttpModel(abc.ABC):
                 raise connection_error(error, self.base_url) from error
 
     async def _read(
-        self, response: httpx.Response, assembler: Assembler, on_delta: Callable[[Delta], None], timer: asyncio.Timeout
+        self,
+        response: httpx.Response,
+        assembler: Assembler,
+        on_delta: Callable[[Delta], None],
+        timer: asyncio.Timeout,
+        watch: SilenceWatch,
     ) -> None:
         splitter, now, beginning = EventSplitter(), asyncio.get_running_loop().time, b""
 
@@ -225,6 +235,7 @@ class HttpModel(abc.ABC):
                 timer.reschedule(min(timer.when() or 0, now() + _LINGER_SECONDS))
             elif delta.text or delta.reasoning or assembler.progress > progress:
                 timer.reschedule(now() + self.stall)
+                watch.heard()
 
         async for chunk in response.aiter_bytes():
             if len(beginning) < _ERROR_BYTES:

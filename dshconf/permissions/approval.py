@@ -44,6 +44,7 @@ class Grants(set[str]):
 
     def __init__(self) -> None:
         super().__init__()
+        self.once: dict[Approval, ApprovalDecided] = {}  # logged answers to requests that outlived their process
 
     def mount(self, ctx: Context) -> None:
         ctx.provide(Grants, self)
@@ -56,6 +57,8 @@ class UnstartedCalls(set[str]):
 async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
     """Ask the approver and log the decision. With nobody to ask, deny at once."""
     log, approver = ctx.need(Log), ctx.get(Approver)
+    if decision := ctx.need(Grants).once.pop(request, None):
+        return decision
     if request.action in ctx.need(Grants):
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
     if approver is None:

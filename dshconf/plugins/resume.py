@@ -11,6 +11,7 @@ from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.session.events import AssistantMessage, NestedCall, UserMessage
 from dshconf.session.log import Log
+from dshconf.toolbox.recovery import never_started
 
 _SOURCE = "resume"
 
@@ -22,11 +23,13 @@ class Resumed:
     def mount(self, ctx: Context) -> None:
         log, tools = ctx.need(Log), ctx.need(Config)["tools"]
         used: set[str] = set()  # since the model was last told
+        unstarted = never_started(log, lambda _: False)  # they left no state, and may yet run
         for event in reversed(log.events):
             if isinstance(event, UserMessage) and event.source == _SOURCE:
                 break
             if isinstance(event, AssistantMessage):
-                used.update(call.meant.name for call in event.calls)
+                used.update(call.meant.name for call in event.calls if call.id not in unstarted)
+                unstarted = set()
             elif isinstance(event, NestedCall):
                 used.add(event.call.meant.name)
         due = [

@@ -101,12 +101,16 @@ class Toolbox:
             result = ToolResult(call.id, render(self.notes[note]), is_error=True, meta={"cause": note})
             self._ctx.need(Log).append(result)
 
+    def unstarted_calls(self) -> set[str]:
+        """The ids of the open calls whose tools are known not to have begun."""
+        return self._runner.unstarted | never_started(self._ctx.need(Log), lambda call: self._check(call).overlaps)
+
     def close_open_calls(self) -> None:
         """Answer the calls that a cancel, a crash or a fork left without a result."""
         log = self._ctx.need(Log)
         if not (log.history.open_calls or log.history.open_nested):
             return
-        unstarted = self._runner.unstarted | never_started(log, lambda call: self._check(call).overlaps)
+        unstarted = self.unstarted_calls()
         for kind, calls in ((NestedResult, [*log.history.open_nested][::-1]), (ToolResult, [*log.history.open_calls])):
             for call in calls:
                 log.append(self._runner.unfinished(call, call not in unstarted, kind))

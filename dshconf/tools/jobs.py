@@ -15,7 +15,7 @@ from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.tools.clip import Clip
 from dshconf.tools.spill import Recording
 from dshconf.util.errors import ConfigError
-from dshconf.util.text import sendable
+from dshconf.util.text import first_line, sendable
 from dshconf.world.base import Process, World
 
 _MERGING_STREAMS = ["bash", "-c", 'exec bash -c -- "$0" 2>&1']
@@ -110,6 +110,8 @@ class Jobs(Tool):
         self._started += 1
         job = self.jobs[self._started] = Job(self._started, command, process, *self._buffers())
         job.watcher = asyncio.create_task(self._watch(job))
+        done = self._ctx.need(Inbox).expect(f"job {job.id} ({first_line(command, 60)})", awaited=False)
+        job.watcher.add_done_callback(lambda _: done())
         self._ctx.emit(JobChanged(job))
         return job
 
@@ -132,7 +134,7 @@ class Jobs(Tool):
         if job.state == "running":
             job.state = "exited"
         job.notice = UserMessage(sendable(self.note("ended", job=job, tool=self.name)), "jobs", announce=True)
-        self._ctx.need(Inbox).post(job.notice, urgent=True)
+        self._ctx.need(Inbox).post(job.notice, urgent=job.state == "exited")  # a kill wakes nobody
         self._ctx.emit(JobChanged(job))
 
     async def _read(self, job: Job) -> Output:

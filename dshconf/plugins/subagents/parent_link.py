@@ -10,6 +10,7 @@ import msgspec
 
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
+from dshconf.models.silence import Silence
 from dshconf.permissions.approval import Approver, Asker
 from dshconf.permissions.effective import Planning, planning
 from dshconf.plugins.limits import Limits
@@ -47,6 +48,7 @@ class ParentLink:
         ctx.on(ToolStarted, lambda e: assignment.progress(f"{e.call.name} {e.call.arguments[:_HEADLINE]}\n"))
         ctx.on(ToolProgress, lambda progress: assignment.progress(progress.text))
         ctx.on(Notice, parent.emit)
+        ctx.on(Silence, parent.emit)
         ctx.on(Spawned, parent.emit)
         ctx.wrap(Step, self._follow, order=Stage.SYNC)
         ctx.wrap(ToolCall, self._follow, order=Stage.SYNC)
