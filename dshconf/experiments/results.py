@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import fcntl
+import hashlib
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,11 @@ RESULTS = "results.jsonl"
 SESSIONS = "sessions"
 VERIFIER = "verifier"
 DIFFS = "diffs"
+SETTINGS = "settings"
 SPENT = "spent.txt"  # a line for each payment, also of attempts that left no row
+
+DEFAULT = "_default_"  # the swept value that leaves its key as it is
+_LONGEST_VALUE = 60  # characters of a swept value that a name shows
 
 # How the agent's turn ended, or "error" if the infrastructure failed, which says nothing about the agent.
 Status = Literal["completed", "failed", "limit", "interrupted", "error"]
@@ -55,10 +60,22 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    """One combination of swept values."""
+
     name: str
     values: dict[str, str] = {}  # each swept key's value, as the command line spells it
     config: str = ""  # a hash
     request: str = ""  # the first request; `request_text` writes it so that it diffs well
+    label: str = ""
+    defaults: str = ""  # a hash of the built-in settings that it was composed with; empty from release 0.1
+
+    @property
+    def short_name(self) -> str:
+        return " ".join(f"{key}={shortened(value)}" for key, value in self.values.items()) or self.name
+
+    @property
+    def title(self) -> str:
+        return self.label or self.short_name
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,6 +86,20 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     tasks: dict[str, str] = {}  # each task's content hash
     trials: int = 1  # of each variant on each task
     variants: list[Variant] = []  # the baseline first; a sweeper may add more as it goes
+    model_labelled: list[str] = []  # the metrics that a model gave, and "reward" if it is one of them
+
+
+def shortened(value: str) -> str:
+    """A swept value that fits in a table. A long one ends in a hash, which tells it from others that start alike."""
+    if value == DEFAULT:
+        return "(default)"
+    if len(value) <= _LONGEST_VALUE and "\n" not in value:
+        return value
+    return f"{' '.join(value.split())[:32]}…{hashlib.sha256(value.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def spelled(setting: Any) -> str:
+    return setting if isinstance(setting, str) else msgspec.json.encode(setting).decode()
 
 
 def request_text(body: bytes) -> str:
@@ -100,6 +131,18 @@ def verifier_path(out: Path, session: str) -> Path:
 def diff_path(out: Path, session: str) -> Path:
     """What the agent changed in that session, as a git patch."""
     return out / DIFFS / f"{Path(session).name}.patch"
+
+
+def settings_path(out: Path, digest: str) -> Path:
+    return out / SETTINGS / f"{Path(digest).name}.json"
+
+
+def read_settings(out: Path, digest: str) -> dict[str, Any] | None:
+    """What a variant was built from, by dotted key."""
+    try:
+        return msgspec.json.decode(settings_path(out, digest).read_bytes(), type=dict[str, Any])
+    except (OSError, ValueError, msgspec.DecodeError):
+        return None
 
 
 def replace_file(path: Path, data: bytes) -> None:

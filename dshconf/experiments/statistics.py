@@ -95,6 +95,26 @@ def difference(pairs: Sequence[tuple[Rewards, Rewards]], bounded: bool = True) -
     return Estimate(value, max(-limit, value - margin), min(limit, value + margin), n, p)
 
 
+def relative_difference(before: Rewards, after: Rewards) -> Estimate | None:
+    """The change in something that trials use up, as a share of what `before` used on the tasks that both ran."""
+    base = mean([mean(cell) for task, cell in before.items() if task in after] or [0.0])
+    if base <= 0 or not (change := difference([(before, after)], bounded=False)):
+        return None
+    share, margin = change.value / base, change.high - change.value
+    if share > 0:  # the base is an estimate too, and its error grows with the ratio (the delta method)
+        scaled = {task: [value * (1 + share) for value in cell] for task, cell in before.items()}
+        if (rest := difference([(scaled, after)], bounded=False)) and math.isfinite(rest.high):
+            margin = max(margin, rest.high - rest.value)
+    low = max(-1.0, share - margin / base) if math.isfinite(margin) else -math.inf
+    return Estimate(share, low, share + margin / base, change.tasks, change.p)
+
+
+def largest_loss(gain: Estimate, variants: int) -> float:
+    """How much may be lost, at most. The bounds of so many variants hold together, by Bonferroni's correction."""
+    widening = max(1.0, NormalDist().inv_cdf(1 - ALPHA / variants) / _Z)
+    return max(0.0, (gain.value - gain.low) * widening - gain.value)
+
+
 def holm(ps: Sequence[float]) -> list[float]:
     """P-values adjusted so that the chance of any false finding among them stays within the level."""
     adjusted, highest = [1.0] * len(ps), 0.0

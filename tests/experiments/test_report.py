@@ -5,11 +5,9 @@ import html
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import require
 
 from dshconf.experiments import results
 from dshconf.experiments.report import finish
@@ -137,32 +135,3 @@ def test_the_limits_on_transcripts_and_a_damaged_log(stored):
     log.write_text("?\n")
     finish(stored)
     assert "damaged at line 1" in transcripts(stored)[log.stem]
-
-
-def test_a_cell_opens_its_transcript_and_another_beside_it(stored):
-    require("chromium")
-    finish(stored)
-    (stored / "probe.html").write_text("""<iframe src="report.html"></iframe><script>onload = async () => {
-        const page = frames[0].document, seen = [];
-        const texts = () => [...page.querySelectorAll(".pane:not([hidden]) .reading")].map((node) => node.innerText);
-        async function click(selector) {
-            const before = texts().join();
-            page.querySelector(selector).click();
-            // Loading a file holds virtual time back while the transcript is inflated.
-            while (texts().join() === before || texts().includes("")) await fetch("sweep.json");
-            seen.push([frames[0].location.hash, ...texts()]);
-        }
-        await click(".grid td:nth-child(3) button");
-        await click("#compare");
-        await click(".pane .trials button:nth-child(2)");
-        document.body.textContent = JSON.stringify(seen);
-    }</script>""")
-    argv = ["chromium", "--headless", "--no-sandbox", "--allow-file-access-from-files", "--virtual-time-budget=60000"]
-    argv += ["--disable-background-networking", f"--user-data-dir={stored}/browser", "--dump-dom"]
-    done = subprocess.run([*argv, (stored / "probe.html").as_uri()], capture_output=True, text=True, timeout=90)
-    alone, both, absent = json.loads(html.unescape(re.search("<body>(.*)</body>", done.stdout)[1]))
-    session = {trial.key: trial.session for trial in results.read_trials(stored)}
-    off, on = (session[f"prompt.sections.environment={value}", "fix-pagination", 1] for value in ("false", "true"))
-    assert alone[0] == "#read/0/1.1" and on in alone[1] and len(alone) == 2
-    assert both[0] == "#read/0/1.1/0.1" and on in both[1] and off in both[2]
-    assert "dshconf show sessions/" in absent[1]

@@ -1,21 +1,38 @@
-"""`dshconf report DIR`: rebuild a sweep's report from its rows and logs."""
+"""`dshconf report DIR`: rebuild a sweep's report. `dshconf report A B`: compare two sweeps."""
 
 from __future__ import annotations
-
-from pathlib import Path
 
 import attrs
 
 from dshconf.apps.base import Launch
-from dshconf.experiments.report import finish
+from dshconf.experiments import report, results
+from dshconf.experiments.report import stored
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import user_path
 
 
 @attrs.frozen
 class Report:
+    """The report command."""
+
     transcripts: int = attrs.field(validator=attrs.validators.ge(0))
     megabytes: float = attrs.field(validator=attrs.validators.ge(0))
+    gate: bool = False
 
     def run(self, launch: Launch) -> int:
-        (folder,) = launch.operands("DIR")
-        finish(Path(folder).expanduser(), self.transcripts, self.megabytes)
+        if len(launch.words) not in (1, 2):
+            raise ConfigError("report takes a sweep's folder, or two to compare: dshconf report DIR [DIR]")
+        if (output := launch.config["output"]) not in ("text", "json"):
+            raise ConfigError(f"output cannot be {output!r} for a report; it is text or json")
+        *first, last = map(user_path, launch.words)
+        sweep = stored.read_both(first[0], last) if first else stored.read(last)
+        folder = last / f"against-{first[0].resolve().name}" if first else last
+        if launch.config["out"]:
+            folder = user_path(launch.config["out"])
+            if (folder / results.MANIFEST).exists() and (first or not folder.samefile(last)):
+                raise ConfigError(f"out={folder} is a sweep, whose own report this one would replace")
+        summary = report.write(sweep, folder, self.transcripts, self.megabytes)
+        report.show(summary, folder, output)
+        if self.gate:
+            report.gate(summary)
         return 0

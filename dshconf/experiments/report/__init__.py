@@ -1,25 +1,57 @@
-"""A stored sweep as a spreadsheet, a page and a table on the terminal."""
+"""A stored sweep as a spreadsheet, a page, a table on the terminal or JSON.
+
+The statistics are slow to import, so a sweep imports this package only when it ends.
+"""
 
 from __future__ import annotations
 
 from pathlib import Path
 
+import msgspec
+
 from dshconf.experiments import results
-from dshconf.util.text import printable
+from dshconf.experiments.report import page, records, spreadsheet, stored, terminal
+from dshconf.experiments.report.stored import StoredSweep
+from dshconf.experiments.report.summary import Summary, summarise
+from dshconf.experiments.report.wording import count
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import printable, printable_json
 
 TRANSCRIPTS = 1000
 MEGABYTES = 50.0
 
 
-def finish(out: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYTES) -> None:
-    """Write results.csv and report.html, and print the table. The page embeds logs up to the two limits."""
-    manifest, trials = results.read_manifest(out), results.read_trials(out)
+def finish(out: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYTES, output: str = "text") -> Summary:
+    """Write a sweep's report into its folder, and print it."""
+    summary = write(stored.read(out), out, transcripts, megabytes)
+    show(summary, out, output)
+    return summary
 
-    # mpmath is slow to import, and a sweep imports this module long before it needs it.
-    from dshconf.experiments.report import page, spreadsheet, summary, terminal
 
-    found = summary.summarise(manifest, trials, results.read_spent(out))
-    results.replace_file(out / "results.csv", spreadsheet.as_csv(found).encode())
-    results.replace_file(out / "report.html", page.render(found, out, transcripts, megabytes).encode(errors="replace"))
-    terminal.show(found)
-    print(f"Report: {printable(str(out / 'report.html'))}")
+def write(sweep: StoredSweep, folder: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYTES) -> Summary:
+    """Write results.csv and report.html. The page embeds logs up to the two limits."""
+    summary = summarise(sweep.manifest, sweep.trials, sweep.spent, sweep.baselines, sweep.differences)
+    results.replace_file(folder / "results.csv", spreadsheet.as_csv(summary).encode())
+    text = page.render(summary, sweep, transcripts, megabytes)
+    results.replace_file(folder / "report.html", text.encode(errors="replace"))
+    return summary
+
+
+def show(summary: Summary, folder: Path, output: str) -> None:
+    if output == "json":
+        print(printable_json(msgspec.json.encode(records.document(summary) | {"report": str(folder / "report.html")})))
+    else:
+        terminal.show(summary)
+        print(f"Report: {printable(str(folder / 'report.html'))}")
+
+
+def gate(summary: Summary) -> None:
+    """Raise `Failure` if a variant is worse than its baseline, or if a task lacks the scores to tell."""
+    compared = [each for each in summary.standings if each.baseline]
+    if not compared:
+        raise ConfigError("gate=true needs something to compare: two variants, or two sweeps")
+    if worse := [each.variant.title for each in compared if each.versus and each.versus.verdict == "worse"]:
+        raise Failure(f"gate: worse than the baseline: {'; '.join(worse)}")
+    for each in compared:
+        if missing := len(summary.tasks) - (each.versus.gain.tasks if each.versus else 0):
+            raise Failure(f"gate: {each.variant.title} or its baseline has no score on {count(missing, 'task')}")

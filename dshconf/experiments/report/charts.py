@@ -7,12 +7,15 @@ from collections.abc import Iterable
 
 import attrs
 
-from dshconf.experiments.report.summary import Standing, Summary
+from dshconf.experiments.report.standings import Standing
+from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.statistics import Estimate
 
 
 @attrs.frozen
 class Axis:
+    """A linear scale with round ticks."""
+
     ticks: list[float]
 
     @classmethod
@@ -31,8 +34,10 @@ class Axis:
         return round(100 * min(1.0, max(0.0, (value - low) / (high - low))), 2)
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Point:
+    """A variant on the chart of cost against score."""
+
     standing: Standing
     spent: float
     score: Estimate
@@ -40,6 +45,8 @@ class Point:
 
 @attrs.frozen
 class Scatter:
+    """The chart of cost against score."""
+
     field: str  # "cost", or "tokens" unless every variant has prices
     points: list[Point]
     frontier: list[Point]  # those that nothing cheaper matches

@@ -8,6 +8,7 @@ import functools
 import gzip
 import hashlib
 import itertools
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +19,9 @@ from markupsafe import Markup
 
 from dshconf.experiments import results, statistics
 from dshconf.experiments.report import charts, wording
-from dshconf.experiments.report.summary import Standing, Summary, is_scored
+from dshconf.experiments.report.standings import Standing, is_scored
+from dshconf.experiments.report.stored import StoredSweep
+from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.results import Trial
 from dshconf.session import codec
 from dshconf.transcript import html, markup
@@ -27,17 +30,19 @@ from dshconf.util.text import printable
 
 _FOLDER = Path(__file__).with_name("templates")
 _VERIFIER_BYTES = 50_000  # the end of its output
+_DIFF_BYTES = 100_000  # the start of a diff
+_BINARY = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.MULTILINE | re.DOTALL)
 
 
-def render(summary: Summary, out: Path, transcripts: int, megabytes: float) -> str:
+def render(summary: Summary, sweep: StoredSweep, transcripts: int, megabytes: float) -> str:
     script = (_FOLDER / "report.js").read_text(encoding="utf-8")
-    logs = {trial.session: size for trial in summary.trials if (size := _log_size(out, trial))}
-    embedded = _embed(summary, out, logs, transcripts, megabytes * 1e6)
+    logs = {trial.session: size for trial in summary.trials if (size := _log_size(sweep.folders[trial.variant], trial))}
+    embedded = _embed(summary, sweep, logs, transcripts, megabytes * 1e6)
     return str(
         _macros().page(
             summary=summary,
             words=wording.Wording(summary),
-            title=out.resolve().name,
+            title=sweep.title,
             command=shlex.join(["dshconf", *summary.manifest.command]),
             data=_data(summary, embedded),
             left_out=len(logs) - len(embedded),
@@ -55,7 +60,7 @@ def _log_size(out: Path, trial: Trial) -> int:
         return 0
 
 
-def _embed(summary: Summary, out: Path, logs: dict[str, int], most: int, budget: float) -> dict[str, str]:
+def _embed(summary: Summary, sweep: StoredSweep, logs: dict[str, int], most: int, budget: float) -> dict[str, str]:
     """Transcripts by session, as gzip in base64."""
     embedded: dict[str, str] = {}
     for trial in _by_interest(summary):
@@ -63,7 +68,7 @@ def _embed(summary: Summary, out: Path, logs: dict[str, int], most: int, budget:
             break
         if 0 < (size := logs.get(trial.session, 0)) <= budget:
             budget -= size
-            text = _transcript(out, trial.session, f"s{len(embedded)}-").encode(errors="replace")
+            text = _transcript(sweep.folders[trial.variant], trial, f"s{len(embedded)}-").encode(errors="replace")
             embedded[trial.session] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
     return embedded
 
@@ -78,9 +83,11 @@ def _by_interest(summary: Summary) -> Iterator[Trial]:
     return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*filter(None, queues))))
 
 
-def _transcript(out: Path, session: str, prefix: str) -> str:
-    verifier, printed = results.verifier_path(out, session), ""
+def _transcript(out: Path, trial: Trial, prefix: str) -> str:
+    session, printed, diff = trial.session, "", None
+    verifier = results.verifier_path(out, session)
     try:
+        diff = _diff(results.diff_path(out, session))
         if verifier.is_file():
             with verifier.open("rb") as file:
                 file.seek(max(0, verifier.stat().st_size - _VERIFIER_BYTES))
@@ -88,7 +95,15 @@ def _transcript(out: Path, session: str, prefix: str) -> str:
         body = html.fragment(codec.read(results.session_path(out, session)), html.Options(prefix=prefix))
     except (Failure, OSError) as error:
         body = _macros().unreadable(str(error))
-    return str(_macros().trial(body, printed))
+    return str(_macros().trial(trial, body, printed, diff))
+
+
+def _diff(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        text = _BINARY.sub("(binary)\n", file.read(_DIFF_BYTES).decode(errors="replace"))
+        return text + f"\n[The rest is in {results.DIFFS}/{path.name}]" * bool(file.read(1))
 
 
 def _outcome(trial: Trial) -> str:
@@ -104,12 +119,16 @@ def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:
         facts = [f"reward {trial.reward:g}"] if is_scored(trial) else []
         facts += [f"turn {trial.status}"] if trial.status not in ("completed", "error") else []
         facts += [f"{trial.attempts} attempts"] if trial.attempts > 1 else []
+        facts += [f"{printable(name)} {wording.figure(value)}" for name, value in trial.metrics.items()]
+        facts += ["changed test or runner files"] if trial.flagged else []
         facts += [printable(trial.error)] if trial.error else []
         return [trial.trial, _outcome(trial), trial.session, " · ".join(facts)]
 
     places = {task: place for place, task in enumerate(summary.tasks)}
     return {
-        "variants": [printable(standing.variant.name) for standing in summary.standings],
+        "variants": [printable(standing.variant.short_name) for standing in summary.standings],
+        "titles": [printable(standing.variant.title) for standing in summary.standings],
+        "baselines": [standing.baseline and standing.baseline.number - 1 for standing in summary.standings],
         "tasks": [*map(printable, summary.tasks)],
         "cells": [{places[task]: [*map(row, cell)] for task, cell in each.cells.items()} for each in summary.standings],
         "transcripts": embedded,
@@ -120,6 +139,11 @@ def _request_diff(before: Standing, after: Standing) -> str:
     old, new = (standing.variant.request.split("\n") for standing in (before, after))
     lines = difflib.unified_diff(old, new, lineterm="")
     return "\n".join(itertools.islice(lines, 2, None))  # without the two file names
+
+
+def _breakable(name: str) -> Markup:
+    """A key or a value that wraps after its dots, commas and slashes."""
+    return Markup("<wbr>").join(map(markup.plain, re.split(r"(?<=[.,/=])(?!\d)", name)))
 
 
 @functools.cache
@@ -136,5 +160,6 @@ def _macros() -> Any:
     environment.filters |= {name: getattr(wording, name) for name in ("percent", "dollars", "amount", "evidence")}
     environment.filters |= {"count": wording.count, "outcome": _outcome, "mean": statistics.mean}
     environment.filters |= {"diff": markup.diff, "terminal": markup.terminal}
-    environment.globals |= {"charts": charts, "request_diff": _request_diff}
+    environment.filters |= {"shortened": results.shortened, "breakable": _breakable}
+    environment.globals |= {"charts": charts, "wording": wording, "request_diff": _request_diff}
     return environment.get_template("report.html.j2").module

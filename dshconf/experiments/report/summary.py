@@ -3,80 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import attrs
 
 from dshconf.experiments import statistics
+from dshconf.experiments.report.standings import METRIC, USAGE, Comparison, Standing, is_scored
 from dshconf.experiments.results import Manifest, Trial, Variant
-from dshconf.experiments.statistics import Estimate, mean
 
 UNSET = "(unset)"
 _AT_A_GLANCE = 8  # rows; a longer table puts what matters first
 
-
-def is_scored(trial: Trial) -> bool:
-    return trial.reward is not None and trial.status != "error"
-
-
-@attrs.define(eq=False)
-class Comparison:
-    gain: Estimate
-    p: float = 1.0  # corrected for all the comparisons in the report
-
-    @property
-    def found(self) -> bool:
-        return self.p < statistics.ALPHA
-
-    @property
-    def verdict(self) -> str:
-        return "not distinguishable" if not self.found else "better" if self.gain.value > 0 else "worse"
-
-
-@attrs.define(eq=False)
-class Standing:
-    """One variant's results."""
-
-    number: int  # from 1, which is the baseline
-    variant: Variant
-    cells: dict[str, list[Trial]] = attrs.Factory(dict)  # by task
-    rewards: dict[str, list[float]] = attrs.Factory(dict)
-    score: Estimate | None = None
-    versus: Comparison | None = None  # the baseline
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [trial for cell in self.cells.values() for trial in cell]
-
-    @property
-    def scored(self) -> int:
-        return sum(map(len, self.rewards.values()))
-
-    @property
-    def statuses(self) -> Counter[str]:
-        return Counter(trial.status for trial in self.trials)
-
-    def pass_at(self, k: int) -> float | None:
-        return statistics.pass_at(k, self.rewards)
-
-    def average(self, field: str) -> float | None:
-        """A trial's mean use of something, with tasks weighed as in the score. Errors are left out."""
-        cells = [[trial for trial in cell if trial.status != "error"] for cell in self.cells.values()]
-        known = [[value for value in map(_MEASURES[field], cell) if value is not None] for cell in cells]
-        means = [mean(values) for values in known if values]
-        return mean(means) if means else None
-
-
-_MEASURES: dict[str, Callable[[Trial], float | None]] = {
-    "cost": lambda trial: trial.cost,
-    "steps": lambda trial: trial.steps,
-    "seconds": lambda trial: trial.seconds,
-    "tool_errors": lambda trial: trial.tool_errors,
-    "tokens": lambda trial: trial.usage.input + trial.usage.output,
-    "input": lambda trial: trial.usage.input,
-    "cached": lambda trial: trial.usage.cached,
-}
 
 _Pairs = tuple[tuple[Standing, Standing], ...]
 
@@ -94,6 +31,8 @@ class Effect:
 
 @attrs.frozen
 class Summary:
+    """All that a report says, in numbers."""
+
     manifest: Manifest
     trials: Sequence[Trial]
     tasks: list[str]
@@ -104,6 +43,8 @@ class Summary:
     bounded: bool  # every reward is from 0 to 1
     binary: bool  # every reward is 0 or 1
     spent: float  # also on attempts that left no row
+    metrics: list[str]  # the scorers' other scores
+    differences: Sequence[str]  # between two sweeps
 
     @property
     def ranked(self) -> list[Standing]:
@@ -114,8 +55,15 @@ class Summary:
         return [self.standings[0], *rest]
 
     @property
-    def planned(self) -> int:
-        return max(len(self.trials), len(self.standings) * len(self.tasks) * self.manifest.trials)
+    def not_run(self) -> int:
+        most = self.manifest.trials
+        done = sum(min(len(cell), most) for standing in self.standings for cell in standing.cells.values())
+        return len(self.standings) * len(self.tasks) * most - done
+
+    @property
+    def untouched(self) -> set[str]:
+        """The tasks that pass with no change."""
+        return {trial.task for trial in self.trials if trial.passes_untouched}
 
     @property
     def errors(self) -> list[Trial]:
@@ -134,7 +82,14 @@ class Summary:
         return sorted({1, *smaller[-2:], most}) if self.bounded else []
 
 
-def summarise(manifest: Manifest, trials: Sequence[Trial], spent: float = 0.0) -> Summary:
+def summarise(
+    manifest: Manifest,
+    trials: Sequence[Trial],
+    spent: float = 0.0,
+    baselines: Mapping[str, str | None] | None = None,
+    differences: Sequence[str] = (),
+) -> Summary:
+    """Each variant is compared with the first, or with the one that `baselines` gives it."""
     named = {variant.name: Standing(number, variant) for number, variant in enumerate(manifest.variants, 1)}
     for trial in sorted(trials, key=lambda trial: trial.key):
         if trial.variant not in named:
@@ -155,7 +110,9 @@ def summarise(manifest: Manifest, trials: Sequence[Trial], spent: float = 0.0) -
     for standing in standings:
         standing.score = statistics.score(standing.rewards, bounded)
     for standing in standings[1:]:
-        standing.versus = compare(((standings[0], standing),))
+        if name := (baselines or {}).get(standing.variant.name, standings[0].variant.name):
+            standing.baseline = named[name]
+            standing.versus = compare(((standing.baseline, standing),))
     mentioned = dict.fromkeys(key for standing in standings for key in standing.variant.values)
     keys = [key for key in mentioned if len({_value(standing, key) for standing in standings}) > 1]
     effects = [
@@ -164,12 +121,43 @@ def summarise(manifest: Manifest, trials: Sequence[Trial], spent: float = 0.0) -
         for value, pairs in _matched(standings, key, keys)
         if (comparison := compare(pairs))
     ]
-    for each, p in zip(compared.values(), statistics.holm([each.gain.p for each in compared.values()]), strict=True):
-        each.p = p
+    metrics = sorted({name for trial in trials for name in trial.metrics})
+    for name in metrics:
+        _compare_metric(standings, name)
+    for standing in standings:
+        _compare_usage(standing)
+    # Two families, so that adding a measure never hides a difference in score.
+    _correct(list(compared.values()))
+    _correct([change for each in standings for change in (*each.metric_changes.values(), *each.usage_changes.values())])
     if len(effects) > _AT_A_GLANCE:
         effects.sort(key=lambda effect: effect.comparison.gain.p)
     tasks = list(dict.fromkeys([*manifest.tasks, *(trial.task for trial in trials)]))
-    return Summary(manifest, trials, tasks, standings, effects, keys, len(compared), bounded, rewards <= {0, 1}, spent)
+    return Summary(
+        manifest, trials, tasks, standings, effects, keys, len(compared), bounded, rewards <= {0, 1}, spent, metrics,
+        differences,
+    )  # fmt: skip
+
+
+def _compare_metric(standings: Sequence[Standing], name: str) -> None:
+    values = {standing: standing.measured(lambda trial: trial.metrics.get(name)) for standing in standings}
+    bounded = all(0 <= value <= 1 for cells in values.values() for cell in cells.values() for value in cell)
+    for standing, own in values.items():
+        if level := statistics.score(own, bounded):
+            standing.metrics[name] = level
+        if standing.baseline and (gain := statistics.difference([(values[standing.baseline], own)], bounded)):
+            standing.metric_changes[name] = Comparison(gain, METRIC)
+
+
+def _compare_usage(standing: Standing) -> None:
+    if baseline := standing.baseline:
+        for field, words in USAGE.items():
+            if change := statistics.relative_difference(baseline.used(field), standing.used(field)):
+                standing.usage_changes[field] = Comparison(change, words)
+
+
+def _correct(family: Sequence[Comparison]) -> None:
+    for each, p in zip(family, statistics.holm([each.gain.p for each in family]), strict=True):
+        each.p = p
 
 
 def _value(standing: Standing, key: str) -> str:

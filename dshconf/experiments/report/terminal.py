@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dshconf.experiments.report.summary import Comparison, Standing, Summary
-from dshconf.experiments.report.wording import NONE, Wording, amount, dollars, evidence, percent
+from dshconf.experiments.report import wording
+from dshconf.experiments.report.standings import Comparison, Standing
+from dshconf.experiments.report.summary import Summary
+from dshconf.experiments.report.wording import NONE, USAGE_TITLES, Wording, amount, dollars, evidence, percent, span
 from dshconf.util.text import printable
 
-_COLOURS = {"better": "bold green", "worse": "bold red"}
+_COLOURS = {"better": "bold green", "worse": "bold red"} | dict.fromkeys(("cheaper", "fewer", "faster"), "green")
 _NEXT_KEY = re.compile(r" (?=[+~]*[\w./]+=)")
 _UNLIMITED = 10_000
 _ROWS = 20
@@ -29,16 +32,22 @@ def show(summary: Summary) -> None:
         fitting = (table for table in tables[:-1] if console.measure(table, options=room).maximum <= console.width)
         console.print(next(fitting, tables[-1]), "")
 
-    console.print(Text.assemble("\n", (printable(words.headline()), "bold"), "\n", (words.size(), "dim"), "\n"))
+    console.print(Text.assemble("\n", (printable("\n".join(words.lead())), "bold"), "\n", (words.size(), "dim"), "\n"))
     print_fitting(_variants(words, " "), _variants(words, "\n"), _variants(words, "\n", figures=False))
     if len(summary.keys) > 1 and summary.effects:
         print_fitting(_effects(words, " "), _effects(words, "\n"))
+    if any(standing.usage_changes for standing in summary.standings):
+        print_fitting(_usage(summary, " "), _usage(summary, "\n"))
+    if summary.metrics:
+        print_fitting(_metrics(words, " "), _metrics(words, "\n"))
+    if summary.differences:
+        console.print("What differs:", *(f"  {printable(line)}" for line in summary.differences), "", sep="\n")
     if max(len(summary.standings), len(summary.effects)) > _ROWS:
         console.print(f"A table shows its first {_ROWS} rows; the report has all.", style="dim")
     if summary.comparisons > 1:
         console.print(f"Verdicts are corrected for {summary.comparisons} comparisons; intervals are not.", style="dim")
     for caution in words.cautions():
-        console.print(caution, style="yellow")
+        console.print(printable(caution), style="yellow")
 
 
 def _table(*titles: str) -> Table:
@@ -56,15 +65,17 @@ def _variants(words: Wording, gap: str, figures: bool = True) -> Table:
     more = [*(f"pass@{k}" for k in ks), "Scored", "Errors", "Steps", "Cost/trial"] if figures else []
     table = _table("#", "Variant", f"{words.measure}{gap}(95%)", *compared, *more)
     for standing in summary.ranked[:_ROWS]:
-        score, name = standing.score, printable(standing.variant.name)
+        score, name = standing.score, printable(standing.variant.title)
         cells = [Text(str(standing.number)), Text(_NEXT_KEY.sub(gap, name))]
         cells.append(
             Text.assemble(words.score(score.value), gap, _aside(words.interval(score))) if score else Text(NONE)
         )
         if standing.versus:
             cells.append(_judged(words, standing.versus, gap))
+            if standing.baseline and standing.baseline.number > 1:
+                cells[-1].append(f" against #{standing.baseline.number}", "dim")
         elif compared:
-            cells.append(Text("baseline" if standing.number == 1 else "no shared task", "dim"))
+            cells.append(Text("no shared task" if standing.baseline else "baseline", "dim"))
         table.add_row(*cells, *map(Text, _figures(standing, ks) if figures else []))
     return table
 
@@ -72,9 +83,39 @@ def _variants(words: Wording, gap: str, figures: bool = True) -> Table:
 def _effects(words: Wording, gap: str) -> Table:
     table = _table("Key", "Effect (95%)")
     for effect in words.summary.effects[:_ROWS]:
-        change = printable(f"{effect.key}{gap}{effect.before} → {effect.after}")
+        before, after = (words.value(effect.key, value) for value in (effect.before, effect.after))
+        change = printable(f"{effect.key}{gap}{before} → {after}")
         table.add_row(Text(change), _judged(words, effect.comparison, gap))
     return table
+
+
+def _usage(summary: Summary, gap: str) -> Table:
+    compared = [standing for standing in summary.ranked[:_ROWS] if standing.usage_changes]
+    fields = [field for field in USAGE_TITLES if any(field in standing.usage_changes for standing in compared)]
+    table = _table("#", *(f"{USAGE_TITLES[field]} (95%)" for field in fields))
+    for standing in compared:
+        changes = (_change(standing.usage_changes.get(field), wording.share, gap) for field in fields)
+        table.add_row(str(standing.number), *changes)
+    return table
+
+
+def _metrics(words: Wording, gap: str) -> Table:
+    table = _table("Metric", "#", "Mean (95%)", *["Against the baseline"][: len(words.summary.standings) - 1])
+    for name in words.summary.metrics[:_ROWS]:
+        for standing in words.summary.ranked[:_ROWS]:
+            if level := standing.metrics.get(name):
+                mean = Text.assemble(wording.figure(level.value), gap, _aside(span(level, wording.figure)))
+                change = [_change(standing.metric_changes.get(name), wording.signed, gap)] if standing.baseline else []
+                table.add_row(Text(printable(words.marked(name, name))), str(standing.number), mean, *change)
+    return table
+
+
+def _change(comparison: Comparison | None, spell: Callable[[float], str], gap: str) -> Text:
+    """Only a difference that is found gets its verdict."""
+    if not comparison:
+        return Text(NONE)
+    verdict = f" {comparison.verdict}" * comparison.found, _COLOURS.get(comparison.verdict, "")
+    return Text.assemble(spell(comparison.gain.value), verdict, gap, _aside(span(comparison.gain, spell)))
 
 
 def _figures(standing: Standing, ks: list[int]) -> list[str]:

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import attrs
 
-from dshconf.experiments.report.summary import Comparison, Summary, is_scored
-from dshconf.experiments.statistics import ALPHA, Estimate
+from dshconf.experiments.report.standings import Comparison, Standing, is_scored
+from dshconf.experiments.report.summary import UNSET, Summary
+from dshconf.experiments.results import shortened
+from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
 
 NONE = "–"
+USAGE_TITLES = {"cost": "Cost", "tokens": "Tokens", "steps": "Steps", "seconds": "Time"}
 _FEW_TASKS = 6
+_NO_WORSE = 0.1  # the largest possible loss of reward that is still called "no worse"
+_SAVINGS = {"cost": "is {} cheaper", "tokens": "uses {} fewer tokens", "steps": "takes {} fewer steps"}
+_SAVINGS |= {"seconds": "takes {} less time"}
 
 
 def count(number: int, noun: str) -> str:
@@ -34,6 +41,22 @@ def amount(value: float | None) -> str:
     return NONE if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
 
 
+def share(value: float) -> str:
+    return f"{value:+.0%}" if abs(value) >= 0.005 else "0%"
+
+
+def figure(value: float) -> str:
+    return f"{value:.3g}" if abs(value) < 1000 else f"{value:,.0f}"
+
+
+def signed(value: float) -> str:
+    return "+" * (value > 0) + figure(round(value, 12) + 0.0)
+
+
+def span(estimate: Estimate, spell: Callable[[float], str]) -> str:
+    return f"{spell(estimate.low)} to {spell(estimate.high)}" if math.isfinite(estimate.low) else "no interval"
+
+
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{math.floor(p * 1000) / 1000:.3f}" if p < 0.1 else f"{p:.2f}"
 
@@ -46,11 +69,24 @@ def evidence(comparison: Comparison) -> str:
 
 @attrs.frozen
 class Wording:
+    """Spells the figures whose form depends on the kind of reward."""
+
     summary: Summary
 
     @property
     def measure(self) -> str:
-        return "Pass rate" if self.summary.binary else "Mean reward"
+        return self.marked("Pass rate" if self.summary.binary else "Mean reward", "reward")
+
+    def marked(self, title: str, metric: str) -> str:
+        return f"{title} (model-labelled)" if metric in self.summary.manifest.model_labelled else title
+
+    def value(self, key: str, value: str) -> str:
+        """A swept value in short, or the label that stands for it where no other key varies."""
+        if len(self.summary.keys) == 1:
+            for standing in self.summary.standings:
+                if standing.variant.label and standing.variant.values.get(key, UNSET) == value:
+                    return standing.variant.label
+        return shortened(value)
 
     @property
     def _digits(self) -> str:
@@ -73,8 +109,7 @@ class Wording:
         return self.gain(value) + (" pts" if self.summary.binary else "")
 
     def interval(self, estimate: Estimate, of_gain: bool = False) -> str:
-        spell = self.gain if of_gain else self.score
-        return f"{spell(estimate.low)} to {spell(estimate.high)}" if math.isfinite(estimate.low) else "no interval"
+        return span(estimate, self.gain if of_gain else self.score)
 
     def headline(self) -> str:
         standings = self.summary.standings
@@ -86,7 +121,7 @@ class Wording:
             top = min(found, key=lambda effect: effect.comparison.gain.p)
             gain, more = top.comparison.gain.value, f" (one of {len(found):,} effects found)" if found[1:] else ""
             moves = f"{'raises' if gain > 0 else 'lowers'} the {self.measure.lower()}"
-            return f"{top.key}={top.after} {moves} by {self.change(abs(gain)).lstrip('+')}{more}"
+            return f"{top.key}={self.value(top.key, top.after)} {moves} by {self.change(abs(gain)).lstrip('+')}{more}"
         verdicts = [standing.versus.verdict for standing in standings if standing.versus]
         better, worse = verdicts.count("better"), verdicts.count("worse")
         if better or worse:
@@ -96,7 +131,36 @@ class Wording:
             return f"{subject} {'better' if better else 'worse'} than the baseline{rest}"
         if not verdicts:
             return "No variant shares a scored task with the baseline"
+        if savings := self.savings():
+            return savings[0]
         return "The variants are not distinguishable from the baseline"
+
+    def lead(self) -> list[str]:
+        """The headline, then the largest savings."""
+        return list(dict.fromkeys([self.headline(), *self.savings()[:3]]))
+
+    def savings(self) -> list[str]:
+        """A sentence for each variant that is found to use less than its baseline, and is not found to be worse."""
+        compared = [standing for standing in self.summary.standings if standing.versus]
+        found = [saving for standing in compared if (saving := self._saving(standing, len(compared)))]
+        return [sentence for *_, sentence in sorted(found)]
+
+    def _saving(self, standing: Standing, variants: int) -> tuple[bool, int, float, str] | None:
+        """The sentence, after what it is ranked by."""
+        changes, versus, title = standing.usage_changes, standing.versus, standing.variant.title
+        field = next((field for field in _SAVINGS if field in changes and changes[field].found), None)
+        if not versus or versus.verdict == "worse" or not field or (saved := -changes[field].gain.value) < 0.005:
+            return None
+        saving, loss = _SAVINGS[field].format(percent(saved)), largest_loss(versus.gain, variants)
+        points = count(min(100, math.ceil(loss * 100)), "point") if self.summary.binary else format(loss, self._digits)
+        if versus.found:
+            sentence = f"{title} is better, and {saving.removeprefix('is ')}"
+        elif self.summary.bounded and loss <= _NO_WORSE:
+            sentence = f"{title} is no worse,{f' within {points},' if loss else ''} and {saving.removeprefix('is ')}"
+        else:
+            bound = f"up to {points} " if math.isfinite(loss) else ""
+            sentence = f"{title} {saving}, but its {self.measure.lower()} may be {bound}lower"
+        return loss > _NO_WORSE, list(_SAVINGS).index(field), -saved, sentence
 
     def size(self) -> str:
         summary = self.summary
@@ -107,12 +171,20 @@ class Wording:
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
         summary, notes = self.summary, []
-        if missing := summary.planned - len(summary.trials):
-            notes.append(f"Not run: {missing:,} of {count(summary.planned, 'trial')}.")
+        if missing := summary.not_run:
+            notes.append(f"Not run: {missing:,} of {count(len(summary.trials) + missing, 'trial')}.")
         if errors := len(summary.errors):
             notes.append(f"{count(errors, 'trial')} ended in an infrastructure error, which no score counts.")
         if unscored := len(summary.trials) - errors - sum(map(is_scored, summary.trials)):
             notes.append(f"{count(unscored, 'trial')} had no verifier's reward.")
+        if flagged := [trial for trial in summary.trials if trial.flagged]:
+            passed = sum((trial.reward or 0) >= 1 for trial in flagged)
+            notes.append(f"{count(len(flagged), 'trial')} changed test or runner files, and {passed:,} of them passed.")
+        if untouched := sorted(summary.untouched):
+            names = ", ".join(untouched[:5]) + ", …" * (len(untouched) > 5)
+            notes.append(f"Doing nothing passes {count(len(untouched), 'task')}: {names}.")
+        if any(len({t.fingerprint.get("config") for t in each.trials} - {None}) > 1 for each in summary.standings):
+            notes.append("dshconf's defaults changed while this sweep ran. Each row's config hash tells which it had.")
         covered = {frozenset(standing.rewards) for standing in summary.standings if standing.rewards}
         if len(covered) > 1:
             notes.append("The scores cover different tasks. Go by the differences, which use shared tasks only.")

@@ -1,4 +1,5 @@
-// The transcript viewer. Its state is the address, #read/TASK/VARIANT.TRIAL[/VARIANT.TRIAL], so a view can be linked.
+// The transcript viewer. Its state is the address, #read?task=NAME&variant=NAME&trial=N with one or two variants, so a
+// link to a view outlasts new tasks and variants. In a frame, the page around it holds the address and picks the theme.
 const data = JSON.parse(document.getElementById("data").textContent);
 const dialog = document.querySelector("dialog");
 const panes = [...dialog.querySelectorAll(".pane")];
@@ -46,11 +47,16 @@ async function fill(pane, pick) {
   reading.scrollTop = 0;
 }
 
+function setAddress(hash) {
+  history.replaceState(null, "", hash);
+  if (parent !== window) parent.postMessage({ hash }, "*");
+}
+
 function draw() {
   if (!taskMenu.length) {
     for (const [index, name] of data.tasks.entries()) taskMenu.add(new Option(name, index));
     for (const menu of dialog.querySelectorAll(".pane select"))
-      for (const [index, name] of data.variants.entries()) menu.add(new Option(`${index + 1}. ${name}`, index));
+      for (const [index, title] of data.titles.entries()) menu.add(new Option(`${index + 1}. ${title}`, index));
   }
   taskMenu.value = task;
   compare.ariaPressed = String(picks.length > 1);
@@ -58,38 +64,53 @@ function draw() {
     pane.hidden = !picks[index];
     if (picks[index]) fill(pane, picks[index]);
   });
-  history.replaceState(null, "", `#read/${task}/${picks.map((pick) => pick.join(".")).join("/")}`);
+  const names = picks.flatMap(([variant, trial]) => [["variant", data.variants[variant]], ["trial", trial]]);
+  setAddress(`#read?${new URLSearchParams([["task", data.tasks[task]], ...names])}`);
   if (!dialog.open) dialog.showModal();
 }
 
-// The baseline, or from the baseline the next variant; on a trial that ended otherwise, if there is one.
+// A trial with the other outcome, in another variant if there is one. An error is no outcome.
 function rival([variant, number]) {
-  const other = variant === 0 && data.variants.length > 1 ? 1 : 0;
-  const outcome = trialsOf(variant).find((trial) => trial[0] === number)?.[1];
-  const trials = trialsOf(other).filter((trial) => other !== variant || trial[0] !== number);
-  return [other, (trials.find((trial) => trial[1] !== outcome) ?? trials[0])?.[0]];
+  const passed = trialsOf(variant).find((trial) => trial[0] === number)?.[1] === "passed";
+  const order = new Set([data.baselines[variant] ?? 0, ...data.variants.keys()].filter((other) => other !== variant));
+  const others = [...order, variant].flatMap((other) =>
+    trialsOf(other).filter(([each]) => other !== variant || each !== number).map(([each, outcome]) => [other, each, outcome]),
+  );
+  const opposite = others.find(([, , outcome]) => (passed ? ["failed", "partial"] : ["passed"]).includes(outcome));
+  return (opposite ?? others.find(([, , outcome]) => outcome !== "error") ?? others[0] ?? [variant, number]).slice(0, 2);
 }
 
 function follow() {
-  if (!/^#read\/\d+(\/\d+\.\d+){1,2}$/.test(location.hash)) return;
-  const [, place, ...rest] = location.hash.split("/");
-  [task, picks] = [Number(place), rest.map((pick) => pick.split(".").map(Number))];
+  const missing = document.getElementById("missing");
+  missing.hidden = true;
+  if (!location.hash.startsWith("#read?")) return;
+  const names = new URLSearchParams(location.hash.slice("#read?".length));
+  const place = data.tasks.indexOf(names.get("task"));
+  const named = names.getAll("variant").slice(0, 2).map((name, index) => [data.variants.indexOf(name), Number(names.getAll("trial")[index])]);
+  missing.hidden = place >= 0 && named.length > 0 && named.every(([variant]) => variant >= 0);
+  if (!missing.hidden) return dialog.close();
+  [task, picks] = [place, named];
   draw();
 }
 
-document.querySelector(".grid").onclick = ({ target }) => {
+document.querySelector(".grid").addEventListener("click", ({ target }) => {
   const cell = target.closest("button")?.parentElement;
   if (!cell) return;
   [task, picks] = [cell.parentElement.sectionRowIndex, [[cell.cellIndex - 1]]];
   draw();
-};
+});
 panes.forEach((pane, index) => {
   pane.querySelector("select").onchange = ({ target }) => ((picks[index][0] = Number(target.value)), draw());
 });
 taskMenu.onchange = () => ((task = Number(taskMenu.value)), draw());
 compare.onclick = () => ((picks = picks.length > 1 ? [picks[0]] : [picks[0], rival(picks[0])]), draw());
 document.getElementById("close").onclick = () => dialog.close();
-dialog.onclick = ({ target }) => target === dialog && dialog.close();
-dialog.onclose = () => history.replaceState(null, "", "#tasks");
+dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+dialog.onclose = () => dialog.open || setAddress("#tasks");
 addEventListener("hashchange", follow);
+addEventListener("message", ({ source, data: { theme, hash } }) => {
+  if (source !== parent) return;
+  if (theme !== undefined) document.documentElement.style.colorScheme = theme;
+  if (hash && hash !== location.hash) location.replace(hash);
+});
 follow();
