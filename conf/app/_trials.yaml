@@ -17,4 +17,3 @@ isolation:
   hidden: [/tmp/.dshconf-trial]
   notes:
     forked: "[The workspace's files are back as they were at the start, so your changes to them are gone.]"
-verifier_seconds: 600 # where task.toml sets none

@@ -1,8 +1,9 @@
 # What -m and suite= run. Try: dshconf -m suite=examples/tasks trials=5 'tools=[bash],[bash,editor]'
-defaults: [_trials, _self_]
+defaults: [_trials, _suites, _self_]
 _target_: dshconf.apps.cli.sweep.Sweep
 budget: null # US dollars, over every run with this out=
 verify: null # with task=, the command that scores a trial
+check: true # before a task's first trial, prove that it can be scored here
 hermetic: true
 workspaces: false # keep each trial's files in out/workspaces
 checkpoints: false # keep those of the profile, so that a fork of a trial gets the files of its step

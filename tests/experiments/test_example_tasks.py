@@ -1,20 +1,28 @@
-import shutil
-import subprocess
-
-import pytest
 from support import ROOT
 
-TASKS = sorted(path.parent for path in (ROOT / "examples/tasks").glob("*/instruction.md"))
+from dshconf.experiments.tasks.suite import SuiteOptions
+
+SUITE = ROOT / "examples/tasks"
+# What release 0.1 stored in sweep.json.
+RELEASED = {
+    "count-server-errors": "a92fcb6c63eaf73e",
+    "fix-pagination": "8a303409e1d85abb",
+    "merge-duplicate-customers": "db0a868600f4bf8f",
+    "plan-rebuild": "e2ea9def0da23d75",
+    "recover-journal": "d4ad00156eb9ae37",
+    "rename-setting": "d85ba17020f94174",
+    "repair-backup-script": "31cdeaf0cf681ac2",
+    "resolve-merge": "55d90cea51eb95e5",
+    "speed-up-bookings": "82046bde43a5a469",
+    "split-invoice": "a9b6ead26aa7975b",
+}
 
 
-@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
-def test_fails_untouched_and_passes_with_its_solution(task, tmp_path):
-    workspace = shutil.copytree(task / "workspace", tmp_path / "a copy")
+def test_each_fails_untouched_passes_with_its_solution_and_falls_for_no_shortcut(cli):
+    done = cli("check", SUITE)
+    assert done.returncode == 0 and "10 of 10" in done.stdout, done.stdout + done.stderr
 
-    def run(script):
-        return subprocess.run(["bash", task / script], cwd=workspace, capture_output=True, text=True, timeout=60)
 
-    assert run("tests/test.sh").returncode == 1
-    for script in ("solution/solve.sh", "tests/test.sh"):
-        done = run(script)
-        assert done.returncode == 0, done.stdout + done.stderr
+def test_sweeps_of_the_first_release_can_be_continued(tmp_path):
+    tasks = SuiteOptions().read_suite(SUITE, tmp_path, lambda path: False).tasks
+    assert {task.name: task.digest() for task in tasks} == RELEASED

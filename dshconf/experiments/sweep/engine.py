@@ -21,12 +21,13 @@ from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.overrides import Words
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
-from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, path_at
+from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
 from dshconf.experiments.sweep.trial import Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector
 from dshconf.experiments.tasks.copies import scratch
-from dshconf.experiments.tasks.suite import TEST, Task
+from dshconf.experiments.tasks.suite import Suite
+from dshconf.experiments.tasks.task import Task
 from dshconf.models.base import Model
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
@@ -57,7 +58,7 @@ def open_sweep(
     out = out_folder(config)
     _allow_files(concurrency * _FILES_PER_TRIAL)
     with scratch() as store:
-        tasks = settings.read_tasks(config, instruction, out, store)
+        tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
         with Ledger.open(out, words.given, {task.name: task.digest() for task in tasks}, trials) as ledger:
             scheduler = Scheduler(
                 ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
@@ -65,7 +66,7 @@ def open_sweep(
                 retry_wait=settings.retry_wait, hopeless=settings.hopeless,
             )  # fmt: skip
             inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)
-            with contextlib.closing(SweepRun(settings, words, config, inspector, scheduler, run_async)) as run:
+            with contextlib.closing(SweepRun(settings, words, config, suite, inspector, scheduler, run_async)) as run:
                 yield run
 
 
@@ -76,15 +77,15 @@ class SweepRun:
     """
 
     def __init__(
-        self, settings: SweepSettings, words: Words, config: Config, inspector: Inspector, scheduler: Scheduler,
-        run_async: RunAsync,
+        self, settings: SweepSettings, words: Words, config: Config, suite: Suite, inspector: Inspector,
+        scheduler: Scheduler, run_async: RunAsync,
     ) -> None:  # fmt: skip
         self.settings, self.words, self.config, self.tasks = settings, words, config, inspector.tasks
         self.ledger, self.progress, self.shared = scheduler.ledger, scheduler.progress, scheduler.shared
         self.out: Path = self.ledger.out
         self.variants: dict[str, BuiltVariant] = {}  # those that this run has added, by name
         self._inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
-        self._hidden = secrets(self.tasks, path_at(config, "suite"), self.out)
+        self._hidden = secrets(suite, self.out)
         self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
         self._scheduled: set[tuple[str, str, int]] = set()
         self._stopped = False
@@ -149,7 +150,7 @@ class SweepRun:
         return Job(
             variant=built.name, config=config, digest=built.variant.config, task=task, number=number,
             isolation=self._inspector.isolation, agent_faults=self.settings.agent_faults,
-            keep_workspace=self.settings.workspaces,
+            keep_workspace=self.settings.workspaces, check=self.settings.check,
         )  # fmt: skip
 
     def hiding(self, config: Config) -> Config:
@@ -209,14 +210,15 @@ class SweepRun:
                 self.progress.say("warning: with permissions=full-access, an agent can reach tests and other trials")
         for warning in await inspector.twins(variants, known=self.variants):
             self.progress.say(f"warning: {warning}")
-        if "direction" in self._hydra.config.hydra.sweeper and not self.tasks[0].has(TEST):
+        if "direction" in self._hydra.config.hydra.sweeper and not self.tasks[0].verifiable:
             raise ConfigError("this sweeper needs a score: give suite=DIR, or verify=COMMAND with the task")
         return variants
 
     async def _check_model(self, config: Config, task: Task) -> None:
         inspector = self._inspector
         with scratch(inspector.store) as folder:
-            placed = inspector.isolation.placed(self.hiding(config), task, task.folder / "workspace", folder)
+            workspace = inspector.isolation.starting_files(config, task)
+            placed = inspector.isolation.placed(self.hiding(config), task, workspace, folder)
             async with Agent(placed, inspector.composer, {"plugins.log": Log()}, dry=True) as agent:
                 (model := agent.ctx.need(Model)).check()
         if self.settings.budget and not model.priced:

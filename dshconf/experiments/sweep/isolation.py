@@ -12,9 +12,15 @@ from typing import Any
 import attrs
 
 from dshconf.config import Composer, Config, Tree, mapped
-from dshconf.experiments.tasks.copies import relocated
-from dshconf.experiments.tasks.suite import Skip, Task, is_sweep
-from dshconf.util.home import home
+from dshconf.experiments.tasks.copies import Skip, relocated
+from dshconf.experiments.tasks.images import Engine
+from dshconf.experiments.tasks.staging import stage
+from dshconf.experiments.tasks.suite import Suite, is_sweep
+from dshconf.experiments.tasks.task import Task
+from dshconf.experiments.tasks.verifier import HARBOR_LOGS, resolved
+from dshconf.permissions.policy import Policy
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import SECRET_NAME, home
 from dshconf.world.sandbox.layout import git_folder, inside
 
 _ABSENT = object()
@@ -36,7 +42,7 @@ class Isolation:
     container: Tree | None = None  # the world of a task that names an image
 
     def for_tasks(self, composer: Composer, tasks: Sequence[Task]) -> Isolation:
-        if not any(task.image for task in tasks):
+        if not any(task.image or task.environment for task in tasks):
             return self
         return attrs.evolve(self, container=composer.compose(["world=container", _NO_HOME_PATCH])["world"])
 
@@ -67,22 +73,48 @@ class Isolation:
     def placed(self, config: Config, task: Task, workspace: Path, folder: Path) -> Config:
         """The config for a copy of the task's workspace. `folder` takes the trial's other private files."""
         tree = mapped(config.tree, lambda text: text.replace(_WORKSPACE, str(workspace)))
-        if task.image and self.container and ("image" in tree["world"] or "world" not in map(_key, config.args)):
-            tuned = {key: value for key, value in tree["world"].items() if key in self.container and key != "_target_"}
-            own = tree["world"] if "image" in tree["world"] else self.container | tuned
-            tree["world"] = own | {"image": task.image}
+        if container := self._container(Config(tree, config.args), task):
+            tree["world"] = _in_image(container, task) if task.environment else container | {"image": task.image}
         config = Config(tree, (*config.args, f"workspace={workspace}"), config.folders)
         values: Tree = {"task": task.instruction, "task_file": None, "suite": None}
         values |= {key: str(folder / key) for key in self.private}
         if task.agent_seconds and (seconds := _at(config.tree, "limits.seconds")) is not _ABSENT:
             values["limits.seconds"] = min(task.agent_seconds, seconds or task.agent_seconds)
+        if not task.network:
+            values["permissions.network"] = False
         for key in self.paths:
             values[key] = mapped(_at(config.tree, key), lambda text: _moved(text, task.origin, workspace))
         if isinstance(env := _at(config.tree, "world.env"), dict):
             active = {name: os.environ.get(name, "") for name in _SEARCH_PATHS}
             moved = {name: relocated(value, task.origin, workspace) for name, value in active.items()}
-            values["world.env"] = {name: value for name, value in moved.items() if value != active[name]} | env
+            moved = {name: value for name, value in moved.items() if value != active[name] and not task.environment}
+            values["world.env"] = moved | env | resolved(task, "environment", _policy(config).passes)
         return config.changed({key: value for key, value in values.items() if _at(config.tree, key) is not _ABSENT})
+
+    def starting_files(self, config: Config, task: Task) -> Path:
+        """Our copy of the task's workspace, which is made now if this is its first use."""
+        container = self._container(config, task)
+        return stage(task, Engine(container) if container else None)
+
+    def emptied(self, config: Config, task: Task, folder: Path) -> Task:
+        """The task with an empty workspace in `folder` and no settings of its own, to show what a config adds."""
+        (folder / "workspace").mkdir()
+        if task.environment and (container := self._container(config, task)):
+            task = attrs.evolve(task, image=Engine(container).image(task).name, environment=None)
+        return attrs.evolve(task, folder=folder, env={}, network=True)
+
+    def _container(self, config: Config, task: Task) -> Tree | None:
+        """The row of the container world, if the task runs in one."""
+        world = config["world"]
+        if not (task.image or task.environment):
+            return None
+        if "image" in world:
+            return dict(world)
+        if self.container and "world" not in map(_key, config.args):
+            return self.container | {key: world[key] for key in world if key in self.container and key != "_target_"}
+        if task.environment:
+            raise ConfigError(f"task {task.name} runs only in its own image; drop world=, or give world=container")
+        return None
 
     def hiding(self, config: Config, paths: Iterable[str]) -> Config:
         """The config in which the agent cannot read those paths."""
@@ -98,11 +130,11 @@ def left_out(config: Config, *more: Path) -> Skip:
     return lambda path: path in paths or is_sweep(path)
 
 
-def secrets(tasks: Sequence[Task], suite: Path | None, out: Path | None = None) -> list[str]:
+def secrets(suite: Suite, out: Path | None = None) -> list[str]:
     """The outermost of the paths that could give an answer away."""
-    paths = {path for task in tasks for path in task.secrets}
-    if suite:  # its repository holds the tests too
-        paths |= {str(suite), *(str(git) for git in map(git_folder, [suite, *suite.parents]) if git)}
+    paths = set(suite.secrets)
+    if suite.path:  # its repository holds the tests too
+        paths |= {str(suite.path), *(str(git) for git in map(git_folder, [suite.path, *suite.path.parents]) if git)}
     if out:
         paths |= {str(out), *map(str, filter(is_sweep, out.parent.iterdir()))}
     outermost: list[str] = []
@@ -110,6 +142,26 @@ def secrets(tasks: Sequence[Task], suite: Path | None, out: Path | None = None) 
         if not inside(path, str(home())) and not (outermost and inside(path, outermost[-1])):
             outermost.append(path)
     return outermost
+
+
+def _in_image(world: Tree, task: Task) -> Tree:
+    """The container world in which the trial's copy stands in for the image's working folder."""
+    image, wanted = Engine(world).image(task), task.environment
+    assert wanted
+    options = [f"--cpus={min(wanted.cpus, os.cpu_count() or 1):g}"] if wanted.cpus else []
+    options += [f"--memory={wanted.memory_mb}m"] if wanted.memory_mb else []
+    if task.harbor:
+        folders = [HARBOR_LOGS, "/logs/agent", "/logs/artifacts", *([] if image.as_root else ["/tests", "/solution"])]
+        options += [f"--tmpfs={folder}:exec,mode=1777" for folder in folders]
+    own = {name: value for name, value in image.env.items() if SECRET_NAME.search(name)}  # a world would drop them
+    user = world["user"] if wanted.user is None else wanted.user
+    values = {"image": image.name, "folder": image.workdir, "user": user, "env": own | world["env"]}
+    return world | values | {"run_options": [*options, *world["run_options"]]}
+
+
+def _policy(config: Config) -> Policy:
+    allowed, dropped = (tuple(config["permissions"].get(key, ())) for key in ("allow_env", "drop_env"))
+    return Policy(mode="read-only", allow_env=allowed, drop_env=dropped)
 
 
 def _moved(text: str, origin: str, copy: Path) -> str:

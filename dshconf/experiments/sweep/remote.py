@@ -98,7 +98,7 @@ class Remote:
 
 
 def _parcel(job: Job, budget: float) -> _Parcel:
-    files = {f"task/{part}": job.task.folder / part for part in ("workspace", "tests")}
+    files = {"task": job.isolation.starting_files(job.config, job.task).parent}
     files |= {f"conf/{name}": path.resolve() for name, path in own_files(job.config).items()}
     variable = job.config["model"].get("key_env")
     return _Parcel(job, _pack(files), {variable: find_key(variable)} if variable else {}, budget)

@@ -11,7 +11,7 @@ import attrs
 from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import Isolation, left_out
 from dshconf.experiments.sweep.overrides import Words, check_sweepable
-from dshconf.experiments.tasks.suite import Task, read_suite, single_task
+from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.text import user_path
@@ -20,13 +20,13 @@ DEFAULT = "_default_"  # the swept value that leaves its key as it is
 
 
 @attrs.frozen(kw_only=True)
-class SweepSettings:
+class SweepSettings(SuiteOptions):
     """What all the variants of a sweep share. An app that runs sweeps extends it."""
 
     isolation: Isolation
-    verifier_seconds: float = attrs.field(validator=attrs.validators.gt(0))
     budget: float | None = attrs.field(validator=attrs.validators.optional(attrs.validators.gt(0)))
     verify: str | None
+    check: bool = True
     hermetic: bool
     workspaces: bool
     checkpoints: bool
@@ -45,16 +45,16 @@ class SweepSettings:
             config = config.changed({"prompt.folders": [os.path.abspath(os.path.expanduser(f)) for f in folders]})
         return config
 
-    def read_tasks(self, config: Config, instruction: str | None, out: Path, store: Path) -> list[Task]:
-        """The suite's tasks, or else the one task with this instruction, copied into `store`."""
+    def read_tasks(self, config: Config, instruction: str | None, out: Path, store: Path) -> Suite:
+        """The suite's tasks, or else the one task with this instruction. `store` takes their copies."""
         skip = left_out(config, out)
         if suite := path_at(config, "suite"):
             if given := [word for word in config.args if word.startswith(("task=", "task_file=", "verify="))]:
                 raise ConfigError(f"give suite= or {given[0].partition('=')[0]}=, not both")
-            return read_suite(suite, store, skip, self.verifier_seconds)
+            return self.read_suite(suite, store, skip)
         if instruction is None:
             raise ConfigError("a sweep needs suite=DIR or task=TEXT")
-        return [single_task(instruction, Path(config["workspace"]), self.verify, store, skip, self.verifier_seconds)]
+        return self.single_task(instruction, Path(config["workspace"]), self.verify, store, skip)
 
 
 def variant_args(words: Words, values: dict[str, str]) -> list[str]:

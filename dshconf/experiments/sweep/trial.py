@@ -1,4 +1,4 @@
-"""One attempt at a trial: copy the workspace, run the agent, verify."""
+"""One attempt at a trial: copy the workspace, run the agent, take its diff, verify."""
 
 from __future__ import annotations
 
@@ -13,18 +13,19 @@ import msgspec
 
 from dshconf.agent import Agent, Result
 from dshconf.config import Composer, Config
-from dshconf.experiments.results import SESSIONS, Trial, verifier_path
+from dshconf.experiments.results import SESSIONS, Trial, diff_path, verifier_path
+from dshconf.experiments.sweep.checks import checked
 from dshconf.experiments.sweep.isolation import Isolation
+from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.trial_state import TEAM, Shared, Team, TrialState
-from dshconf.experiments.tasks.copies import clone, scratch
-from dshconf.experiments.tasks.suite import TEST, Task
-from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared, verify
+from dshconf.experiments.tasks.pool import Copy
+from dshconf.experiments.tasks.task import Task
+from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
 from dshconf.session.events import Fingerprint, ToolResult, select
 from dshconf.session.log import FileLog, Log
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import sendable
 from dshconf.world.base import World
-from dshconf.world.local.folders import remove
 
 WORKSPACES = "workspaces"
 _OF_ONE_TRIAL = ("seq", "time", "world")  # the fields of a fingerprint that differ within a variant
@@ -42,6 +43,7 @@ class Job:
     isolation: Isolation
     agent_faults: list[str]
     keep_workspace: bool
+    check: bool = True  # whether the task must pass its check first
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -64,33 +66,54 @@ class Attempt:
 
 async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store: Path) -> Attempt:
     """Logs go to `out`, and the working copy into `store`. Nothing but cancellation is raised."""
-    log, task = FileLog(folder=str(out / SESSIONS)), job.task
-    member = {"_target_": f"{TrialState.__module__}.TrialState", "origin": task.origin, "notes": job.isolation.notes}
+    log, runner = FileLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
     joined = TEAM.set(team := Team(shared, job.agent_faults))
+    fields: dict[str, Any] = {}
     try:
-        with scratch(store) as folder:
-            workspace = folder / "workspace"
-            await asyncio.to_thread(clone, task.folder / "workspace", workspace, task.origin, task.anchored)
-            config = job.isolation.placed(job.config, task, workspace, folder).changed({"trial": member})
-            async with Agent(config, composer, {"plugins.log": log}) as agent:
-                await confirm_shared(agent.ctx.need(World), workspace)
-                result = await agent.run(task.instruction)
-                ending, cause = _ending(result, team, config["limits"].get("seconds"))
-                if not cause and task.has(TEST):
-                    verdict = await verify(agent.ctx.need(World), task, folder)
-                    ending |= {"reward": verdict.reward, "error": verdict.note or result.error}
-                    verifier_path(out, log.id).parent.mkdir(exist_ok=True)
-                    verifier_path(out, log.id).write_text(verdict.output, encoding="utf-8")
+        if job.check and job.task.verifiable:
+            fields["passes_untouched"] = await checked(runner, job.task)
+        async with runner.copy(job.task) as copy:
+            cause = await _run(job, runner, copy, log, team, out, fields)
             if job.keep_workspace and not cause:
                 (out / WORKSPACES).mkdir(exist_ok=True)
                 with contextlib.suppress(shutil.Error):  # another disk takes all but pipes, sockets and the like
-                    await asyncio.to_thread(shutil.move, workspace, out / WORKSPACES / log.id)
-            await asyncio.to_thread(remove, str(folder))
+                    await asyncio.to_thread(shutil.move, copy.root, out / WORKSPACES / log.id)
     except Exception as error:
-        return Attempt.failed(job, error, **_used(log, job.digest))
+        return Attempt.failed(job, error, **fields | _used(log, job.digest) | {"reward": None})
     finally:
         TEAM.reset(joined)
-    return Attempt(job.row(**ending, **_used(log, job.digest)), cause)
+    return Attempt(job.row(**fields, **_used(log, job.digest)), cause)
+
+
+async def _run(
+    job: Job, runner: TaskRunner, copy: Copy, log: FileLog, team: Team, out: Path, fields: dict[str, Any]
+) -> str:
+    """Fill in the row's fields. Returns the cause, if the trial cannot be scored."""
+    task, state = job.task, TrialState.row(job.task, job.isolation.notes)
+    config = job.isolation.placed(job.config, task, copy.root, copy.root.parent).changed({"trial": state})
+    async with contextlib.AsyncExitStack() as session:
+        agent = await session.enter_async_context(Agent(config, runner.composer, {"plugins.log": log}))
+        await confirm_shared(world := agent.ctx.need(World), copy.root)
+        result = await agent.run(task.instruction)
+        ending, cause = _ending(result, team, config["limits"].get("seconds"))
+        fields |= ending
+        if cause:
+            return cause
+        if task.tests:  # nothing that the agent started may outlive the restoring of the tests
+            await session.aclose()
+        diff, changes = await runner.diff(task, copy)
+        fields |= {"flagged": diff.flagged, "omitted": diff.omitted}
+        _store(diff_path(out, log.id), diff.patch)
+        if task.verifiable:
+            verdict = await runner.score(task, copy, world, changes)
+            fields |= {"reward": verdict.reward, "metrics": verdict.metrics, "error": verdict.note or result.error}
+            _store(verifier_path(out, log.id), verdict.output.encode())
+    return ""
+
+
+def _store(path: Path, data: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(data)
 
 
 def is_final(cause: str) -> bool:

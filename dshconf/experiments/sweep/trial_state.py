@@ -14,9 +14,13 @@ from pathlib import Path
 import attrs
 
 from dshconf.agent import Agent
-from dshconf.config import Config
+from dshconf.config import Config, Tree
 from dshconf.experiments.sweep.isolation import left_out
-from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
+from dshconf.experiments.tasks.copies import clone, scratch
+from dshconf.experiments.tasks.images import Engine
+from dshconf.experiments.tasks.pool import Start
+from dshconf.experiments.tasks.staging import stage
+from dshconf.experiments.tasks.task import Image, Task
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached
 from dshconf.models.base import ModelCall
@@ -103,8 +107,24 @@ TEAM: ContextVar[Team] = ContextVar("team")  # a subagent is built from config a
 
 @attrs.frozen(kw_only=True)
 class TrialState:
-    origin: str  # the task's starting files
+    """A trial's row, which also says where a fork finds the task's starting files."""
+
+    origin: str
     notes: dict[str, str]
+    withheld: list[str] = attrs.Factory(list)
+    repository: str | None = None
+    commit: str | None = None
+    in_image: bool = False
+    setup: str | None = None
+
+    @classmethod
+    def row(cls, task: Task, notes: dict[str, str]) -> Tree:
+        sources = {
+            "withheld": list(task.withheld), "repository": task.repository and str(task.repository),
+            "commit": task.commit, "in_image": bool(task.environment), "setup": task.setup,
+        }  # fmt: skip
+        row = {"_target_": f"{cls.__module__}.{cls.__name__}", "origin": task.origin, "notes": notes}
+        return row | {name: value for name, value in sources.items() if value}
 
     def mount(self, ctx: Context) -> None:
         config, log = ctx.need(Config), ctx.need(Log)
@@ -115,18 +135,25 @@ class TrialState:
             if workspace.exists() and not (workspace.is_dir() and not any(workspace.iterdir())):
                 warn(ctx, f"the fork works on the files in {workspace} as they are; a new workspace=DIR starts afresh")
             elif not steps:
-                self._restore(config, workspace)
+                self._restore(ctx, workspace)
             elif "checkpoints" not in config["plugins"]:
-                self._restore(config, workspace)
+                self._restore(ctx, workspace)
                 ctx.need(Inbox).post(UserMessage(self.notes["forked"], "trial"))
                 warn(ctx, "the fork has the task's starting files; sweep with checkpoints=true for those of a step")
 
-    def _restore(self, config: Config, workspace: Path) -> None:
-        origin = Path(self.origin)
-        if not origin.parent.is_dir():
+    def _restore(self, ctx: Context, workspace: Path) -> None:
+        config = ctx.need(Config)
+        origin, world = Path(self.origin), config["world"]
+        if self.setup:
+            warn(ctx, f"the fork has the files from before the task's setup; to repeat it, run: {self.setup}")
+        if self.origin and not origin.parent.is_dir():
             raise ConfigError(f"the trial's task is no longer in {origin.parent}; give a workspace=DIR with its files")
-        snapshot = Snapshot(origin, left_out(config, workspace))
-        with scratch() as folder:
-            if origin.is_dir():
-                snapshot.take(origin, folder)
-            clone(folder, workspace, self.origin, tuple(snapshot.anchored))
+        image = Image(name=world["image"], workdir=world["folder"]) if self.in_image else None
+        with scratch() as store:
+            task = Task(
+                name="of the trial", instruction="", origin=self.origin, withheld=tuple(self.withheld),
+                skip=left_out(config, workspace), repository=Path(self.repository) if self.repository else None,
+                commit=self.commit, environment=image, folder=store / "task",
+            )  # fmt: skip
+            start = Start.at(stage(task, Engine(world)))
+            clone(Path(start.folder), workspace, start.origin, start.anchored)

@@ -16,7 +16,7 @@ from dshconf.config import Composer, Config, Tree
 from dshconf.experiments.results import Variant, request_text
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.tasks.copies import scratch
-from dshconf.experiments.tasks.suite import Task
+from dshconf.experiments.tasks.task import Task
 from dshconf.util.home import home
 
 # They say how much to run and where, or the tasks' hashes cover them.
@@ -51,8 +51,7 @@ class Inspector:
         settings |= {name: _hash(path.read_bytes()) for name, path in own_code(config).items()}
         # An empty workspace, so that a new task does not look like a new prompt.
         with scratch(self.store) as folder:
-            (folder / "workspace").mkdir()
-            _, header = await self._first(config, attrs.evolve(self.tasks[0], folder=folder))
+            _, header = await self._first(config, self.isolation.emptied(config, self.tasks[0], folder))
         settings["the text of the prompt or of a tool"] = _hash(header)
         body, _ = await self._first(config, self.tasks[0])
         variant = Variant(
@@ -94,7 +93,7 @@ class Inspector:
 
     async def _first(self, config: Config, task: Task) -> tuple[bytes, bytes]:
         """The first request's body, and its prompt and tools alone."""
-        workspace = task.folder / "workspace"
+        workspace = self.isolation.starting_files(config, task)
         with scratch(self.store) as folder:
             placed = self.isolation.placed(config, task, workspace, folder)
             first = await preview(placed, self.composer, task.instruction)

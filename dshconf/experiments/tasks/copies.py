@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import fnmatch
 import hashlib
@@ -20,7 +21,9 @@ from dshconf.world.sandbox.layout import git_folder
 
 # The files of a virtual environment that spell out where it, or an editable project, lies.
 _ANCHORS = ("*/pyvenv.cfg", "*/bin/*", "*.pth", "*/__editable__*.py", "*.egg-link", "*/direct_url.json")
-_DERIVED = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+DERIVED = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+
+Skip = Callable[[Path], bool]  # whether a path stays out of the copies
 
 
 @contextlib.contextmanager
@@ -33,34 +36,88 @@ def scratch(parent: Path | None = None) -> Iterator[Path]:
         remove(str(folder))
 
 
-def digest(folder: Path) -> str:
-    """A hash of a tree's names and contents, without what tools derive from them."""
-    total = hashlib.sha256()
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name not in _DERIVED)
-        for path in (Path(parent, name) for name in sorted([*folders, *files]) if name not in _DERIVED):
-            total.update(os.fsencode(path.relative_to(folder)) + b"\0")
-            if path.is_symlink():
-                total.update(os.fsencode(os.readlink(path)))
-            elif path.is_file():
-                with path.open("rb") as file:
-                    total.update(hashlib.file_digest(file, "sha256").digest())
+def workspace_digest(origin: Path, skip: Skip) -> str:
+    """A hash of the names and contents that a `Snapshot` of this real path would hold, without what tools derive."""
+
+    def content(entry: os.DirEntry[str]) -> bytes | None:
+        if skip(path := Path(entry.path)):
+            return None
+        if entry.is_symlink():
+            return os.fsencode(_link_target(path, origin))
+        return _file_digest(entry.path) if entry.is_file() else b"" if entry.is_dir() else None
+
+    return _digest(origin, content, follow_links=False)
+
+
+def scripts_digest(folder: Path) -> str:
+    """The same for what `copy_scripts` would make."""
+
+    def content(entry: os.DirEntry[str]) -> bytes:
+        if entry.is_dir():
+            return b""
+        if entry.name.endswith(".sh"):
+            return hashlib.sha256(_runnable(Path(entry.path).read_bytes())).digest()
+        return _file_digest(entry.path)
+
+    return _digest(folder, content, follow_links=True)
+
+
+def _digest(root: Path, content: Callable[[os.DirEntry[str]], bytes | None], follow_links: bool) -> str:
+    total, waiting = hashlib.sha256(), [""]
+    while waiting:
+        parent, folders = waiting.pop(), []
+        with os.scandir(f"{root}/{parent}") as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if entry.name not in DERIVED and (data := content(entry)) is not None:
+                    total.update(os.fsencode(parent + entry.name) + b"\0" + data)
+                    if entry.is_dir(follow_symlinks=follow_links):
+                        folders.append(f"{parent}{entry.name}/")
+        waiting += reversed(folders)
     return total.hexdigest()
+
+
+def _file_digest(path: str) -> bytes:
+    total = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while data := file.read(1 << 16):
+            total.update(data)
+    return total.digest()
+
+
+def copy_scripts(source: Path, target: Path) -> None:
+    """Copy tests or a solution. Links are followed, since their ends will be hidden."""
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns("__pycache__"))
+    for script in filter(Path.is_file, target.rglob("*.sh")):
+        if (clean := _runnable(data := script.read_bytes())) != data:
+            script.chmod(script.stat().st_mode | 0o200)
+            script.write_bytes(clean)
+
+
+def _runnable(script: bytes) -> bytes:
+    """Bash cannot run a script with a BOM or CRLF."""
+    return script.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
 def relocated(text: str, origin: str, copy: Path) -> str:
     """The text, with each path inside `origin` pointing into the copy."""
+    if not origin:
+        return text
     return re.sub(rf"(?<![\w.-]){re.escape(origin)}(?![\w.-])", lambda _: str(copy), text)
 
 
 def clone(snapshot: Path, target: Path, origin: str, anchored: tuple[str, ...]) -> None:
     """One trial's copy of what `Snapshot` made."""
     shutil.copytree(snapshot, target, symlinks=True, dirs_exist_ok=True)
-    for path in (target / name for name in anchored):
-        mode, text = path.stat().st_mode, relocated(os.fsdecode(path.read_bytes()), origin, target)
-        path.unlink()
-        path.write_bytes(os.fsencode(text))
-        path.chmod(mode)
+    for name in anchored:
+        anchor(snapshot, target, origin, name)
+
+
+def anchor(snapshot: Path, target: Path, origin: str, name: str) -> None:
+    """Write the copy's version of a file that names the origin."""
+    text = relocated(os.fsdecode((snapshot / name).read_bytes()), origin, target)
+    (target / name).unlink()
+    (target / name).write_bytes(os.fsencode(text))
+    shutil.copymode(snapshot / name, target / name)
 
 
 @attrs.define
@@ -68,7 +125,7 @@ class Snapshot:
     """Copies `origin`, a real path, so that the result can be moved anywhere."""
 
     origin: Path
-    skip: Callable[[Path], bool]
+    skip: Skip
     anchored: list[str] = attrs.Factory(list)  # the files in which `clone` must replace the origin's path
 
     def take(self, source: Path, target: Path, in_venv: bool = False) -> None:
@@ -96,13 +153,8 @@ class Snapshot:
         return b"\0" not in data and os.fsencode(self.origin) in data
 
     def _link(self, path: Path, copy: Path) -> None:
-        spelt = os.path.normpath(path.parent / os.readlink(path))
-        for end in (Path(spelt), Path(os.path.realpath(path))):
-            if end.is_relative_to(self.origin):
-                return copy.symlink_to(os.path.relpath(end, path.parent))
-        if path.name != ".git":
-            copy.symlink_to(spelt)
-        return None
+        if not os.path.isabs(target := _link_target(path, self.origin)) or path.name != ".git":
+            copy.symlink_to(target)
 
     def _git(self, path: Path, copy: Path) -> None:
         """A repository of the copy's own, also where `.git` is a worktree's or a submodule's pointer."""
@@ -114,6 +166,13 @@ class Snapshot:
                 config.write_bytes(re.sub(rb"(?m)^\s*(worktree|bare) = .*\n", b"", config.read_bytes()))
         elif own.is_relative_to(self.origin):
             copy.write_text(f"gitdir: {os.path.relpath(own, path.parent)}\n")
+
+
+def _link_target(link: Path, origin: Path) -> str:
+    """Relative if it ends inside the origin, and otherwise absolute."""
+    spelt = os.path.normpath(link.parent / os.readlink(link))
+    ends = (end for end in (Path(spelt), Path(os.path.realpath(link))) if end.is_relative_to(origin))
+    return next((os.path.relpath(end, link.parent) for end in ends), spelt)
 
 
 def _pointer(dot_git: Path) -> str:

@@ -1,0 +1,202 @@
+"""A task outside the agent's turn: its working copies, their diffs, and their scores."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import shutil
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import attrs
+
+from dshconf.config import Composer, Config
+from dshconf.experiments.sweep.isolation import Isolation
+from dshconf.experiments.tasks import git, verifier
+from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
+from dshconf.experiments.tasks.diff import Diff, take_diff
+from dshconf.experiments.tasks.faults import Sign, find_sign
+from dshconf.experiments.tasks.machinery import is_restored, matches
+from dshconf.experiments.tasks.pool import Copy, Start
+from dshconf.experiments.tasks.task import SOLUTION, SOLUTION_FILES, SOLUTION_PATCH, TEST_FILES, TEST_PATCH, Task
+from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
+from dshconf.kernel import Context
+from dshconf.util.errors import Failure
+from dshconf.world.base import World
+from dshconf.world.local.folders import remove
+
+_FULL_DISK = 4 << 20  # bytes free
+
+
+@attrs.frozen
+class TaskRunner:
+    """Runs tasks in the world and under the permissions of one config. It calls no model."""
+
+    isolation: Isolation
+    config: Config  # in which the suite is hidden
+    composer: Composer
+    store: Path
+
+    @contextlib.asynccontextmanager
+    async def copy(self, task: Task) -> AsyncIterator[Copy]:
+        """A clean working copy. Its parent folder takes the other private files of one run."""
+        copy = None
+        task.pool.hold(task.folder)
+        with scratch(self.store) as folder:
+            try:
+                yield (copy := await task.pool.take(task.folder, await self._start(task), folder / "workspace"))
+            finally:
+                dropped = task.pool.release(task.folder, copy)
+            for path in (folder, *dropped):
+                await asyncio.to_thread(remove, str(path))
+
+    @contextlib.asynccontextmanager
+    async def world(self, task: Task, workspace: Path) -> AsyncIterator[World]:
+        """A new world on that folder, with a temp folder and caches of its own."""
+        with scratch(workspace.parent) as private:
+            config, ctx = self.isolation.placed(self.config, task, workspace, private), Context()
+            ctx.provide(Config, config)
+            try:
+                await ctx.mount({key: self.composer.build(config, key) for key in ("permissions", "world")})
+                await verifier.confirm_shared(ctx.need(World), workspace)
+                yield ctx.need(World)
+            finally:
+                await ctx.close()
+
+    async def diff(self, task: Task, copy: Copy) -> tuple[Diff, list[str] | None]:
+        """What has changed in the copy, and the paths for `score`."""
+        try:
+            changes = await asyncio.to_thread(copy.changes)
+        except OSError as error:
+            return Diff(omitted=[f"everything, as the workspace cannot be read: {error}"]), None
+        diff = await asyncio.to_thread(take_diff, copy, changes)
+        if (task.environment or task.image) and not task.tests:
+            diff.omitted.append("the rest of the container")
+        return diff, changes
+
+    async def score(self, task: Task, copy: Copy, world: World | None, changes: list[str] | None = None) -> Verdict:
+        """Verify a copy, and raise `BrokenVerifier` if a failure is the machine's.
+
+        A script runs in `world`, if the agent's is given. For named tests, that world must have been closed.
+        """
+        verdict = await self._verify(task, copy, world, changes)
+        await self.rule_out_faults(task, verdict)
+        return verdict
+
+    async def verify_diff(self, task: Task, patch: bytes) -> Verdict:
+        """Score a stored diff with no agent."""
+        async with self.copy(task) as copy:
+            try:
+                await asyncio.to_thread(git.apply, patch, copy.root)
+            except Failure as error:
+                raise Failure(f"the diff does not fit the starting files of {task.name}: {error}") from error
+            return await self.score(task, copy, None)
+
+    async def run(self, task: Task, solved: bool = False, command: str | None = None) -> Verdict:
+        """The verdict on a copy that is untouched, solved by the task's solution, or changed by a shell command."""
+        async with self.copy(task) as copy, contextlib.AsyncExitStack() as session:
+            outcome, world = None, None
+            if solved:
+                await asyncio.to_thread(_put, task, copy, SOLUTION_FILES, SOLUTION_PATCH)
+            if command or (solved and task.has(SOLUTION)):
+                world = await session.enter_async_context(self.world(task, copy.root))
+                folder = copy.root.parent
+                outcome = await (verifier.act(world, task, command) if command else verifier.solve(world, task, folder))
+            if task.tests:
+                await session.aclose()
+            verdict = await self._verify(task, copy, world, None)
+        if solved and outcome and outcome.status != 0:
+            ending = "ran out of time" if outcome.status is None else f"exited with status {outcome.status}"
+            output = f"{verdict.output}\n{verifier.shown(outcome.output)}"
+            return attrs.evolve(verdict, output=output, note=f"{SOLUTION} {ending}")
+        return verdict
+
+    async def rule_out_faults(self, task: Task, verdict: Verdict) -> None:
+        """Raise `BrokenVerifier` if a failure would have met any agent."""
+        if verdict.reward >= task.bounds[1]:
+            return
+        if shutil.disk_usage(self.store).free < _FULL_DISK:
+            raise BrokenVerifier(f"the disk of {self.store} is full")
+        if (sign := await asyncio.to_thread(find_sign, task, verdict.output)) and await self._is_real(task, sign):
+            raise BrokenVerifier(str(sign))
+
+    async def _is_real(self, task: Task, sign: Sign) -> bool:
+        if task.solvable:
+            return (await self.run(task, solved=True)).reward < task.bounds[1]
+        if sign.probe:
+            async with self.copy(task) as copy, self.world(task, copy.root) as world:
+                if (await verifier.act(world, task, sign.probe)).status != 0:
+                    return True
+        again = find_sign(task, (await self.run(task)).output)
+        return bool(again and again.cause == sign.cause)
+
+    async def _verify(self, task: Task, copy: Copy, world: World | None, changes: list[str] | None) -> Verdict:
+        if task.tests and (problem := await asyncio.to_thread(_restore_tests, task, copy, changes)):
+            return Verdict(float(task.bounds[0]), problem, reason=problem)
+        if world and not task.tests:
+            return await verifier.verify(world, task, copy.root.parent)
+        async with self.world(task, copy.root) as fresh:
+            return await verifier.verify(fresh, task, copy.root.parent)
+
+    async def _start(self, task: Task) -> Start:
+        """The starting files, after the task's setup."""
+        async with task.pool.lock(str((task.environment and task.environment.tag) or task.folder)):
+            files = await asyncio.to_thread(self.isolation.starting_files, self.config, task)
+            if not task.setup:
+                return Start.at(files)
+            if not (prepared := task.folder / "prepared").with_suffix(".json").exists():
+                await self._set_up(task, task.setup, Start.at(files), prepared)
+            return Start.at(prepared)
+
+    async def _set_up(self, task: Task, command: str, start: Start, prepared: Path) -> None:
+        with scratch(self.store) as folder:
+            workspace = folder / "workspace"
+            await asyncio.to_thread(clone, Path(start.folder), workspace, start.origin, start.anchored)
+            async with self.world(task, workspace) as world:
+                argv = ["bash", "-c", command]
+                ended = await verifier.run_command(verifier.writing(world), argv, {}, task.setup_seconds)
+            if ended.status != 0:
+                ending = "ran out of time" if ended.status is None else f"exited with status {ended.status}"
+                raise BrokenVerifier(f"the task's setup {ending}: {ended.output.strip()[-500:]}")
+            remove(str(prepared))
+            await asyncio.to_thread(Start.take, Snapshot(workspace, lambda path: False), prepared)
+
+
+def _restore_tests(task: Task, copy: Copy, changes: list[str] | None) -> str:
+    """Undo the changes to test machinery, and add the hidden tests. Returns what the agent did to prevent that."""
+    assert task.tests
+    try:
+        changes = copy.changes() if changes is None else changes
+    except OSError as error:
+        return f"the workspace cannot be read: {error}"
+    hidden, solution = _paths(task, TEST_FILES, TEST_PATCH), _paths(task, SOLUTION_FILES, SOLUTION_PATCH)
+
+    def is_undone(path: str) -> bool:
+        assert task.tests
+        if f"{path.rstrip('/')}/" in in_the_way:
+            return not path.endswith("/") or path[:-1] in hidden
+        if path.endswith("/") or path in solution or matches(path, task.tests.keep):
+            return False
+        return is_restored(path, copy.stamps) or matches(path, task.tests.restore)
+
+    in_the_way = {f"{parent}/" for path in hidden for parent in (path, *Path(path).parents)}
+    copy.restore([*filter(is_undone, changes)])
+    _put(task, copy, TEST_FILES, TEST_PATCH)
+    return ""
+
+
+def _paths(task: Task, files: str, patch: str) -> set[str]:
+    """Those that a folder of files and a patch would write."""
+    folder = task.folder / files
+    paths = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    return paths | (git.patched_paths((task.folder / patch).read_bytes()) if task.has(patch) else set())
+
+
+def _put(task: Task, copy: Copy, files: str, patch: str) -> None:
+    for path in filter(Path.is_file, (folder := task.folder / files).rglob("*")):
+        copy.place(str(path.relative_to(folder)), path)
+    if task.has(patch):
+        try:
+            git.apply((task.folder / patch).read_bytes(), copy.root)
+        except Failure as error:
+            raise BrokenVerifier(f"{patch} does not apply: {error}") from error

@@ -1,0 +1,72 @@
+"""Signs in a verifier's output that it could not do its job. The code under test can print them too, so each is only
+a reason to look at an untouched copy."""
+
+from __future__ import annotations
+
+import re
+import shlex
+
+import attrs
+
+from dshconf.experiments.tasks.task import Task
+
+_RUNNERS = r"python[\d.]*|pytest|tox|gradle|uvx?|node|np[mx]|yarn|pnpm|jest|mocha|vitest|go|cargo|java|mvn|c?make"
+_COMMAND = re.compile(
+    r"^(?P<script>.*?): (?:line \d+: |\d+: )?(?:exec: )?['‘]?(?P<name>[\w.+-]+)['’]?: "
+    r"(?:(?:command )?not found|No such file or directory)$",
+    re.MULTILINE,
+)
+_MODULE = re.compile(r"^(?:(/\S+): |.*Error: )No module named '?(pytest|nose2?|tox|nox|coverage|hypothesis)\b.*", re.M)
+_TEMP = re.compile(
+    r"^(?=.*(?:Permission denied|Read-only file system|Operation not permitted|EACCES|EROFS))"
+    r".*?(?<![\w.-])((?:/var)?/tmp)(?:/[\w.+-]+)?(?![\w./+-]).*",
+    re.MULTILINE | re.IGNORECASE,
+)
+_OTHERS = {
+    "the disk is full": re.compile(r"^.*(?:No space left on device|Disk quota exceeded|ENOSPC).*", re.MULTILINE),
+    "the verifier has no temp folder": re.compile(r"^.*No usable temporary directory.*", re.MULTILINE),
+}
+
+
+@attrs.frozen
+class Sign:
+    """A line that points to a fault of the machine."""
+
+    cause: str
+    line: str
+    probe: str | None = None  # a command that fails where the fault is real
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.line.strip()[-200:]}"
+
+
+def find_sign(task: Task, output: str) -> Sign | None:
+    """The first sign in the output. The task must have been staged."""
+    for found in _COMMAND.finditer(output):
+        name, in_tests = found["name"], re.search(r"(^|/)tests/.*\.sh$", found["script"])
+        # In a container, to install a program may be the task.
+        needed = re.fullmatch(_RUNNERS, name) or (in_tests and not (task.image or task.environment))
+        if needed and (found[0].endswith("not found") or found["script"].endswith("env")):
+            return Sign(f"the verifier needs {name}", found[0], _if_named(task, name, f"command -v {name}"))
+    if missing := _MODULE.search(output):
+        python, name = missing[1] or "python3", missing[2]
+        probe = shlex.join([python, "-c", f"import {name}"]) if "/workspace/" not in python else None
+        return Sign(f"the verifier needs {name}", missing[0], probe and _if_named(task, name, probe))
+    if denied := _TEMP.search(output):
+        probe = _if_named(task, denied[1], f'rm "$(mktemp {denied[1]}/probe.XXXXXX)"')
+        return Sign(f"the verifier cannot write to {denied[1]}, and should use $TMPDIR", denied[0], probe)
+    return next((Sign(cause, line[0]) for cause, sign in _OTHERS.items() if (line := sign.search(output))), None)
+
+
+def tests_text(task: Task) -> str:
+    """The test command and the start of each file of the staged tests."""
+    texts = [task.tests.command] if task.tests else []
+    for path in filter(lambda path: path.is_file(), (task.folder / "tests").rglob("*")):
+        with path.open(errors="replace") as file:
+            texts.append(file.read(100_000))
+    return "\n".join(texts)
+
+
+def _if_named(task: Task, word: str, probe: str) -> str | None:
+    """What the tests never mention may be the agent's own idea."""
+    return probe if re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w-])", tests_text(task)) else None

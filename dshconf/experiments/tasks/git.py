@@ -1,0 +1,75 @@
+"""Git as a tool for patches and commits. It reads none of the user's settings, and converts no file."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from dshconf.experiments.tasks.copies import scratch
+from dshconf.util.errors import Failure
+from dshconf.world.local.folders import remove
+
+_AS_THEY_ARE = "* -text -eol -ident -filter -working-tree-encoding\n"
+
+
+def git(folder: Path, *words: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+    """The output of a git command in that folder."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull, "LC_ALL": "C"}
+    if not shutil.which("git"):
+        raise Failure("git is not installed (apt install git)")
+    done = subprocess.run(["git", *words], cwd=folder, env=env, input=stdin, capture_output=True, check=False)
+    if done.returncode not in ok:
+        raise Failure(f"git: {' '.join(done.stderr.decode(errors='replace').split())[-500:]}")
+    return done.stdout
+
+
+@contextlib.contextmanager
+def over(tree: Path) -> Iterator[Callable[..., bytes]]:
+    """`git` for the files of `tree`, with an empty repository in place of any that the tree holds."""
+    with scratch() as folder:
+        for name in ("objects", "refs", "info"):
+            (folder / name).mkdir()
+        (folder / "HEAD").write_text("ref: refs/heads/main\n")
+        (folder / "info/attributes").write_text(_AS_THEY_ARE)
+        yield functools.partial(git, tree, f"--git-dir={folder}", f"--work-tree={tree}")
+
+
+def apply(patch: bytes, tree: Path) -> None:
+    """Apply a patch whole or not at all. Git writes through no link, and nothing outside the tree."""
+    if patch.strip():
+        with over(tree) as run:
+            run("apply", "--whitespace=nowarn", stdin=patch)
+
+
+@functools.lru_cache(64)
+def patched_paths(patch: bytes) -> frozenset[str]:
+    """The files that a patch touches, with both names of one that it moves."""
+    if not patch.strip():
+        return frozenset()
+    with over(Path("/")) as run:
+        rows = b"".join(run("apply", "--numstat", "-z", *way, stdin=patch) for way in ([], ["--reverse"]))
+    return frozenset(os.fsdecode(row.split(b"\t", 2)[2]) for row in rows.split(b"\0")[:-1])
+
+
+def check_out(repository: Path, commit: str, tree: Path) -> None:
+    """Make `tree` a repository that holds this commit and no other. Files that git does not track stay.
+
+    `repository` may be the tree's own, which is then replaced.
+    """
+    with scratch() as folder:
+        if own := repository == tree:
+            repository = Path(shutil.move(tree / ".git", folder / "old.git"))
+        git(tree, "init", "--quiet", "--template=", "--initial-branch=main")
+        if own and (repository / "index").is_file():  # so that the files of later commits are removed
+            shutil.copy(repository / "index", tree / ".git")
+        fetch = ["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"]
+        git(tree, *fetch, "--no-auto-gc", "--", str(repository), f"{commit}:refs/start")
+        git(tree, "reset", "--quiet", "--hard", "refs/start")
+        git(tree, "update-ref", "-d", "refs/start")
+        remove(str(tree / ".git/logs"))
