@@ -1,0 +1,1 @@
+"""Finds the secrets of the environment and the workspace, and keeps their masks out of files."""

@@ -1,0 +1,97 @@
+"""Which parts of a variable are secret."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from dshconf.util.secrets import LONGEST_SECRET
+
+_PASSWORD = r"PASS(WORD|WD|PHRASE)|SECRET|(^|[_.-])PASS($|[_.-])|[_.-]PWD?$"
+_SECRET = rf"{_PASSWORD}|(KEYS?|TOKENS?|CREDENTIALS?)($|[\d_.-])|(^|[_.-])(PAT|AUTH|AUTHORIZATION|SALT|COOKIE)$"
+_ABOUT_A_SECRET = r"PUBLI(C|SHABLE)|^GIT_CONFIG_KEY|_(FILE|PATH|DIR|UR[LI]|NAME|TYPE|ALGORITHM|HEADER|ENV|LENGTH)$"
+_IDENTIFIER = r"PUBLI(C|SHABLE)|(^|_)(ID|SHA\d*|COMMIT|HASH|DIGEST|VERSION|IMAGE|MODEL|HOST|BUCKET|PATH|DIR)$"
+_ASSIGNMENT = (
+    r"(?m)^[ \t#]*(?:export[ \t]+)?(?P<lead>(?P<name>[A-Za-z_][\w.-]*)[ \t]*[=:][ \t]*)"
+    r"""(?:"(?P<double>(?:\\.|[^"\\])*)"(?!\w)|'(?P<single>[^']*)'(?!\w)|(?P<bare>.*?)(?:[ \t]+#.*|[ \t]*)$)"""
+)
+
+
+class Found(NamedTuple):
+    """A secret. One that could be an ordinary word counts only between `before` and `after`."""
+
+    value: str
+    name: str
+    before: str = ""
+    after: str = ""
+
+
+def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
+    """By its name, and inside any URL or connection string. `lead` is how its file spells `NAME=`."""
+    if "://" in value:
+        for user, password in re.findall(r"://([^\s:/@]*)(?::([^\s/]+|[^\s@]*[^\s\d/@][^\s@]*))?@", value):
+            if not password and _is_random(user):
+                yield Found(user, name)
+            for spelling in dict.fromkeys([password, unquote(password)]) if password else ():
+                yield from _password(spelling, name, f"://{user}:", "@")
+    for key, inner in re.findall(r"(?:^|[?&;,\s])([\w.-]+)=([^&;,\s]+)", value) if "=" in value else ():
+        if re.search(rf"{_SECRET}|^(sig|pwd)$", key, re.I) and _is_distinctive(inner):
+            yield Found(inner, name)
+    if not re.search(_SECRET, name, re.I) or re.search(_ABOUT_A_SECRET, name, re.I) or _is_place(value):
+        return
+    if len(lines := re.split(r"\r?\n|\\n", value.strip())) > 1:  # tools show a file line by line
+        yield from (Found(line.strip(), name) for line in lines if _is_distinctive(line.strip()) and "-----" not in line)
+    elif len(value) > LONGEST_SECRET:
+        half = LONGEST_SECRET // 2
+        starts = range(0, len(value) - half, half)
+        yield from (Found(value[at : None if at == starts[-1] else at + half], name) for at in starts)
+    elif re.search(_PASSWORD, name, re.I):
+        for before in dict.fromkeys([f"{name}=", lead or f"{name}="]):
+            yield from _password(lines[0], name, before)
+    elif _is_distinctive(lines[0]):
+        yield Found(lines[0], name)
+
+
+def in_file(text: str, is_template: bool) -> Iterator[Found]:
+    """The secrets of a `.env` file, also in lines that are commented out. A template's placeholders are not secret."""
+    for line in re.finditer(_ASSIGNMENT, text.replace("\r\n", "\n")):
+        name, value = line["name"], line["double"] or line["single"] or line["bare"] or ""
+        lead = line["lead"] + ('"' if line["double"] else "'" if line["single"] else "")
+        spellings = dict.fromkeys([value, re.sub(r"""\\(["\\$])""", r"\1", value) if line["double"] else value])
+        found = [secret for spelling in spellings for secret in in_variable(name, spelling, lead)]
+        if not found and not re.search(_IDENTIFIER, name, re.I):
+            found = [Found(word, name) for word in re.findall(r"[\w+-]{20,4096}", value) if _is_random(word)]
+        yield from (secret for secret in found if not is_template or _is_random(secret.value))
+
+
+def _password(value: str, name: str, before: str, after: str = "") -> Iterator[Found]:
+    if _is_distinctive(value):
+        yield Found(value, name)
+    elif len(value) > 3 and not (value.lower() in ("true", "false", "none", "null") or _is_reference(value)):
+        yield Found(value, name, before, after)
+
+
+def _is_distinctive(value: str) -> bool:
+    """Whether it is unlikely to turn up as a word, a number or a name in code."""
+    if _is_reference(value):
+        return False
+    if re.fullmatch(r"[a-z_. -]+|[A-Z_ -]+", value[1:]) and value[0].isalpha():
+        return len(value) >= 16
+    return len(value) >= (12 if value.isalpha() or value.isdigit() else 8)
+
+
+def _is_random(word: str) -> bool:
+    """Whether it changes between letters and digits as often as a generated token does."""
+    changes = len(re.findall(r"\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z]", word))
+    return len(word) >= 16 and changes >= max(5, len(word) // 6) and any(map(str.isdigit, word))
+
+
+def _is_reference(value: str) -> bool:
+    return re.fullmatch(r"\$[A-Z_][A-Z_\d]*|\$\{.*\}|\$\(.*\)|<.*>|\[secret:.*\]|[*x.]*", value) is not None
+
+
+def _is_place(value: str) -> bool:
+    """A path or an address, whose own secrets are found inside it."""
+    return re.fullmatch(r"(~|\.{0,2}|[a-z]+:/)(/[\w.:-]+)+/?", value) is not None and not _is_random(value)

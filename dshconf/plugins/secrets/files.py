@@ -1,0 +1,116 @@
+"""The `.env` files of a workspace, read again whenever they change."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+import re
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from pathlib import Path
+
+from dshconf.util.threads import in_daemon_thread
+from dshconf.world.base import World, run
+
+_LARGEST_FILE = 1_000_000  # bytes that are read of each
+_MOST_FOLDERS = 50_000  # the nearest to the top
+_FEW_FOLDERS = 300  # so many are checked without leaving the event loop
+_LIST = rf"""env -0; printf '\0'; find . "$@" 2>/dev/null | while IFS= read -rd '' file; do
+if [ -f "$file" ]; then printf '%s\0' "$file"; head -c {_LARGEST_FILE} "$file" | tr -d '\0'; printf '\0'; fi; done"""
+
+_Stamp = tuple[int, int, int] | None
+
+
+class LocalFiles:
+    """Lists a folder again only when its stamp has changed, so a look costs one `stat` for each folder."""
+
+    def __init__(self, workspace: str, patterns: Sequence[str], skipped: Sequence[str]) -> None:
+        self._workspace, self._skipped = workspace, set(skipped)
+        self._wanted = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+        self._folders: dict[str, _Stamp] = {}
+        self._files: dict[str, _Stamp] = {}
+        self._above: set[str] = set()  # up to the top of the repository; their other subfolders are not entered
+        self._read: list[tuple[str, bytes]] = []  # kept here, so that a cancelled look loses nothing
+        self._looking = threading.Lock()
+
+    async def changed(self) -> tuple[dict[str, str], list[tuple[str, bytes]]]:
+        """No variables, and the path and content of each file that is new or has changed."""
+        if 0 < len(self._folders) < _FEW_FOLDERS:
+            self._look()
+        else:
+            await in_daemon_thread(self._look)
+        files, self._read = self._read, []
+        return {}, files
+
+    def _look(self) -> None:
+        with self._looking:
+            if not self._folders:
+                chain = [self._workspace, *map(str, Path(self._workspace).parents)]
+                top = next((index for index, path in enumerate(chain) if os.path.exists(f"{path}/.git")), 0)
+                self._above, self._folders = set(chain[1 : top + 1]), dict.fromkeys(chain[: top + 1])
+            waiting = deque(self._folders)
+            while waiting:
+                folder = waiting.popleft()
+                if (stamp := _stamp(folder, stat.S_IFDIR)) is None or stamp != self._folders[folder]:
+                    self._folders[folder] = stamp
+                    waiting += self._list(folder)
+            for path, old in self._files.items():
+                if (stamp := _stamp(path, stat.S_IFREG)) is None or stamp != old:
+                    self._files[path] = stamp
+                    with contextlib.suppress(OSError):
+                        if os.path.isfile(path):
+                            with open(path, "rb") as file:
+                                self._read.append((path, file.read(_LARGEST_FILE)))
+
+    def _list(self, folder: str) -> list[str]:
+        """Note its files, and return the subfolders that are new."""
+        new = []
+        try:
+            with os.scandir(folder) as entries:
+                for entry in entries:
+                    if not entry.is_dir(follow_symlinks=False):
+                        if self._wanted.match(entry.name):
+                            self._files.setdefault(entry.path, None)
+                    elif entry.name not in self._skipped and entry.path not in self._folders:
+                        new.append(entry.path)
+        except OSError:
+            del self._folders[folder]
+        new = [] if folder in self._above else new[: max(_MOST_FOLDERS - len(self._folders), 0)]
+        self._folders.update(dict.fromkeys(new))
+        return new
+
+
+def _stamp(path: str, kind: int) -> _Stamp:
+    """None if it is gone, or changed so lately that the file system's clock might not show another change."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    tick = 0.02 if status.st_ctime_ns % 10**9 else 2
+    if stat.S_IFMT(status.st_mode) != kind or abs(time.time() - status.st_ctime) < tick:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+class RemoteFiles:
+    """Asks a world that is not this machine, with one command for each look."""
+
+    def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str]) -> None:
+        def any_of(names: Sequence[str]) -> list[str]:
+            return ["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"]
+
+        self._world, self._seen = world, set[bytes]()
+        self._argv = ["bash", "-c", _LIST, "bash", *any_of(skipped), "-prune", "-o", *any_of(patterns), "-print0"]
+
+    async def changed(self) -> tuple[dict[str, str], list[tuple[str, bytes]]]:
+        """The world's variables, and the path and content of each file that is new or has changed."""
+        listed, _, rest = (await run(self._world, self._argv)).stdout.partition(b"\0\0")
+        parts, pairs = rest.split(b"\0"), (line.partition("=") for line in listed.decode(errors="replace").split("\0"))
+        files = [(os.fsdecode(path), data) for path, data in zip(parts[::2], parts[1::2], strict=False)]
+        files = [(path, data) for path, data in files if data not in self._seen]
+        self._seen.update(data for _, data in files)
+        return {name: value for name, _, value in pairs}, files

@@ -1,0 +1,139 @@
+"""Tells the log which values to mask, and keeps the masks out of files."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+
+import attrs
+import msgspec
+
+from dshconf.agent import Agent, Turn
+from dshconf.config import Config
+from dshconf.kernel import Context, Stage
+from dshconf.loop import Inbox, Step
+from dshconf.models.base import ModelCall
+from dshconf.plugins.secrets import detect
+from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles
+from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
+from dshconf.session.log import Log
+from dshconf.toolbox import Output, ToolCall, ToolError
+from dshconf.util.secrets import MASK, Secrets
+from dshconf.util.text import render
+from dshconf.world.base import Distant, World
+
+_LARGEST_EDITED = 100_000_000  # bytes
+
+
+@attrs.define(kw_only=True, eq=False)
+class SecretMasking:
+    """Finds secrets in the environment and in `.env` files, whenever text that may hold a new one is to be logged."""
+
+    files: list[str]  # patterns of file names
+    templates: list[str]  # those of them that hold placeholders
+    skip: list[str]  # names of folders that are not searched
+    editors: list[str]  # tools that edit the file at `path`
+    exempt: list[str]  # tools that may be given a mask, besides read-only ones
+    notes: dict[str, str]
+    _ctx: Context = attrs.field(init=False)
+    _secrets: Secrets = attrs.field(init=False)
+    _finder: LocalFiles | RemoteFiles = attrs.field(init=False)
+    _lock: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
+    _variables: dict[str, str] = attrs.field(init=False, factory=dict, repr=False)  # those that were looked at
+    _written: dict[str, str] = attrs.field(init=False, factory=dict, repr=False)  # the last reply's arguments, by call
+
+    async def mount(self, ctx: Context) -> None:
+        self._ctx, self._secrets, world, config = ctx, ctx.need(Log).secrets, ctx.need(World), ctx.need(Config)
+        if ctx.need(Agent).dry:
+            return
+        if isinstance(world, Distant):
+            self._finder = RemoteFiles(world, self.files, self.skip)
+        else:
+            self._finder = LocalFiles(world.workspace, self.files, self.skip)
+        self._take_variables(os.environ)
+        self._take_variables({name: str(value) for name, value in config["world"].get("env", {}).items()})
+        self._secrets.discover = self._discover
+        ctx.effect(lambda: setattr(self._secrets, "discover", None))
+        ctx.wrap(Turn, self._turn, order=Stage.SYNC)
+        ctx.wrap(Step, self._step, order=Stage.GUARD)
+        ctx.wrap(ModelCall, self._reply, order=Stage.SYNC)
+        ctx.wrap(ToolCall, self._call, order=Stage.OUTPUT + 1)  # guards judge the real call; spill knows the secrets
+        await self._secrets.update(config.tree.get("task") or "")  # the first event holds it
+
+    async def _discover(self) -> None:
+        async with self._lock:
+            try:
+                variables, files = await self._finder.changed()
+            except OSError:  # a remote world is out of reach, and so sends no output either
+                return
+            self._take_variables(variables)
+            for path, data in files:
+                is_template = any(fnmatchcase(os.path.basename(path), pattern) for pattern in self.templates)
+                self._take(detect.in_file(data.decode("utf-8-sig", "replace"), is_template))
+
+    def _take_variables(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if self._variables.get(name) != value:
+                self._variables[name] = value
+                self._take(detect.in_variable(name, value))
+
+    def _take(self, secrets: Iterable[detect.Found]) -> None:
+        workspace = self._ctx.need(World).workspace
+        for secret in secrets:
+            if secret.before or secret.value not in workspace:  # the model could not name a file otherwise
+                self._secrets.add(*secret)
+
+    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        await self._secrets.update(turn.message.text)
+        await proceed(turn)
+
+    async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
+        if waiting := self._ctx.need(Inbox).waiting:
+            await self._secrets.update("\n".join(message.text for message in waiting))
+        return await proceed(step)
+
+    async def _reply(
+        self, call: ModelCall, proceed: Callable[[ModelCall], Awaitable[AssistantMessage]]
+    ) -> AssistantMessage:
+        reply = await proceed(call)
+        if reply.calls:
+            self._written = {made.id: made.arguments for made in reply.calls}
+        return reply
+
+    async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        if MASK.search(repr(call.arguments)):
+            call = await self._unmasked(call)
+        output = await proceed(call)
+        await self._secrets.update(f"{output.text}\n{output.meta.get('diff', '')}".replace(call.world.workspace, ""))
+        return output
+
+    async def _unmasked(self, call: ToolCall) -> ToolCall:
+        """A mask stands for its value only in a file that holds the value already, so a secret never spreads."""
+        with contextlib.suppress(KeyError, msgspec.DecodeError):  # the log masked a value that the model itself wrote
+            call = attrs.evolve(call, arguments=call.tool.parse(self._written[call.id]))
+        masks = [mask for mask in dict.fromkeys(MASK.findall(repr(call.arguments))) if self._was_shown(mask)]
+        if not masks or call.tool.is_read_only(call.arguments) or call.tool.is_named(*self.exempt):
+            return call
+        if not call.tool.is_named(*self.editors):
+            raise ToolError(render(self.notes["command"], mask=masks[0]))
+        await self._secrets.update()
+        content, arguments = b"", call.arguments
+        with contextlib.suppress(OSError):
+            content = await call.world.read(await call.world.resolve(str(arguments.get("path"))), _LARGEST_EDITED)
+        for mask in masks:
+            held = [value for value in self._secrets.values.get(mask, ()) if value.encode(errors="replace") in content]
+            if len(held) == 1:
+                arguments = {k: v.replace(mask, held[0]) if isinstance(v, str) else v for k, v in arguments.items()}
+            elif held or mask.encode() not in content:
+                raise ToolError(render(self.notes["edit"], mask=mask))
+        return attrs.evolve(call, arguments=arguments)
+
+    def _was_shown(self, mask: str) -> bool:
+        """Other text of that shape is only text. A subagent's first message may hold its parent's masks."""
+        log = self._ctx.need(Log)
+        earlier = log.events if log.parent else log.events[: log.inherited]
+        said = (event.text for event in earlier if isinstance(event, ToolResult | UserMessage))
+        return mask in self._secrets.shown or any(mask in text for text in said)

@@ -1,0 +1,128 @@
+"""The values that are masked in all that is logged or shown, and ways to shorten text without splitting one."""
+
+from __future__ import annotations
+
+import asyncio
+import codecs
+import json
+import re
+import weakref
+from collections.abc import Awaitable, Callable, Iterator
+
+import attrs
+
+KEY_MASK = "[key removed]"
+MASK = re.compile(r"\[secret:[\w.#-]+\]|\[key removed\]")
+
+# Text without any of this holds no secret, so it is not worth a look for new ones.
+_CANDIDATE = re.compile(r"=|\S{12}|(?=\S{8})[A-Za-z]*[^\sA-Za-z.,]")
+_PROGRESS_BYTES, _PROGRESS_SECONDS = 4096, 0.05
+LONGEST_SECRET = 4096  # characters; a longer value is masked in pieces
+
+
+@attrs.define(eq=False)
+class Secrets:
+    """A session's secrets and the mask of each. The log holds one, and masks every event with it."""
+
+    discover: Callable[[], Awaitable[None]] | None = None  # adds the secrets that have appeared since its last call
+    values: dict[str, list[str]] = attrs.field(factory=dict, repr=False)  # by mask
+    shown: set[str] = attrs.Factory(set)  # the masks that have stood in for a value
+    _masked: dict[str, str] = attrs.field(factory=dict, repr=False)  # a text that gives a secret away, and its stand-in
+    _encoded: set[bytes] = attrs.field(factory=set, repr=False)  # those texts as JSON spells them
+
+    def add(self, value: str, name: str = "", before: str = "", after: str = "") -> None:
+        """Mask a value wherever it stands between `before` and `after`. One with no name is a key of the harness."""
+        for spelling in dict.fromkeys([value, json.dumps(value, ensure_ascii=False)[1:-1]]):
+            if (text := before + spelling + after) in self._masked and (name or self._masked[text] == KEY_MASK):
+                continue
+            mask, number = f"[secret:{name}]" if name else KEY_MASK, 1
+            while name and self.values.get(mask, [spelling]) != [spelling]:
+                mask = f"[secret:{name}#{(number := number + 1)}]"
+            self.values[mask] = [*dict.fromkeys([*self.values.get(mask, ()), spelling])]
+            self._masked[text] = before + mask + after
+            self._encoded.add(json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="replace"))
+        _IN_USE.add(self)
+
+    async def update(self, text: str | None = None) -> None:
+        """Look for new secrets, unless `text` is given and cannot hold one."""
+        if self.discover and (text is None or _CANDIDATE.search(text)):
+            await self.discover()
+
+    def occur_in(self, line: bytes) -> bool:
+        """Whether a line of JSON holds any."""
+        return any(text in line for text in self._encoded)
+
+    def mask(self, text: str) -> str:
+        if not (found := sorted((secret for secret in self._masked if secret in text), key=len, reverse=True)):
+            return text
+        self.shown.update(mask for secret in found for mask in MASK.findall(self._masked[secret]))
+        either = "|".join([MASK.pattern, *map(re.escape, found)])
+        return re.sub(either, lambda match: self._masked.get(match[0], match[0]), text)
+
+
+_IN_USE: weakref.WeakSet[Secrets] = weakref.WeakSet()  # code that shortens text need not know whose text it is
+
+
+def _known() -> list[str]:
+    return [text for secrets in list(_IN_USE) for text in list(secrets._masked)]
+
+
+def _across(text: str, cut: int) -> Iterator[tuple[int, int]]:
+    for secret in _known():
+        if (start := text.find(secret, max(cut - len(secret) + 1, 0), cut + len(secret) - 1)) >= 0:
+            yield start, start + len(secret)
+
+
+def head(text: str, length: int) -> str:
+    """The first `length` characters, less a secret that the cut would split and so keep from being masked."""
+    return text if len(text) <= length else text[: min((start for start, _ in _across(text, length)), default=length)]
+
+
+def tail(text: str, length: int) -> str:
+    """The last `length` characters, less a secret that the cut would split."""
+    cut = len(text) - length
+    return text if cut <= 0 else text[max((end for _, end in _across(text, cut)), default=cut) :]
+
+
+def settled(text: str) -> str:
+    """Unfinished text, less an ending that may be the start of a secret."""
+    end = len(text)
+    for secret in _known():
+        start = text.find(secret[0], max(len(text) - len(secret) + 1, 0), end)
+        while start >= 0 and not secret.startswith(text[start:]):
+            start = text.find(secret[0], start + 1, end)
+        end = end if start < 0 else start
+    return head(text, end)
+
+
+class LiveOutput:
+    """Passes the newest output of a running program to `show`, masked, a few times a second. Close it at the end."""
+
+    def __init__(self, secrets: Secrets, show: Callable[[str], None]) -> None:
+        self._secrets, self._show = secrets, show
+        self._data, self._held = b"", ""
+        self._next: asyncio.TimerHandle | asyncio.Task[None] | None = None
+
+    def add(self, data: bytes) -> None:
+        room = _PROGRESS_BYTES + 4 * LONGEST_SECRET
+        self._data = (self._data + data[-room:])[-room:]
+        self._next = self._next or asyncio.get_running_loop().call_later(_PROGRESS_SECONDS, self._start)
+
+    def close(self) -> None:
+        if self._next:
+            self._next.cancel()
+
+    def _start(self) -> None:
+        self._next = asyncio.create_task(self._flush())
+
+    async def _flush(self) -> None:
+        clock, decoder = asyncio.get_running_loop().time, codecs.getincrementaldecoder("utf-8")("replace")
+        while self._data:
+            text, self._data, started = self._held + decoder.decode(self._data), b"", clock()
+            await self._secrets.update()
+            ready = settled(text)
+            self._held = text[len(ready) :]
+            if ready:
+                self._show(self._secrets.mask(tail(ready, _PROGRESS_BYTES)))
+            await asyncio.sleep(max(_PROGRESS_SECONDS, 5 * (clock() - started)))
+        self._data, self._next = decoder.getstate()[0], None
