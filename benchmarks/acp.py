@@ -19,7 +19,7 @@ async def main(model: Model, scratch: str) -> None:
     """The client reads plain JSON, so that the SDK's client is not what gets timed."""
     os.mkdir(workspace := f"{scratch}/project")
     env = os.environ | {"DSHCONF_HOME": f"{scratch}/state", "DEEPSEEK_API_KEY": "unused"}
-    words = ["-P", "-m", "dshconf", "acp", "profile=minimal", f"model.base_url={model.url}"]
+    words = ["-P", "-m", "dshconf", "acp", "profile=minimal", "limits.repeats=null", f"model.base_url={model.url}"]
     start, chunks = time.monotonic(), []
     agent = await asyncio.create_subprocess_exec(sys.executable, *words, stdin=-1, stdout=-1, env=env, limit=1 << 26)
     assert agent.stdin and agent.stdout

@@ -34,7 +34,7 @@ def kill_once(folder: Path, rng: random.Random) -> tuple[bool, bool]:
     words = ["profile=minimal", "model=compatible", f"workspace={folder}", "plugins.retry.first_wait=0.001"]
     with Model(steps) as model:
         argv = [sys.executable, "-P", "-m", "dshconf", "task=go", "output=json", f"model.base_url={model.url}", *words]
-        with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
             while not model.requests and process.poll() is None:
                 time.sleep(0.001)
             time.sleep(rng.uniform(0, 0.15))

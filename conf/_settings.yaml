@@ -15,6 +15,8 @@ limits:
   steps: null
   cost: null
   seconds: null
+  cost_ceiling: 10 # US dollars, where cost is null; an interactive user is asked whether to go on
+  repeats: 30 # steps in a row with the same call and result
 
 tools: {}
 plugins: {}

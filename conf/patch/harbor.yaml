@@ -2,6 +2,7 @@
 # For a benchmark's throwaway container; the Harbor agent always adds it. Try: dshconf patch=[harbor] --dump-config
 world:
   keep_background: true # the verifier may look for a server that the task asked for
+limits: {cost_ceiling: null, repeats: null}
 tools:
   jobs: null # a job ends with the session, and the prompt would send servers there
   ask_user: null # nobody is there

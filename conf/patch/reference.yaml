@@ -15,6 +15,6 @@ model:
 tools:
   bash: {timeout: 300, max_output: 16000}
   editor: {max_output: 16000}
-limits: {steps: null, cost: null, seconds: null}
+limits: {steps: null, cost: null, seconds: null, cost_ceiling: null, repeats: null}
 plugins:
   retry: {retries: 5, first_wait: 0.5, longest_wait: 60}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import select
 import signal
 import sys
 from collections.abc import Coroutine
@@ -19,6 +20,7 @@ from dshconf.util.text import printable_json, read_text, user_path
 T = TypeVar("T")
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 1, "interrupted": 130}
+_STDIN_SECONDS = 5
 
 
 @attrs.frozen
@@ -35,19 +37,31 @@ class Launch:
         return self.words
 
     def task(self, may_be_empty: bool = False) -> str | None:
-        """The text of `task=`, of `task_file=` or of piped input. None on a terminal with neither."""
+        """The text of `task=` or `task_file=`, followed by any piped input. None on a terminal with neither."""
         text, path = self.config["task"], self.config["task_file"]
-        if text is not None and path is not None:
+        if text is not None and path not in (None, "-"):
             raise ConfigError("give task= or task_file=, not both")
         if text is None and path is None and os.isatty(0):
             return None
-        if text is None:
-            text = (read_text(user_path(path) if path else 0) if path or sys.stdin else "").strip()
-            if may_be_empty:
-                return text
-        if not text.strip():
+        may_be_empty &= text is None
+        if path and path != "-":
+            text = read_text(user_path(path)).strip()
+        if sys.stdin and (text is None or path == "-" or _is_piped(path)):
+            text = "\n\n".join(filter(None, [text, read_text(0).strip("\n" if text else None)]))
+        if not ((text := text or "").strip() or may_be_empty):
             raise ConfigError("the task is empty; give task=TEXT, task_file=PATH or text on stdin (see --help)")
         return str(text)
+
+
+def _is_piped(task_file: str | None) -> bool:
+    """Whether stdin has text for a task that is already given. A caller may have left it open with nothing to say."""
+    if os.isatty(0) or (task_file and os.path.samestat(os.fstat(0), user_path(task_file).stat())):
+        return False
+    if select.select([0], [], [], _STDIN_SECONDS)[0]:
+        return True
+    advice = "To wait for it, add task_file=-; to start at once, add </dev/null"
+    print(f"dshconf: stdin was silent for {_STDIN_SECONDS} s, so it is not read. {advice}", file=sys.stderr)
+    return False
 
 
 def print_request(body: bytes) -> None:

@@ -1,8 +1,9 @@
-"""Limits on the steps, cost and time of a turn."""
+"""Limits on the steps, cost, time and repetition of a turn."""
 
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 import attrs
@@ -11,22 +12,34 @@ from dshconf.agent import Turn
 from dshconf.kernel import Context, Stage
 from dshconf.loop import LimitReached, Step
 from dshconf.models.base import Model
+from dshconf.permissions.approval import Approval, Approver, approved
+from dshconf.plugins.repeats import outcomes
 from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 
 _POSITIVE = attrs.validators.optional(attrs.validators.gt(0))
+_LONGEST_CYCLE = 4  # steps; going round a few calls is repetition too
+_WAITING = 10  # seconds; calls that take longer are waiting for something, so they are not counted
 
 
 @attrs.define(kw_only=True, eq=False)
 class Limits:
+    """The `limits` row. Each limit applies to one turn, and ends it with the status `limit`."""
+
     steps: int | None = attrs.field(default=None, validator=_POSITIVE)
     cost: float | None = attrs.field(default=None, validator=_POSITIVE)  # US dollars, checked between steps
     seconds: float | None = attrs.field(default=None, validator=_POSITIVE)
+    cost_ceiling: float | None = attrs.field(default=10, validator=_POSITIVE)  # without `cost`; a user may go past it
+    repeats: int | None = attrs.field(default=30, validator=attrs.validators.optional(attrs.validators.gt(1)))
     outer: Limits | None = attrs.field(init=False, default=None)  # a subagent's parent's, whose cost binds it too
     _ctx: Context = attrs.field(init=False)
     _steps_before: int = attrs.field(init=False, default=0)
     _cost_before: float = attrs.field(init=False, default=0.0)
+    _cost_approved: float = attrs.field(init=False, default=0.0)  # the session's cost when the ceiling was last passed
+    _asking: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)  # subagents reach the ceiling together
+    _recent: deque[object] = attrs.field(init=False, factory=lambda: deque(maxlen=_LONGEST_CYCLE))
+    _repeated: int = attrs.field(init=False, default=0)
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Log)
@@ -45,6 +58,8 @@ class Limits:
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         history = self._ctx.need(Log).history
         self._steps_before, self._cost_before = history.steps, history.cost or 0.0
+        self._cost_approved = self._cost_before
+        self._recent.clear()
         try:
             async with asyncio.timeout(self.seconds) as timer:
                 await proceed(turn)
@@ -56,11 +71,38 @@ class Limits:
     async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
         if self.steps and step.number > self._steps_before + self.steps:
             raise LimitReached("steps", f"the turn reached limits.steps={self.steps}")
-        self._check_cost()
-        return await proceed(step)
+        await self._check_cost()
+        reply = await proceed(step)
+        if self.repeats and reply.calls:
+            self._count_repeats(reply, self.repeats)
+        return reply
 
-    def _check_cost(self) -> None:
+    def _count_repeats(self, reply: AssistantMessage, limit: int) -> None:
+        log = self._ctx.need(Log)
+        if (outcome := outcomes(log, reply)) not in self._recent:
+            self._repeated = 1
+        elif log.events[-1].time - reply.time < _WAITING:
+            self._repeated += 1
+        self._recent.append(outcome)
+        if self._repeated >= limit:
+            problem = f"the model kept repeating its {reply.calls[0].name} call with the same result"
+            raise LimitReached("repeats", f"the turn reached limits.repeats={limit}: {problem}")
+
+    async def _check_cost(self) -> None:
         if (left := self.cost_left) is not None and left <= 0:
             raise LimitReached("cost", f"the turn reached limits.cost={self.cost:g}")
         if self.outer:
-            self.outer._check_cost()
+            await self.outer._check_cost()
+        elif self.cost is None and self.cost_ceiling:
+            await self._check_ceiling(self.cost_ceiling)
+
+    async def _check_ceiling(self, ceiling: float) -> None:
+        history = self._ctx.need(Log).history
+        async with self._asking:
+            if (cost := history.cost or 0.0) - self._cost_approved < ceiling:
+                return
+            reason = f"This turn has cost ${cost - self._cost_before:.2f} (limits.cost_ceiling={ceiling:g})."
+            request = Approval(f"cost-ceiling-{history.steps}", f"Go on for another ${ceiling:g}", reason)
+            if not (self._ctx.get(Approver) and (await approved(self._ctx, request)).allowed):
+                raise LimitReached("cost", f"the turn reached limits.cost_ceiling={ceiling:g}; limits.cost replaces it")
+            self._cost_approved = cost

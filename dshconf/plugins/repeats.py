@@ -31,9 +31,7 @@ class Repeats:
 
     async def _count(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
         reply = await proceed(step)
-        results = {result.call: result for result in select(self._ctx.need(Log).events[reply.seq :], ToolResult)}
-        keys = [(call.name, _canonical(call), _gist(results[call.id])) for call in reply.calls if call.id in results]
-        self._streaks = {key: self._streaks.get(key, 0) + 1 for key in keys}
+        self._streaks = {key: self._streaks.get(key, 0) + 1 for key in outcomes(self._ctx.need(Log), reply)}
         for (name, *_), times in self._streaks.items():
             if times % self.every == 0 and not self._is_exempt(name):
                 text = render(self.notes["reminder"], tool=name, times=times)
@@ -44,6 +42,12 @@ class Repeats:
     def _is_exempt(self, name: str) -> bool:
         tool = self._ctx.need(Toolbox).tools.get(name)
         return tool is not None and tool.is_named(*self.exempt)
+
+
+def outcomes(log: Log, reply: AssistantMessage) -> list[tuple[str, bytes, str]]:
+    """The tool, the arguments and the result of each call of the newest reply, equal for a call that is repeated."""
+    results = {result.call: result for result in select(log.events[reply.seq :], ToolResult)}
+    return [(call.name, _canonical(call), _gist(results[call.id])) for call in reply.calls if call.id in results]
 
 
 def _gist(result: ToolResult) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 from typing import Protocol
@@ -62,5 +63,9 @@ class Export:
         out = user_path(launch.config["out"])
         if out.exists() and (out.samefile(path) or out.suffix == ".jsonl"):
             raise ConfigError(f"out={out} is a session log, which an export never replaces")
-        out.write_text(chosen.render(path), encoding="utf-8")
+        text = chosen.render(path)
+        with open(out, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if out.is_file():  # an older export may have been readable; a device stays as it is
+                os.fchmod(file.fileno(), 0o600)
+            file.write(text)
         return 0
