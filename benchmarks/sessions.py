@@ -23,7 +23,13 @@ OUTPUT = "a line of a tool's output, of the usual width for source code\n" * 8
 
 def record(workspace: str, steps: int) -> Path:
     with Model([*[STEP] * steps, Reply("Done.")], keep_bodies=False) as model:
-        words = ["profile=minimal", "limits.repeats=null", "model=compatible", f"model.base_url={model.url}", f"workspace={workspace}"]
+        words = [
+            "profile=minimal",
+            "limits.repeats=null",
+            "model=compatible",
+            f"model.base_url={model.url}",
+            f"workspace={workspace}",
+        ]
         return store.find(dshconf.run("Read the notes", *words).session)
 
 

@@ -21,7 +21,14 @@ def step_gap(root: Path, replies: list[Reply], *overrides: str) -> float:
     """The median milliseconds from a reply's end to the next request."""
     (root / "a.py").write_text("value = 0;\n" + "other = 'some text'\n" * 200)
     with Model([*replies, Reply("done")]) as model:
-        result = dshconf.run("go", "profile=minimal", "limits.repeats=null", f"model.base_url={model.url}", f"workspace={root}", *overrides)
+        result = dshconf.run(
+            "go",
+            "profile=minimal",
+            "limits.repeats=null",
+            f"model.base_url={model.url}",
+            f"workspace={root}",
+            *overrides,
+        )
     assert result.status == "completed", result.error
     assert b"Error:" not in model.requests[-1].body
     return statistics.median(b.first_byte - a.response_end for a, b in pairwise(model.requests)) * 1000

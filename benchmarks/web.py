@@ -59,7 +59,13 @@ def replies() -> Iterator[Reply]:
 
 
 def command(model: Model, *words: str) -> list[str]:
-    settings = ["profile=minimal", "limits.repeats=null", "model=compatible", f"model.base_url={model.url}", f"limits.steps={STEPS_EACH}"]
+    settings = [
+        "profile=minimal",
+        "limits.repeats=null",
+        "model=compatible",
+        f"model.base_url={model.url}",
+        f"limits.steps={STEPS_EACH}",
+    ]
     return [sys.executable, "-m", "dshconf", *words, *settings]
 
 
@@ -94,7 +100,9 @@ def live_session(page: Page, url: str) -> None:
 
 
 def followed_session(page: Page, url: str, workspace: str, model: Model) -> None:
-    with subprocess.Popen(command(model, "task=go", "output=events"), cwd=workspace, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as other:
+    with subprocess.Popen(
+        command(model, "task=go", "output=events"), cwd=workspace, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ) as other:
         page.goto(f"{url}/s/{json.loads(other.stdout.readline())['id']}")
         threading.Thread(target=other.stdout.read).start()
         report_delays(page, "from another process")

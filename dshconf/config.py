@@ -28,6 +28,7 @@ NOT_SAVED = "<not saved>"
 
 _ADDRESS = ("_target_", "base_url", "url", "host", "command", "args")  # the fields that say who gets a row's secrets
 _PLAIN_HEADER = re.compile("accept.*|content-.*|user-agent|(http-)?referer|x-title|.*-(beta|version)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^\s:/@]*:[^\s/]+@")
 _SPELLED = re.compile(r"(\\*)\$\{(oc\.env:([^}]+)\})?")
 
 
@@ -76,7 +77,8 @@ class Config:
 
     def saved(self) -> Tree:
         """The tree as it is logged and dumped: it holds no credential, and composes back to the same values."""
-        secrets = {v: k for k, v in os.environ.items() if SECRET_NAME.search(k) and len(v) >= SHORTEST_SECRET}
+        variables = ((k, v) for k, v in os.environ.items() if len(v) >= SHORTEST_SECRET)
+        secrets = {v: k for k, v in variables if SECRET_NAME.search(k) or _URL_PASSWORD.search(v)}
         tree = mapped(self.tree, sendable)
         return {key: node if key in FREE_TEXT else _saved(node, secrets) for key, node in tree.items()}
 

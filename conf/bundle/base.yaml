@@ -61,6 +61,20 @@ plugins:
         [The session was reopened and the shell is new: it starts in the workspace, and the old one's directory,
         variables and background processes are gone.]
       jobs: "[The session was reopened, and its background jobs are gone.]"
+  secrets:
+    _target_: dshconf.plugins.secrets.plugin.SecretMasking
+    files: [.env, .env.*, .env-*, .env_*, "*.env", .envrc, .flaskenv, .dev.vars, .secrets]
+    templates: ["*example*", "*sample*", "*template*", "*.dist"]
+    skip: [.git, node_modules, .venv, site-packages, __pycache__]
+    editors: [editor]
+    exempt: [subagent, todo, ask_user, plan]
+    notes:
+      command: >-
+        This did not run: {{ mask }} is a mask that you see in place of a secret, not its value. Let the program read
+        the value from its variable or file, and change such a file with the editor or sed.
+      edit: >-
+        Nothing was written: {{ mask }} is a mask that you see in place of a secret, and it cannot stand for its value
+        here. Leave that text out of the edit, refer to the variable, or copy the file with a command.
   retry:
     _target_: dshconf.plugins.retry.Retry
     retries: 5

@@ -7,4 +7,5 @@ tools:
   jobs: null # a job ends with the session, and the prompt would send servers there
   ask_user: null # nobody is there
 plugins:
+  secrets: null # finding a password may be the task
   checkpoints: null # nobody will rewind, and the workspace may be the whole file system

@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import attrs
 import msgspec
 
-from dshconf.config import Config
+from dshconf.config import FREE_TEXT, NOT_SAVED, Config, mapped
 from dshconf.kernel import Context
 from dshconf.session import codec, store
 from dshconf.session.events import FORMAT, ConfigChange, Event, Parent, SessionStart
@@ -20,6 +20,7 @@ from dshconf.session.past import Past
 from dshconf.session.requests import last_config
 from dshconf.util.errors import Failure
 from dshconf.util.home import SHORTEST_SECRET, private_folder
+from dshconf.util.secrets import Secrets
 from dshconf.util.text import user_path
 
 E = TypeVar("E", bound=Event)
@@ -51,7 +52,7 @@ class Log:
     history: History = attrs.field(init=False, factory=History, repr=False)
     inherited: int = attrs.field(init=False, default=0)  # how many of the events were there at mount
     begun: bool = attrs.field(init=False, default=False)
-    _secrets: set[bytes] = attrs.field(init=False, factory=set, repr=False)
+    secrets: Secrets = attrs.field(init=False, factory=Secrets)  # masked in each event, and so in each request
     _ctx: Context = attrs.field(init=False, repr=False)
 
     def mount(self, ctx: Context) -> None:
@@ -94,7 +95,7 @@ class Log:
     def conceal(self, secret: str) -> None:
         """Keep a credential out of every later event, and so out of every later request."""
         if len(secret) >= SHORTEST_SECRET:
-            self._secrets.add(msgspec.json.encode(secret)[1:-1])
+            self.secrets.add(secret)
 
     def append(self, event: E) -> E:
         """Store the event, then tell the listeners. Returns it as it was stored."""
@@ -102,15 +103,25 @@ class Log:
         self.begin()
         event.seq, event.time = len(self.events), _now()
         line = codec.encode(event)
-        for secret in self._secrets:
-            if secret in line:
-                line = line.replace(secret, b"[key removed]")
-                event = msgspec.json.decode(line, type=type(event))
+        if self.secrets.occur_in(line):
+            line = codec.encode(event := self._masked(event))
         self.write(line + b"\n")
         self.events.append(event)
         self.history.add(event)
         self._ctx.emit(event)
         return event
+
+    def _masked(self, event: E) -> E:
+        """A copy. A setting with a secret is not saved, since a resumed session would pass its mask to programs."""
+
+        def dropped(text: str) -> str:
+            return text if self.secrets.mask(text) == text else NOT_SAVED
+
+        fields = msgspec.to_builtins(event, str_keys=True)
+        if isinstance(event, SessionStart | ConfigChange):
+            fields["config"] = {k: v if k in FREE_TEXT else mapped(v, dropped) for k, v in fields["config"].items()}
+        fields = {k: v if k in ("type", "images") else mapped(v, self.secrets.mask) for k, v in fields.items()}
+        return msgspec.convert(fields, type(event), str_keys=True)
 
     def write(self, line: bytes) -> None:
         """Store a line so that it outlives this process."""

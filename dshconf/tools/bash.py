@@ -8,11 +8,11 @@ from typing import Any
 import attrs
 
 from dshconf.kernel import Context
+from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError, ToolProgress
 from dshconf.tools.shell import Shell
+from dshconf.util.secrets import LiveOutput
 from dshconf.world.base import World
-
-_PROGRESS_BYTES = 4096
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -39,13 +39,19 @@ class Bash(Tool):
             raise ToolError(self.note("bad_command"))
         if call.world not in self._shells:
             self._shells[call.world] = Shell(call.world, self.max_output)
-        recording = Recording(self._ctx, self.max_output)
+        recording, secrets = Recording(self._ctx, self.max_output), self._ctx.need(Log).secrets
+        progress = LiveOutput(secrets, lambda text: self._ctx.emit(ToolProgress(call.id, text)))
 
         def show(data: bytes) -> None:
             recording.add(data)
-            self._ctx.emit(ToolProgress(call.id, data[-_PROGRESS_BYTES:].decode(errors="replace")))
+            progress.add(data)
 
-        outcome = await self._shells[call.world].run(command, self.timeout, show)
+        try:
+            outcome = await self._shells[call.world].run(command, self.timeout, show)
+        finally:
+            progress.close()
+        if outcome.output.size > self.max_output:
+            await secrets.update()  # so that the cuts go round a secret that is new
         spill, saved = self._ctx.get(Spill), await recording.save()
         gap = spill.gap if spill and saved else lambda size: self.note("clipped", bytes=size)
         lines = [self.note("restarted")] if outcome.restarted else []

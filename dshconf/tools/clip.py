@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import attrs
 
+from dshconf.util import secrets
+
 
 @attrs.define
 class Clip:
@@ -16,7 +18,7 @@ class Clip:
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        room = 2 * self.limit  # half the characters, at four bytes each
+        room = 2 * self.limit + secrets.LONGEST_SECRET  # half the characters, at four bytes each, and a look past them
         free = room - len(self._head)
         self._head += data[:free]
         self._tail = (self._tail + data[max(free, len(data) - room) :])[-room:]
@@ -27,5 +29,5 @@ class Clip:
         text = (self._head + self._tail).decode(errors="replace")
         if whole and len(text) <= self.limit:
             return text
-        head, tail = text[:half], text[-half:]
+        head, tail = secrets.head(text, half), secrets.tail(text, half)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"

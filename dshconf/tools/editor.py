@@ -13,6 +13,7 @@ import attrs
 
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolError
 from dshconf.tools.document import Document, diff
+from dshconf.util.secrets import head
 from dshconf.util.text import sendable
 from dshconf.world.base import FileInfo, World
 
@@ -100,7 +101,7 @@ class Editor(Tool):
 
     def _changed(self, note: str, path: str, change: str) -> Output:
         return Output(
-            self.note(note, path=path), meta={"path": sendable(path), "diff": sendable(change[:_LONGEST_DIFF])}
+            self.note(note, path=path), meta={"path": sendable(path), "diff": sendable(head(change, _LONGEST_DIFF))}
         )
 
     def _only_match(self, path: str, document: Document, old: str) -> tuple[int, int]:
@@ -144,7 +145,7 @@ class Editor(Tool):
         room = self.max_output
         for number, line in enumerate(lines, first or 1):
             if len(line) > self.max_output // 2:
-                line = line[: self.max_output // 2] + self.note("long_line", characters=len(line))
+                line = head(line, self.max_output // 2) + self.note("long_line", characters=len(line))
             if (room := room - len(line) - 9) < 0 and rows:
                 break
             rows.append(f"{number:6}  {line}")

@@ -11,10 +11,12 @@ from dshconf.commands import Command, Commands
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.session.events import UserMessage
+from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.tools.clip import Clip
 from dshconf.tools.spill import Recording
 from dshconf.util.errors import ConfigError
+from dshconf.util.secrets import settled
 from dshconf.util.text import first_line, sendable
 from dshconf.world.base import Process, World
 
@@ -138,12 +140,17 @@ class Jobs(Tool):
         self._ctx.emit(JobChanged(job))
 
     async def _read(self, job: Job) -> Output:
+        await self._ctx.need(Log).secrets.update()
         inbox = self._ctx.need(Inbox)
         inbox.waiting = [message for message in inbox.waiting if message is not job.notice]  # this result says it
         unread, recording, state = job.unread, job.recording, self.note("state", job=job)
         meta = {"exit_code": job.status} if job.state == "exited" else {}
         job.unread, job.recording = self._buffers()
-        text = unread.text(lambda size: self.note("clipped", bytes=size)).removesuffix("\n")
+        text = unread.text(lambda size: self.note("clipped", bytes=size))
+        if job.state == "running" and (ready := settled(text)) != text:  # the next read shows that secret whole
+            job.unread.add(text[len(ready) :].encode())
+            text = ready
+        text = text.removesuffix("\n")
         return Output("\n".join(filter(None, [text, await recording.save(), state])), meta=meta)
 
     def _listing(self) -> str:

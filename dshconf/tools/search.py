@@ -14,6 +14,7 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.toolbox import Tool, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials, unreadable
+from dshconf.util.secrets import settled
 from dshconf.world.base import World
 
 _OPTIONS = ("--no-config", "--no-messages", "--hidden", "--null")
@@ -30,6 +31,13 @@ class _Found:
 
     def path(self, printed: bytes) -> str:
         return self.prefix + printed.decode(errors="replace").removeprefix("./")
+
+
+def _shown(line: bytes) -> str:
+    """ripgrep may have cut a long line in the middle of a secret."""
+    text = line.decode(errors="replace").removesuffix("\r")
+    start, mark, rest = text.rpartition(" [... ")
+    return settled(start) + mark + rest if text.endswith("]") else text
 
 
 def _filter(glob: str) -> tuple[str, list[str]]:
@@ -177,7 +185,7 @@ class Grep(_Ripgrep):
         for record in heapq.nsmallest(self.max_results, found.records, key=lambda record: record.partition(b"\0")[0]):
             file, _, line = record.partition(b"\0")
             rows = [found.path(file)] if file != newest else []
-            rows += [line.decode(errors="replace").removesuffix("\r")] if line else []  # a binary file has none
+            rows += [_shown(line)] if line else []  # a binary file has none
             if (room := room - sum(map(len, rows))) < 0 and shown:
                 break
             lines += rows

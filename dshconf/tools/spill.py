@@ -10,6 +10,7 @@ import attrs
 from dshconf.kernel import Context, Stage
 from dshconf.toolbox import Output, ToolCall
 from dshconf.tools.clip import Clip
+from dshconf.util.secrets import settled
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
@@ -35,6 +36,8 @@ class Spill:
     async def save(self, data: bytes, size: int = 0) -> str:
         """Returns the note that says where it is. `size` is the whole length, if `data` is only the start."""
         world, size, data = self._ctx.need(World), size or len(data), data[: self.max_file]
+        if size > len(data):
+            data = settled(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
         if self._used + len(data) > self.max_total:
             return render(self.notes["unsaved"])
         self._used += len(data)

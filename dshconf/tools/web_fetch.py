@@ -19,6 +19,7 @@ from dshconf.permissions.approval import Approval, approved
 from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
+from dshconf.util.secrets import head
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -167,7 +168,7 @@ class WebFetch(Tool):
                 text = await asyncio.to_thread(_markdown, text, str(url))
             except Exception as error:  # the converter's errors share no base
                 raise ToolError(self.note("failed", url=str(url), problem=str(error))) from error
-        lines = [self.note("page", url=str(url), status=response.status_code), text[: self.max_output].strip("\n")]
+        lines = [self.note("page", url=str(url), status=response.status_code), head(text, self.max_output).strip("\n")]
         if len(text) > self.max_output:
             lines.append(self.note("clipped", shown=self.max_output, total=len(text)))
             if spill := self._ctx.get(Spill):

@@ -51,6 +51,22 @@ _DOCSTRINGS = {
     ),
 }
 
+# It masked no secrets, and its sessions must not go on that way.
+_SECRETS = {
+    "_target_": "dshconf.plugins.secrets.plugin.SecretMasking",
+    "files": [".env", ".env.*", ".env-*", ".env_*", "*.env", ".envrc", ".flaskenv", ".dev.vars", ".secrets"],
+    "templates": ["*example*", "*sample*", "*template*", "*.dist"],
+    "skip": [".git", "node_modules", ".venv", "site-packages", "__pycache__"],
+    "editors": ["editor"],
+    "exempt": ["subagent", "todo", "ask_user", "plan"],
+    "notes": {
+        "command": "This did not run: {{ mask }} is a mask that you see in place of a secret, not its value. Let the "
+        "program read the value from its variable or file, and change such a file with the editor or sed.",
+        "edit": "Nothing was written: {{ mask }} is a mask that you see in place of a secret, and it cannot stand for "
+        "its value here. Leave that text out of the edit, refer to the variable, or copy the file with a command.",
+    },
+}
+
 
 def retargeted(node: Any) -> Any:
     """A copy of any part of a tree in which each `_target_` names its class's present place."""
@@ -67,6 +83,9 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
     tree = dict(retargeted(tree))
     if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
+        tree["plugins"].setdefault("secrets", retargeted(_SECRETS))
+        if isinstance(limits := tree.get("limits"), dict) and limits.get("_target_") == "dshconf.plugins.limits.Limits":
+            tree["limits"] = {"cost_ceiling": 10, "repeats": 30} | limits
         for rows in (tree.get("tools"), plugins):
             for row in rows.values() if isinstance(rows, dict) else ():
                 if isinstance(row, dict) and str(row.get("_target_")) in _DOCSTRINGS and not row.get("description"):

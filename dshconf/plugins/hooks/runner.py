@@ -21,6 +21,7 @@ from dshconf.session.events import ApprovalDecided, AssistantMessage, Event, Eve
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.util.errors import Failure, nearest
+from dshconf.util.secrets import head
 from dshconf.util.text import first_line, render, sendable
 from dshconf.world.base import World, run
 
@@ -205,7 +206,9 @@ class Hooks:
         except (ValueError, OSError) as error:
             problem = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else error
             answer = Answer(system_message=f"{hook.command} failed, and blocks nothing ({problem})")
-        message = self._joined([answer.system_message])
+        secrets = self._ctx.need(Log).secrets
+        await secrets.update(f"{answer.system_message} {answer.why} {answer.specific.additional_context}")
+        message = secrets.mask(self._joined([answer.system_message]))
         self._ctx.need(Log).append(HookRan(event, hook.command, answer.blocks, message))
         if message:
             warn(self._ctx, f"{event} hook: {message}")
@@ -223,7 +226,7 @@ class Hooks:
         return [self._note("context", [text]) for a in answers if (text := a.specific.additional_context)]
 
     def _joined(self, texts: list[str]) -> str:
-        return sendable("\n".join(text[: self.max_output] for text in texts if text))
+        return sendable("\n".join(head(text, self.max_output) for text in texts if text))
 
     def _note(self, name: str, texts: list[str]) -> str:
         return render(self.notes[name], text=self._joined(texts))

@@ -16,6 +16,7 @@ from dshconf.kernel import Context
 from dshconf.models.images import fitted
 from dshconf.plugins.mcp.connection import Connection, ServerError
 from dshconf.session.events import Image, ToolSpec
+from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError, ToolProgress
 from dshconf.tools.clip import Clip
 
@@ -61,7 +62,9 @@ class McpTool(Tool):
             raise ToolError(self.note("read_only"), cause="denied")
         try:
             result = await self.connection.call(
-                self.listed.name, call.arguments, lambda text: self.ctx.emit(ToolProgress(call.id, text))
+                self.listed.name,
+                call.arguments,
+                lambda text: self.ctx.emit(ToolProgress(call.id, self.ctx.need(Log).secrets.mask(text))),
             )
         except ServerError as error:
             values = {"server": self.server, "problem": str(error), "seconds": f"{self.connection.timeout:g}"}

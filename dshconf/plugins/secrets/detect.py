@@ -42,7 +42,9 @@ def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
     if not re.search(_SECRET, name, re.I) or re.search(_ABOUT_A_SECRET, name, re.I) or _is_place(value):
         return
     if len(lines := re.split(r"\r?\n|\\n", value.strip())) > 1:  # tools show a file line by line
-        yield from (Found(line.strip(), name) for line in lines if _is_distinctive(line.strip()) and "-----" not in line)
+        yield from (
+            Found(line.strip(), name) for line in lines if _is_distinctive(line.strip()) and "-----" not in line
+        )
     elif len(value) > LONGEST_SECRET:
         half = LONGEST_SECRET // 2
         starts = range(0, len(value) - half, half)

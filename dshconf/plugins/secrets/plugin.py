@@ -100,7 +100,7 @@ class SecretMasking:
     ) -> AssistantMessage:
         reply = await proceed(call)
         if reply.calls:
-            self._written = {made.id: made.arguments for made in reply.calls}
+            self._written = {made.id: made.meant.arguments for made in reply.calls}
         return reply
 
     async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:

@@ -29,7 +29,7 @@ class Assignment:
         self.parent.need(Log).append(Spend("subagent", usage, cost))
 
     def progress(self, text: str) -> None:
-        self.parent.emit(ToolProgress(self.call.id, text))
+        self.parent.emit(ToolProgress(self.call.id, self.parent.need(Log).secrets.mask(text)))
 
     async def approve(self, request: Approval) -> Verdict:
         decision = await approved(self.parent, attrs.evolve(request, call=self.call.id))

@@ -17,6 +17,7 @@ from dshconf.session.events import Event, EventDisplay, Usage
 from dshconf.session.log import Log
 from dshconf.util.errors import Failure
 from dshconf.util.home import SECRET_NAME, find_key
+from dshconf.util.secrets import head, tail
 from dshconf.util.text import printable, render, sendable
 from dshconf.world.base import Process, run
 
@@ -47,7 +48,7 @@ class ProgramRun:
         if kind == "message":
             self.said = text
         elif len(text) > _LONGEST:
-            text = f"{text[: _LONGEST // 2]}\n…\n{text[-_LONGEST // 2 :]}"
+            text = f"{head(text, _LONGEST // 2)}\n…\n{tail(text, _LONGEST // 2)}"
         event = self.assignment.parent.need(Log).append(Progress(self.assignment.call.id, kind, sendable(text)))
         self.assignment.progress(f"{event.text.rstrip()}\n")
 

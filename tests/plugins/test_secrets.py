@@ -1,0 +1,190 @@
+import asyncio
+import json
+import random
+
+import pytest
+from approving import converse, patched
+from scripted import bash, call, editor
+
+import dshconf
+from dshconf.plugins.secrets import detect
+from dshconf.plugins.secrets.files import RemoteFiles
+from dshconf.toolbox import ToolProgress
+from dshconf.tools.clip import Clip
+from dshconf.util.secrets import Secrets, settled
+from dshconf.world.base import World
+
+SECRET, MASK = "Zq7w9Xk2Vb5nLp3t", "[secret:DB_PASSWORD]"
+ENV = f"DEBUG=true\nDB_PASSWORD={SECRET}\n"
+
+
+@pytest.fixture
+def dotenv(workspace):
+    (workspace / ".env").write_text(ENV)
+    return workspace / ".env"
+
+
+@pytest.fixture
+def nothing_leaks(server, home):
+    yield
+    stored = b"".join(path.read_bytes() for path in home.glob("sessions/*"))
+    for data in (stored, *(request.body for request in server.requests)):
+        assert not [at for at in range(len(SECRET) - 4) if SECRET[at : at + 5].encode() in data]
+
+
+def masked(file, text=None):
+    secrets = Secrets()
+    for found in detect.in_file(file, is_template=False):
+        secrets.add(*found)
+    return secrets.mask(file if text is None else text)
+
+
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("export API_KEY='a1$b2#c3d4' # note\r\n", "export API_KEY='[secret:API_KEY]' # note\r\n"),
+        ('# OLD_TOKEN = "tok-12345678"', '# OLD_TOKEN = "[secret:OLD_TOKEN]"'),
+        ("URL=postgres://app:p%40ss-w0rd@db:5432/app", "URL=postgres://app:[secret:URL]@db:5432/app"),
+        ("URL=redis://:postgres@db/postgres", "URL=redis://:[secret:URL]@db/postgres"),
+        ("URL=https://x.test/a?api_key=k1e2y3k4e5&b=1", "URL=https://x.test/a?api_key=[secret:URL]&b=1"),
+        ("STRIPE=sk_live_4eC39HqLyjWDarjtT1zdp7dc", "STRIPE=[secret:STRIPE]"),
+        ("PASS=postgres\nUSER=postgres", "PASS=[secret:PASS]\nUSER=postgres"),
+        ("PASSWORD=пароль-2024", "PASSWORD=[secret:PASSWORD]"),
+        ('KEY="-----A-----\nMIIEv1QIBA\nDANBgkq2hk\n"', 'KEY="-----A-----\n[secret:KEY]\n[secret:KEY#2]\n"'),
+    ],
+)
+def test_secrets_are_found_as_people_write_them(line, shown):
+    assert masked(line) == shown
+
+
+def test_ordinary_words_and_settings_are_left_alone():
+    settings = """MAX_TOKENS=100000\nCACHE_KEY=users\nSECRET_MODE=true\nKEY_FILE=certs/key-2024.pem\nAUTHOR=Jo-Ann2
+    SSH_KEY=~/.ssh/id_ed25519\nURL=http://localhost:3000/@me\nAPI_TOKEN=${OTHER}\nLLM=claude-sonnet-4-5-20250929"""
+    assert masked(settings) == settings
+    prose = "the password of postgres is changeme in development"
+    assert masked("A_PASS=password\nB_PASS=postgres\nSECRET=changeme\nKEY=development", prose) == prose
+
+
+def test_no_cut_splits_a_secret():
+    secrets, rng = Secrets(), random.Random(1)
+    secrets.add(SECRET, "DB_PASSWORD")
+    for _ in range(300):
+        text = "".join(rng.choice([".", "…" * 9, "\n", SECRET]) for _ in range(40))
+        clip = Clip(rng.randrange(2, 200))
+        clip.add(text.encode())
+        for part in clip.text(lambda _: ""), settled(text[: rng.randrange(len(text))]):
+            assert not secrets.mask(part).replace(MASK, "").strip(".…\n")
+
+
+def test_programs_get_the_values_and_the_model_gets_masks(shell, backend, monkeypatch, workspace, nothing_leaks):
+    monkeypatch.setenv("DATABASE_URL", f"postgres://app:{SECRET}@localhost/app")
+    assert shell("env | grep ^DATABASE_URL | tee seen", overrides=[backend]) == [
+        "DATABASE_URL=postgres://app:[secret:DATABASE_URL]@localhost/app"
+    ]
+    assert SECRET in (workspace / "seen").read_text()
+
+
+def test_a_file_that_appears_or_changes_during_a_command_counts(shell, backend, workspace, nothing_leaks):
+    (workspace / "seed").write_text(SECRET[::-1])
+    make = 'mkdir -p a/b; echo "DB_PASSWORD=$(rev seed)" > a/b/.env.local; printf %7990s; rev seed; seq 9999; rev seed'
+    change = "echo API_KEY=$(seq -sx 9) >> a/b/.env.local; seq -sx 9"
+    results = shell("ls -l", make, change, overrides=[backend])
+    assert results[1].endswith(MASK) and results[2] == "[secret:API_KEY]"
+
+
+def test_the_task_and_a_setting_are_masked_and_the_setting_resumes(server, minimal, dotenv, monkeypatch, nothing_leaks):
+    monkeypatch.setenv("URL", f"amqp://me:{SECRET}@localhost")
+    server.script("done", bash("echo ${#BROKER}"), "done")
+    first = dshconf.run(f"Why does {SECRET} fail?", *minimal, "+world.env.BROKER=${oc.env:URL}")
+    dshconf.run("go", f"resume={first.session}")
+    assert server.results == [str(len(SECRET) + 20)]
+
+
+def test_editing_a_masked_file_keeps_its_values(play, dotenv, workspace, logged, nothing_leaks):
+    line = f"DB_PASSWORD={MASK}"
+    results = play(
+        editor("view", ".env"),
+        editor("str_replace", ".env", old_str=line, new_str=f"PORT=1\n{line}"),
+        editor("create", "copy", file_text=line),
+        bash(f"echo '{line}' > .env"),
+        editor("create", "docs", file_text="[secret:NAME]"),
+    )
+    assert line in results[0] and all("is a mask" in result for result in results[2:4])
+    assert dotenv.read_text() == f"DEBUG=true\nPORT=1\nDB_PASSWORD={SECRET}\n"
+    assert sorted(path.name for path in workspace.iterdir()) == [".env", "docs"]
+    assert line in logged("tool/result")[1]["meta"]["diff"]
+
+
+def test_a_mask_from_before_a_restart_is_not_written_either(server, minimal, dotenv, workspace):
+    first = converse(server, minimal, bash("cat .env; rm .env.none"))
+    dotenv.unlink()
+    converse(server, [f"resume={first.session}"], editor("create", ".env", file_text=MASK), bash(f"echo {MASK} > a"))
+    assert not list(workspace.iterdir())
+
+
+def test_a_value_that_the_model_wrote_itself_reaches_its_command(shell, dotenv, workspace, nothing_leaks):
+    shell("cat .env", f"echo {SECRET} > own")
+    assert (workspace / "own").read_text() == f"{SECRET}\n"
+
+
+def test_other_tools_hooks_and_spilled_output_are_masked(play, dotenv, workspace, tmp_path, caplog, nothing_leaks):
+    (workspace / "long").write_text("".join(f"{'.' * size}{SECRET}{'.' * 50}\n" for size in range(10, 50)))
+    hooks = {"PostToolUse": [{"matcher": "Grep", "hooks": [{"command": f"cat .env >&2; exit {n}"} for n in (1, 2)]}]}
+    results = play(
+        call("grep", pattern="Zq"),
+        editor("view", "long"),
+        call("job", action="start", command="head -c 32 .env; touch half; sleep 0.3; tail -c +33 .env"),
+        bash("until [ -e half ]; do sleep 0.01; done"),
+        call("job", action="read", id=1),
+        call("job", action="wait", id=1),
+        bash("seq 9000; cat .env; seq 9000"),
+        bash("grep -h PASSWORD $TMPDIR/output-*"),
+        overrides=[
+            *("tools=[bash,editor,grep,jobs]", "+bundle=[guards,hooks]", "tools.grep.max_line=40"),
+            *("tools.editor.max_output=40", *patched(tmp_path, hooks={"hooks": hooks})),
+        ],
+    )
+    assert MASK in results[0] and MASK in results[4] + results[5] and results[7] == f"DB_PASSWORD={MASK}"
+    assert MASK in caplog.text and SECRET not in caplog.text
+
+
+def test_live_output_holds_back_half_a_secret(server, minimal, dotenv, workspace):
+    shown = []
+
+    def hear(progress):
+        shown.append(progress.text)
+        (workspace / str(len(shown))).touch()
+
+    async def main():
+        async with dshconf.agent_for(*minimal) as agent:
+            agent.ctx.on(ToolProgress, hear)
+            await agent.run("go")
+
+    wait = "until [ -e {} ]; do sleep 0.01; done".format
+    server.script(bash(f"head -c 32 .env; {wait(1)}; tail -c +33 .env; {wait(2)}"), "done")
+    asyncio.run(main())
+    assert shown == ["DEBUG=true\nDB_PASSWORD=", f"{MASK}\n"]
+
+
+def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, workspace):
+    (workspace / "node_modules").mkdir()
+    (workspace / "node_modules/.env").write_text("A=b")
+
+    async def main():
+        async with dshconf.agent_for(*minimal, "+world.env.THERE=1") as agent:
+            files = RemoteFiles(agent.ctx.need(World), [".env"], ["node_modules"])
+            return await files.changed(), await files.changed()
+
+    (variables, files), (_, again) = asyncio.run(main())
+    assert (variables["THERE"], files, again) == ("1", [("./.env", ENV.encode())], [])
+
+
+def test_harbors_tasks_see_everything(shell, dotenv):
+    assert shell("cat .env", overrides=["patch=[harbor]", "world.keep_background=false"]) == [ENV.strip()]
+
+
+def test_an_export_is_owner_only_and_masked(shell, dotenv, cli, tmp_path):
+    shell("cat .env")
+    (out := tmp_path / "out.json").touch(0o644)
+    cli("export", "last", f"out={out}")
+    assert (out.stat().st_mode & 0o777, MASK in json.dumps(json.loads(out.read_text()))) == (0o600, True)

@@ -1,0 +1,50 @@
+import os
+import threading
+
+import pytest
+
+from dshconf.apps import base
+from dshconf.config import Config
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """The writing end of this process's stdin."""
+    monkeypatch.setattr(base, "_STDIN_SECONDS", 0.01)
+    (reader, writer), saved = os.pipe(), os.dup(0)
+    os.dup2(reader, 0)
+    with open(writer, "wb", buffering=0) as file:
+        yield file
+    os.dup2(saved, 0)
+    os.close(saved)
+    os.close(reader)
+
+
+def task(text=None, file=None):
+    return base.Launch(Config({"task": text, "task_file": file}), None, []).task()
+
+
+def finish_soon(pipe):
+    threading.Timer(0.1, lambda: (pipe.write(b" late\r\n"), pipe.close())).start()
+
+
+def test_piped_text_follows_the_task_however_slowly_it_ends(pipe):
+    pipe.write(b"\xef\xbb\xbf  early")
+    finish_soon(pipe)
+    assert task("Review this") == "Review this\n\n  early late"
+
+
+def test_a_silent_stdin_is_given_up_aloud(pipe, capsys):
+    assert task("go") == "go"
+    assert "task_file=-" in capsys.readouterr().err
+
+
+def test_a_dash_waits_for_a_slow_producer(pipe):
+    finish_soon(pipe)
+    assert task("go", "-") == "go\n\n late"
+
+
+def test_an_empty_stdin_adds_nothing(pipe, tmp_path):
+    pipe.close()
+    (tmp_path / "task").write_text("from a file\n")
+    assert (task("go"), task(file=str(tmp_path / "task"))) == ("go", "from a file")
