@@ -86,7 +86,7 @@ def environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environment:
     )
     made.filters |= {name: getattr(markup, name) for name in ("prose", "growing", "code", "diff", "terminal")}
     made.filters["json"] = lambda event: printable_json(codec.encode(event))
-    made.globals |= {"words": words, "facts": facts}
+    made.globals |= {"words": words, "session_facts": facts.session_facts, "step_facts": facts.step_facts}
     return made
 
 
