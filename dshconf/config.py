@@ -34,9 +34,12 @@ _SPELLED = re.compile(r"(\\*)\$\{(oc\.env:([^}]+)\})?")
 
 @attrs.frozen
 class Config:
+    """A composed tree, with where it came from."""
+
     tree: Tree  # merged and resolved: plain data, in which `${` is only text
-    args: tuple[str, ...] = ()  # the words that it was composed from
+    args: tuple[str, ...] = ()  # the command line that it was composed from
     folders: tuple[Path, ...] = ()  # where its options, templates and targets are looked for, first match first
+    unused: Mapping[str, str] = attrs.field(factory=dict, eq=False)  # why each of these settings has no effect
 
     @classmethod
     def restored(cls, saved: Tree, folders: Sequence[str] = ()) -> Config:
@@ -143,7 +146,7 @@ def _saved(node: Any, secrets: Mapping[str, str], parent: str = "", key: str = "
 
 class Composer(Protocol):
     def compose(self, args: Sequence[str]) -> Config:
-        """The config for these command-line words."""
+        """The config for these command-line arguments."""
 
     def options(self, group: str) -> list[str]:
         """The names that a config group offers."""

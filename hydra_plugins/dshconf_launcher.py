@@ -1,4 +1,4 @@
-"""`hydra/launcher=trials`. Hydra imports this module at every start, so the work is in `dshconf.sweep`."""
+"""`hydra/launcher=trials`. Hydra imports this module at every start, so the work is in `dshconf.experiments`."""
 
 from collections.abc import Sequence
 

@@ -84,7 +84,7 @@ def test_help_fits_one_screen(cli):
         ("~plugins.log", "needs the service Log"),
         ("--patch=/no/such.yaml", "cannot read /no/such.yaml"),
         ("task= ", "the task is empty"),
-        ("plugins.hooks.file=hooks.json", "plugins.hooks.file is for a plugin that is off; add +bundle=[hooks]"),
+        ("plugins.mcp.file=mcp.json", "plugins.mcp.file is for a plugin that is off; add +bundle=[mcp]"),
     ],
 )
 def test_a_config_error_is_short_and_names_the_cause(cli, server, minimal, word, expected):

@@ -1,11 +1,11 @@
-"""The Python API. Overrides are the words of the command line."""
+"""The Python API. Overrides are as on the command line, and the first may be a config that Hydra composed."""
 
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
 
 from dshconf.agent import Agent, Result
-from dshconf.compose.composer import HydraComposer
+from dshconf.compose.plain import Setting, configured
 from dshconf.kernel import Context
 from dshconf.session.events import Event
 from dshconf.toolbox import Output, Tool, ToolError
@@ -18,16 +18,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def agent_for(*overrides: str) -> Agent:
+def agent_for(*overrides: Setting) -> Agent:
     """An agent for several turns: `async with agent_for("profile=minimal") as agent: await agent.run(...)`."""
-    composer = HydraComposer()
-    config = composer.compose(overrides)
+    config, composer = configured(overrides)
     if "files" in config["app"]:
         raise ConfigError("the demo makes its own workspace, so it runs only from the command line")
     return Agent(config, composer)
 
 
-async def arun(task: str, *overrides: str, on_event: Callable[[Event], object] | None = None) -> Result:
+async def arun(task: str, *overrides: Setting, on_event: Callable[[Event], object] | None = None) -> Result:
     """Run one turn in a new agent."""
     if task and not task.strip():  # with no task at all, a resumed or forked turn runs on
         raise ConfigError("the task is empty")
@@ -39,12 +38,12 @@ async def arun(task: str, *overrides: str, on_event: Callable[[Event], object] |
         return await agent.run(task)
 
 
-def run(task: str, *overrides: str, on_event: Callable[[Event], object] | None = None) -> Result:
+def run(task: str, *overrides: Setting, on_event: Callable[[Event], object] | None = None) -> Result:
     """`arun` for code that has no event loop."""
     return asyncio.run(arun(task, *overrides, on_event=on_event))
 
 
-async def stream(task: str, *overrides: str) -> AsyncIterator[Event]:
+async def stream(task: str, *overrides: Setting) -> AsyncIterator[Event]:
     """Run one turn and yield its events as they are logged. Closing the iterator cancels the turn."""
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     turn = asyncio.create_task(arun(task, *overrides, on_event=events.put_nowait))

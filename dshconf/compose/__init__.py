@@ -1,1 +1,1 @@
-"""From command-line words to a merged tree of Hydra targets."""
+"""From command-line overrides to a merged tree of Hydra targets."""

@@ -1,4 +1,4 @@
-"""The words of a command line, sorted into options, bare words and Hydra overrides."""
+"""A command line, sorted into options, operands and Hydra overrides."""
 
 from __future__ import annotations
 
@@ -16,53 +16,95 @@ _OVERRIDE = re.compile(r"~[\w./@-]+$|(\+{0,2}|~)[\w./@-]+=")
 _SWITCHES = {
     "-h": "help",
     "--help": "help",
+    "--hydra-help": "hydra-help",
     "--version": "version",
     "--dump-config": "dump",
+    "--resolve": "resolve",  # the tree is always resolved
     "-m": "multirun",
     "--multirun": "multirun",
     "--no-home-patch": "no-home-patch",
+    "--no-implied-bundles": "no-implied-bundles",
 }
-_TAKE_A_VALUE = ("--patch", "--profile", "--config-dir", "--like")
+_SHORT = {
+    "-c": "--cfg",
+    "-p": "--package",
+    "-i": "--info",
+    "-cn": "--config-name",
+    "-cd": "--config-dir",
+    "-cp": "--config-dir",
+    "--config-path": "--config-dir",
+    "-sc": "--shell-completion",
+}
+CHOICES = {
+    "--cfg": ("job", "hydra", "all"),
+    "--info": ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath"),
+}
+_TAKE_A_VALUE = (
+    "--patch", "--profile", "--config-dir", "--config-name", "--like", "--package", "--shell-completion", *CHOICES,
+)  # fmt: skip
+OPTIONS = [name for name in (*_SWITCHES, *_TAKE_A_VALUE) if name.startswith("--")]
 
 
 @attrs.define
 class Arguments:
+    """The parts of a command line."""
+
     overrides: list[str] = attrs.Factory(list)  # in Hydra's grammar
+    hydra: list[str] = attrs.Factory(list)  # the overrides of Hydra's own settings
     texts: dict[str, str] = attrs.Factory(dict)  # free text and paths, which bypass that grammar
-    words: list[str] = attrs.Factory(list)  # the app, then its operands
+    operands: list[str] = attrs.Factory(list)  # the command, then its own
     patches: list[Path] = attrs.Factory(list)
     config_dirs: list[Path] = attrs.Factory(list)
-    like: str = ""  # a session whose settings a new one takes
+    options: dict[str, str] = attrs.Factory(dict)  # the other options that take a value, such as `--like`
     switches: set[str] = attrs.Factory(set)
 
     @classmethod
     def parse(cls, args: Sequence[str]) -> Arguments:
-        parsed, rest = cls(), iter(args)
-        for arg in rest:
+        parsed = cls()
+        for arg in spelled_out(args):
             key, equals, value = arg.partition("=")
             if arg in _SWITCHES:
                 parsed.switches.add(_SWITCHES[arg])
             elif key in _TAKE_A_VALUE:
-                parsed._add_option(key, value if equals else next(rest, ""))
+                parsed._add_option(key, value)
             elif arg.startswith("-"):
-                raise ConfigError(f"unknown option {key}; {nearest(key, [*_SWITCHES, *_TAKE_A_VALUE])}")
+                raise ConfigError(f"unknown option {key}; {nearest(key, OPTIONS)}")
             elif equals and key.lstrip("+") in FREE_TEXT:
                 parsed.texts[key.lstrip("+")] = value
+            elif not _OVERRIDE.match(arg):
+                parsed.operands.append(arg)
             else:
-                (parsed.overrides if _OVERRIDE.match(arg) else parsed.words).append(arg)
+                (parsed.hydra if key.lstrip("+~").startswith(("hydra.", "hydra/")) else parsed.overrides).append(arg)
         return parsed
 
     def _add_option(self, option: str, value: str) -> None:
-        path = user_path(value)
         if not value:
             raise ConfigError(f"{option} needs a value")
+        if option in CHOICES and value not in CHOICES[option]:
+            raise ConfigError(f"{option} cannot be {value!r}; {nearest(value, CHOICES[option])}")
         if option == "--profile":
             self.overrides.append(f"profile={value}")
-        elif option == "--like":
-            self.like = value
         elif option == "--patch":
-            self.patches.append(path)
-        elif path.is_dir():
+            self.patches.append(user_path(value))
+        elif option != "--config-dir":
+            self.options[option] = value
+        elif (path := user_path(value)).is_dir():
             self.config_dirs.append(path)
         else:
             raise ConfigError(f"--config-dir: {path} is not a folder")
+
+
+def spelled_out(args: Sequence[str]) -> list[str]:
+    """The same command line with each option that takes a value as one argument, `--long-name=VALUE`."""
+    spelled, rest = [], [*reversed(args)]
+    while rest:
+        key, equals, value = (arg := rest.pop()).partition("=")
+        if (key := _SHORT.get(key, key)) not in _TAKE_A_VALUE:
+            spelled.append(arg)
+        elif equals:
+            spelled.append(f"{key}={value}")
+        elif key == "--info" and not (rest and rest[-1] in CHOICES[key]):
+            spelled.append("--info=all")
+        else:
+            spelled.append(f"{key}={rest.pop() if rest else ''}")
+    return spelled

@@ -1,74 +1,116 @@
-"""A row becomes an object: Hydra finds its target, and its settings are checked against the target's type hints."""
+"""A row becomes an object through `hydra.utils.instantiate`, once its settings are checked against the type hints."""
 
 from __future__ import annotations
 
 import functools
 import importlib.util
 import inspect
+import logging
 import re
 import sys
-import typing
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from hydra._internal.utils import _locate as _import
+import attrs
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
+from omegaconf import OmegaConf
 
-from dshconf.config import Tree
+from dshconf.config import Tree, escaped, mapped
 from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.migrations import retargeted
+from dshconf.util.settings import converted, hint_in
+
+_KEYWORDS: dict[str, tuple[object, ...]] = {
+    "_partial_": (False, True),
+    "_recursive_": (True, False),
+    "_convert_": ("all", "none", "partial", "object"),
+}
 
 
-def build(node: Any, key: str, folders: tuple[Path, ...]) -> Any:
+@attrs.frozen
+class _Target:
+    """What a `_target_` names."""
+
+    call: Callable[..., Any]
+    parameters: Mapping[str, inspect.Parameter]
+    hints: dict[str, Any]
+
+
+def build(node: Any, key: str, folders: tuple[Path, ...], convert: str = "all") -> Any:
     """Instantiate every `_target_` in `node`, innermost first.
 
-    Hydra is handed the target alone. Given the settings too, it would interpolate their text a second time.
+    Hydra makes a partial of each target, once, and the settings are passed to that. Given the settings too, it would
+    interpolate their text a second time, and take ten times as long.
     """
     if isinstance(node, list):
-        return [build(child, f"{key}.{index}", folders) for index, child in enumerate(node)]
+        return [build(child, f"{key}.{index}", folders, convert) for index, child in enumerate(node)]
     if not isinstance(node, dict):
         return node
+    keywords: Tree = {"_partial_": False, "_recursive_": True, "_convert_": convert}
+    keywords |= {name: _keyword(name, node[name], key) for name in _KEYWORDS if name in node}
     if "_target_" not in node:
-        return {name: build(child, f"{key}.{name}", folders) for name, child in node.items()}
+        if not keywords["_recursive_"]:
+            return node
+        return {name: build(child, f"{key}.{name}", folders, keywords["_convert_"]) for name, child in node.items()}
+    logging.getLogger(__name__).debug("%s is a %s", key, node["_target_"])
     try:
-        factory, parameters, hints = _locate(str(node["_target_"]), folders)
+        target = _locate(str(retargeted({"_target_": node["_target_"]})["_target_"]), folders)
     except (InstantiationException, ImportError, TypeError) as error:
         raise ConfigError(f"{key}: cannot load {node['_target_']}: {_root_cause(error)}") from error
-    settings = {name: value for name, value in node.items() if not str(name).startswith("_")}
-    _check_names(settings, parameters, key, partial=node.get("_partial_", False))
-    for name, value in settings.items():
-        if _holds_target(value) and node.get("_recursive_", True):
-            settings[name] = build(value, f"{key}.{name}", folders)
-        else:
-            settings[name] = _converted(value, hints.get(name, Any), f"{key}.{name}")
-    if node.get("_partial_"):
-        return functools.partial(factory, **settings)
+
+    def argument(name: str, value: Any, hint: Any = Any) -> Any:
+        is_nested = keywords["_recursive_"] and _holds_target(value)
+        if is_nested:
+            value = build(value, f"{key}.{name}", folders, keywords["_convert_"])
+        if keywords["_convert_"] == "none" and isinstance(value, dict | list):
+            return OmegaConf.create(mapped(value, escaped), flags={"allow_objects": True})
+        return value if is_nested or _holds_target(value) else converted(value, hint, f"{key}.{name}")
+
+    is_partial = keywords["_partial_"]
+    settings = {
+        name: value
+        for name, value in node.items()
+        if name not in ("_target_", "_args_", *_KEYWORDS) and not (is_partial and value == "???")
+    }
+    if not isinstance(given := node.get("_args_", []), list):
+        raise ConfigError(f"{key}._args_ must be a list")
+    _check_names(settings, target.parameters, key, len(target.parameters) if is_partial else len(given))
+    args = [argument(f"_args_.{index}", value) for index, value in enumerate(given)]
+    settings = {name: argument(name, value, target.hints.get(name, Any)) for name, value in settings.items()}
+    if is_partial:
+        return functools.partial(target.call, *args, **settings)
     try:
-        return factory(**settings)
-    except (ValueError, TypeError) as error:
+        return target.call(*args, **settings)
+    except (ValueError, TypeError, InstantiationException) as error:
         raise ConfigError(f"{key}: {error.args[0] if error.args else error}") from error
 
 
+def _keyword(name: str, value: Any, key: str) -> Any:
+    if value not in _KEYWORDS[name]:
+        raise ConfigError(f"{key}.{name} cannot be {value!r}; {nearest(str(value), map(str, _KEYWORDS[name]))}")
+    return value
+
+
 @functools.cache
-def _locate(
-    target: str, folders: tuple[Path, ...]
-) -> tuple[Callable[..., Any], Mapping[str, inspect.Parameter], dict[str, Any]]:
-    factory = _import(target) if target.startswith("dshconf.") else _users(target, folders)
-    parameters = inspect.signature(factory).parameters
-    return factory, parameters, {name: _hint(factory, parameter) for name, parameter in parameters.items()}
-
-
-def _users(target: str, folders: tuple[Path, ...]) -> Any:
-    """Anyone else's target also passes Hydra's policy on what a config may call, which costs a millisecond."""
-    _refuse_clash(target.partition(".")[0], folders)
+def _locate(name: str, folders: tuple[Path, ...]) -> _Target:
+    _refuse_clash(name.partition(".")[0], () if name.startswith("dshconf.") else folders)
     before = sys.path[:]
-    sys.path += map(str, folders)  # only meanwhile, since a patch may lie in the untrusted workspace
+    sys.path += map(str, () if name.startswith("dshconf.") else folders)  # only meanwhile: one may be the workspace
     try:
-        return instantiate({"_target_": target, "_partial_": True}).func
+        partial = instantiate({"_target_": escaped(name), "_partial_": True})
     finally:
         sys.path[:] = before
+    factory = partial.func
+    try:
+        parameters = inspect.signature(factory).parameters
+    except ValueError:  # a built-in type, such as dict
+        parameters = inspect.signature(lambda *args, **settings: None).parameters
+    # Hydra's partial applies its policy on what a config may call at each call. Our own classes are spared that time.
+    is_ours = inspect.isclass(factory) and factory.__module__.startswith("dshconf.")
+    hints = {parameter.name: _hint(factory, parameter) for parameter in parameters.values()}
+    return _Target(factory if is_ours else partial, parameters, hints)
 
 
 def _refuse_clash(module: str, folders: tuple[Path, ...]) -> None:
@@ -81,13 +123,12 @@ def _refuse_clash(module: str, folders: tuple[Path, ...]) -> None:
 
 def _hint(factory: Any, parameter: inspect.Parameter) -> Any:
     """A hint written as a string belongs to the module of the class that declares the field."""
-    if not isinstance(parameter.annotation, str):
-        return Any if parameter.annotation is parameter.empty else parameter.annotation
+    fields = {field.alias: field.type for field in attrs.fields(factory)} if attrs.has(factory) else {}
+    annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    if annotation == "Setting":  # attrs shows the hint of the field's converter
+        annotation = fields[parameter.name]
     owners = (base for base in getattr(factory, "__mro__", ()) if parameter.name in inspect.get_annotations(base))
-    try:
-        return eval(parameter.annotation, vars(sys.modules[next(owners, factory).__module__]))
-    except NameError:  # imported only for type checkers
-        return Any
+    return hint_in(next(owners, factory).__module__, annotation)
 
 
 def _root_cause(error: BaseException) -> str:
@@ -97,14 +138,15 @@ def _root_cause(error: BaseException) -> str:
     return f"{missing[2]} has no {missing[1]}" if missing else str(error).partition("\n")[0]
 
 
-def _check_names(settings: Tree, parameters: Mapping[str, inspect.Parameter], key: str, partial: bool) -> None:
+def _check_names(settings: Tree, parameters: Mapping[str, inspect.Parameter], key: str, given: int) -> None:
+    """The first `given` parameters need no setting."""
     named = {name: p for name, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     for name in settings:
         if name not in named and not takes_any:
             raise ConfigError(f"unknown key {key}.{name}; {nearest(name, named, key + '.')}")
-    for name, parameter in named.items():
-        if parameter.default is parameter.empty and name not in settings and not partial:
+    for name, parameter in [*named.items()][given:]:
+        if parameter.default is parameter.empty and name not in settings:
             raise ConfigError(f"{key}.{name} is not set; add {key}.{name}=...")
 
 
@@ -112,20 +154,3 @@ def _holds_target(node: Any) -> bool:
     if isinstance(node, dict):
         return "_target_" in node or any(map(_holds_target, node.values()))
     return isinstance(node, list) and any(map(_holds_target, node))
-
-
-def _converted(value: Any, hint: Any, key: str) -> Any:
-    if value == "???":
-        raise ConfigError(f"{key} is not set; add {key}=...")
-    if hint is Any or type(value) is hint:
-        return value
-    if hint in (str, str | None) and type(value) is int:
-        return str(value)
-    if typing.get_origin(hint) is typing.Literal and value not in (choices := typing.get_args(hint)):
-        raise ConfigError(f"{key} cannot be {value!r}; {nearest(str(value), map(str, choices))}")
-    if typing.get_origin(hint) is dict and typing.get_args(hint)[0] is str and isinstance(value, dict):
-        return {str(name): _converted(item, typing.get_args(hint)[1], f"{key}.{name}") for name, item in value.items()}
-    try:
-        return msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, raw: kind(raw))
-    except msgspec.ValidationError as error:
-        raise ConfigError(f"{key}: {str(error).replace('`', '')} (the value is {value!r:.60})") from error

@@ -10,6 +10,7 @@ from hydra.core.override_parser.types import Override
 
 from dshconf.config import ROW_TABLES, Tree
 from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.migrations import retargeted
 
 _OPEN = ("sections", "vars", "params", "headers", "env")  # mappings that take new keys without a `+`
 
@@ -34,9 +35,10 @@ def _is_table(path: Collection[str]) -> bool:
     return len(path) == 1 and next(iter(path)) in ROW_TABLES
 
 
-def checked(layer: Tree, tree: Tree, known: Collection[str]) -> Tree:
-    """A patch without what it says about rows that are `known` but not selected. A misspelt name is an error."""
+def checked(layer: Tree, tree: Tree, known: Collection[str]) -> tuple[Tree, dict[str, Tree]]:
+    """A patch, and apart from it the fields of rows that are `known` but not selected. A misspelt name is an error."""
     kept: Tree = {}
+    left: dict[str, Tree] = {}
     for key, node in layer.items():
         if key not in tree and not is_row(node):
             advice = "nest the parts of a dotted key" if "." in str(key) else nearest(str(key), tree)
@@ -46,9 +48,11 @@ def checked(layer: Tree, tree: Tree, known: Collection[str]) -> Tree:
         if key in ROW_TABLES:
             if not isinstance(node, dict | None):
                 raise ConfigError(f"{key} must map ids to rows")
-            node = {name: row for name, row in (node or {}).items() if _selected(key, name, row, tree, known)}
+            rows = node or {}
+            node = {name: row for name, row in rows.items() if _selected(key, name, row, tree, known)}
+            left |= {f"{key}.{name}": row for name, row in rows.items() if name not in node and isinstance(row, dict)}
         kept[key] = node
-    return kept
+    return kept, left
 
 
 def is_row(node: Any) -> bool:
@@ -74,21 +78,22 @@ def _selected(table: str, name: str, row: Any, tree: Tree, known: Collection[str
     raise ConfigError(f"unknown row {table}.{name} (a new one needs a _target_); {nearest(name, choices, table + '.')}")
 
 
-def override(tree: Tree, change: Override, known: Collection[str]) -> None:
-    """Apply `key=value`, `+key=value` or `~key`."""
+def override(tree: Tree, change: Override, known: Collection[str]) -> bool:
+    """Apply `key=value`, `+key=value` or `~key`. False if it is for a row that is `known` but not selected."""
     *parents, last = keys = change.key_or_group.split(".")
     if keys[0] not in tree and keys[0] in tree["app"]:  # `format=html` is short for `app.format=html`
         parents.insert(0, "app")
     adds, node = change.is_add() or change.is_force_add(), tree
+    adds_row = adds and (keys[2:] == ["_target_"] or (len(keys) == 2 and is_row(change.value())))
     for depth, key in enumerate([*parents, last]):
         path = parents[:depth]
         if not isinstance(node, dict):
             raise ConfigError(f"{change.key_or_group}: {'.'.join(path)} is a value, and has no keys")
         is_open = bool(path) and not _is_table(path) and (path[-1] in _OPEN or not node)
         may_add = adds and (bool(path) or is_row(change.value()))
+        if key not in node and _is_table(path) and not adds_row and f"{path[0]}.{key}" in known:
+            return False
         if key not in node and not may_add and (change.is_delete() or not is_open):
-            if _is_table(path) and f"{path[0]}.{key}" in known:
-                return
             prefix = "".join(f"{part}." for part in path)
             choices = [*map(str, node), *(() if path else ("profile", "bundle", "patch"))]
             raise ConfigError(f"unknown key {prefix}{key}; {nearest(key, choices, prefix)}")
@@ -97,7 +102,8 @@ def override(tree: Tree, change: Override, known: Collection[str]) -> None:
     if change.is_delete():
         del node[last]
     else:
-        value = change.value()
+        value = retargeted({last: change.value()})[last]
         if isinstance(node.get(last), str) and type(value) in (int, float):  # a model named 1.50
             value = str(change.input_line).partition("=")[2]
         merge(node, {last: value}, tuple(parents))
+    return True

@@ -8,16 +8,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_repository import ConfigRepository
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathElement
-from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import OmegaConf
+from hydra.plugins.config_source import ConfigResult
 
+from dshconf.compose.hydra_private import (
+    ConfigRepository,
+    FileConfigSource,
+    config_result,
+    create_config_search_path,
+    header_of,
+)
 from dshconf.compose.yaml_text import parse
 from dshconf.config import ROW_TABLES, Tree
 from dshconf.util.errors import ConfigError
+from dshconf.util.migrations import migrated, retargeted
 from dshconf.util.text import read_text
 
 _PACKAGE = Path(__file__).parents[1]
@@ -25,15 +29,23 @@ BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 SUFFIXES = (".yaml", ".yml")
 HOME_PATCH = "patch/@home"
 ALWAYS = ("base", "rules")  # the bundles that conf/config.yaml loads in every profile
-LAYER_GROUPS = ("bundle", "profile", "patch")  # their files are laid over the whole tree
+LAYER_GROUPS = ("bundle", "profile", "patch", "experiment")  # their files are laid over the whole tree, in this order
+LIST_GROUPS = ("tools", "bundle", "patch")
+GROUPS = ("model", "tools", "prompt", "world", "permissions", "app", "bundle", "profile", "patch")
 ROOT = ("config", "_settings")  # the files under all others
 
 
-def _with_lists(defaults: list[Any]) -> list[Any]:
-    """The root's defaults with an empty list of tools and of bundles, for a profile or a patch to override."""
-    groups = [next(iter(entry)) if isinstance(entry, dict) else None for entry in defaults]
-    at = groups.index("profile") if "profile" in groups else 0
-    return [*defaults[:at], *({key: []} for key in ("tools", "bundle") if key not in groups), *defaults[at:]]
+def _group(entry: Any) -> str:
+    """The group of an entry of a defaults list, without its keywords."""
+    return str(next(iter(entry), "")).rpartition(" ")[2].lstrip("/") if isinstance(entry, dict) else ""
+
+
+def _with_every_group(defaults: list[Any]) -> list[Any]:
+    """The root's defaults with an empty pick for each group that it lacks, for others to override."""
+    groups = [*map(_group, defaults := defaults or ["_self_"])]
+    at = next((number for number, group in enumerate(groups) if group in ("profile", "patch")), len(groups))
+    empty: list[Tree] = [{group: [] if group in LIST_GROUPS else None} for group in GROUPS if group not in groups]
+    return [*defaults[:at], *empty, *defaults[at:]]
 
 
 def _as_overrides(defaults: list[Any]) -> list[Any]:
@@ -51,6 +63,13 @@ def _unpicked(defaults: list[Any]) -> list[Any]:
     return [*(entry for entry in defaults if entry in ROOT), "_self_", *blank]
 
 
+def folder_of(scheme: str, path: str) -> Path:
+    """The folder of an entry in Hydra's search path."""
+    from importlib import resources
+
+    return Path(path if scheme == "file" else str(resources.files(path.replace("/", "."))))
+
+
 def search_path(folders: Sequence[Path]) -> ConfigSearchPath:
     """Our folders, then Hydra's own sources and those that installed packages add through a SearchPathPlugin."""
     path = create_config_search_path(None)
@@ -65,11 +84,9 @@ def _package_folders() -> list[Path]:
     roots = map(Path, (spec and spec.submodule_search_locations) or ())
     if not any(b"SearchPathPlugin" in file.read_bytes() for root in roots for file in root.rglob("*.py")):
         return []
-    from importlib import resources
-
     sources = ConfigRepository(search_path([])).get_sources()
     return [
-        Path(source.path if source.scheme() == "file" else str(resources.files(source.path.replace("/", "."))))
+        folder_of(source.scheme(), source.path)
         for source in sources
         if source.provider not in ("hydra", "schema") and source.available()
     ]
@@ -81,12 +98,17 @@ class Repository(ConfigRepository):
     In a `blank` one, the root and the home patch pick nothing but the app, so every other pick is the caller's.
     """
 
-    def __init__(self, folders: Sequence[Path], files: Mapping[str, Path], blank: bool = False) -> None:
+    def __init__(
+        self, folders: Sequence[Path], files: Mapping[str, Path], primary: str = "config", blank: bool = False
+    ) -> None:
         self.folders = [*folders, *_package_folders()]
-        self._blank = blank
+        self.primary, self._blank = primary, blank
         self.sources = [FileConfigSource("dshconf", f"file://{folder}") for folder in self.folders]
         self.files = dict(files)  # by config path, such as `model/deepseek`
         self.contents: dict[str, Tree] = {}
+        self.layers: set[str] = set()  # the files that are laid over the whole tree
+        self.hydra_picks: dict[str, dict[str, str]] = {}  # what a file picks of Hydra's own groups
+        self.hydra_blocks: dict[str, Tree] = {}
         self._loaded: dict[str, ConfigResult | None] = {}
 
     def options(self, group: str) -> list[str]:
@@ -119,20 +141,38 @@ class Repository(ConfigRepository):
 
     def _load(self, config_path: str, path: Path) -> ConfigResult:
         text = read_text(path)
-        content, header = parse(text, path), ConfigSource._get_header_dict(text[:512].lstrip())
+        content, header = parse(text, path), header_of(text)
         defaults = content.pop("defaults", [])
         if not isinstance(defaults, list):
             raise ConfigError(f"{path}: defaults must be a list")
-        if config_path == "config":
-            defaults = _with_lists(defaults)
-        if config_path.startswith("profile/"):
+        group, is_primary = config_path.partition("/")[0], config_path == self.primary
+        is_root = config_path == "config" or (is_primary and "config" not in defaults and "/config" not in defaults)
+        is_layer = not is_root and (is_primary or group in LAYER_GROUPS or header["package"] == "_global_")
+        if is_root or is_layer:
+            self._take_hydra(config_path, path, content, defaults)
+        if is_root:
+            content, defaults = migrated(content), _with_every_group(defaults)  # it may be a dump
+        elif not path.is_relative_to(BUILT_IN):
+            content = retargeted(content)
+        if group == "profile":
             defaults = _as_overrides(defaults)
-        if config_path.partition("/")[0] in LAYER_GROUPS:
+        if is_layer:
+            self.layers.add(config_path)
             header["package"] = header["package"] or "_global_"
             picks = [key for key, value in content.items() if isinstance(value, str | list) and self.group_exists(key)]
             defaults += [{f"override /{key}": content.pop(key)} for key in picks]  # `model: openai` picks an option
         if self._blank and config_path in ("config", HOME_PATCH):
             defaults = _unpicked(defaults) if config_path == "config" else []
         self.files[config_path], self.contents[config_path] = path, content
-        entries = self._create_defaults_list(config_path, OmegaConf.create(defaults)) if defaults else []
-        return ConfigResult("dshconf", str(path), OmegaConf.create(), header, entries)
+        return config_result(self, config_path, str(path), header, defaults)
+
+    def _take_hydra(self, config_path: str, path: Path, content: Tree, defaults: list[Any]) -> None:
+        """Move what a file says about Hydra itself out of its content and its defaults."""
+        if not isinstance(block := content.pop("hydra", None) or {}, dict):
+            raise ConfigError(f"{path}: hydra must be a mapping")
+        if block.pop("searchpath", None) not in (None, ["pkg://dshconf.conf"]):
+            raise ConfigError(f"{path}: give --config-dir in place of hydra.searchpath")
+        picks = [entry for entry in defaults if _group(entry).startswith("hydra/")]
+        defaults[:] = [entry for entry in defaults if entry not in picks]
+        self.hydra_blocks[config_path] = block
+        self.hydra_picks[config_path] = {_group(entry): next(iter(entry.values())) for entry in picks}

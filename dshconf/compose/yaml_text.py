@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf._utils import get_omega_conf_dumper, get_yaml_loader
 
+from dshconf.compose.hydra_private import get_omega_conf_dumper, get_yaml_loader
 from dshconf.config import FREE_TEXT, Tree
 from dshconf.util.errors import ConfigError
 

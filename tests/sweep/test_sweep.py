@@ -225,8 +225,8 @@ def test_twin_variants_are_warned_of_before_any_request(sweep, server, suite, ca
     add_task(suite, "a")
     said = []
     server.script(lambda request: said.append(capsys.readouterr().err) or Reply("no"))
-    sweep(f"suite={suite}", "tools=[bash]", f"{SECTION}=true", "tools.editor.max_output=100,200", "concurrency=1")
-    assert re.search("max_output=100.*max_output=200.* identical .*same config", said[0])
+    sweep(f"suite={suite}", "tools=[bash]", f"{SECTION}=true", "+tools=[],[bash]", "concurrency=1")
+    assert re.search(r"\[\].*\[bash\].* identical .*same config", said[0])
 
 
 @pytest.mark.parametrize(

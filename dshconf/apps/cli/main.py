@@ -7,21 +7,23 @@ import sys
 from typing import TYPE_CHECKING, NoReturn
 
 from dshconf import __version__
-from dshconf.util.errors import Failure
+from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
 
 if TYPE_CHECKING:
     from dshconf.compose.arguments import Arguments
+    from dshconf.compose.composer import HydraComposer
 
 _USAGE = """\
-usage: dshconf [COMMAND] [KEY=VALUE ...] [OPTION ...]
+usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]
   task=TEXT, task_file=PATH or stdin   run one turn; with none, chat
   workspace=DIR, output=json|events    resume=ID|last, fork=ID@STEP
   tools=[bash,editor]                  limits.steps=, .cost=, .seconds=
   model.name=, model.base_url=         prompt.sections.NAME=true|false
   -m KEY=A,B suite=DIR                 trials=N, concurrency=N, budget=, out=DIR
-  --patch FILE, --config-dir DIR       --dump-config, --like ID, --version
+  --patch FILE, --config-dir DIR       --dump-config, --like ID, --hydra-help
 """
+_MULTIRUN = "hydra.mode=MULTIRUN"
 _SCREEN = 24, 80
 _GROUPS = ("app", "profile", "model", "tools", "prompt", "permissions", "world", "bundle", "patch")
 
@@ -52,37 +54,80 @@ def dispatch(args: list[str]) -> int:
         return 0
 
     from dshconf.apps.base import Launch
-    from dshconf.compose.arguments import Arguments
+    from dshconf.compose import hydra_node, unused
+    from dshconf.compose.arguments import Arguments, spelled_out
     from dshconf.compose.composer import HydraComposer
-    from dshconf.compose.yaml_text import as_yaml
 
-    arguments = Arguments.parse(args)
+    arguments = Arguments.parse(args := spelled_out(args))
     composer = HydraComposer(tuple(arguments.config_dirs))
-    if "help" in arguments.switches or arguments.words[:1] == ["help"]:
+    if "help" in arguments.switches or arguments.operands[:1] == ["help"]:
         print(_help({group: composer.options(group) for group in _GROUPS}))
         return 0
-    config = None if _asks_for_a_sweep(arguments) else composer.compose(args)
-    if config is None or (not arguments.words and (config["suite"] is not None or config["trials"] != 1)):
-        from dshconf.apps.cli.sweep import main as sweep
+    if opening := _bare_task(arguments):
+        arguments = Arguments.parse(args := [f"task={arg}" if arg == opening else arg for arg in args])
+    if "--shell-completion" in arguments.options:
+        from dshconf.compose.completion import complete
 
-        gc.freeze()
-        gc.enable()
-        return sweep(args, composer, dump="dump" in arguments.switches)
-    composer.refuse_unused(config)
-    if "dump" in arguments.switches:
-        print(as_yaml(config.saved()), end="")
-        return 0
+        return complete(arguments.options["--shell-completion"])
+    if "hydra-help" in arguments.switches or "--info" in arguments.options:
+        from dshconf.compose.hydra_options import describe
+
+        return describe(args, composer)
+    if _asks_for_a_sweep(arguments):
+        return _sweep(args, composer)
+    config, layers = composer.composed(args)
+    settings = [*hydra_node.from_files(layers), *arguments.hydra]
+    is_multirun = any(setting.replace("'", "") == _MULTIRUN for setting in settings)
+    if not arguments.operands and (is_multirun or config["suite"] is not None or config["trials"] != 1):
+        return _sweep(["-m"] * is_multirun + args, composer)
+    unused.refuse(config.unused)
+    if settings or _asks_for_the_config(arguments):
+        from dshconf.compose import hydra_options
+
+        if _asks_for_the_config(arguments):
+            return hydra_options.print_config(config, settings, arguments)
+        hydra_options.apply(config, settings, arguments)
     app = composer.build(config, "app")
     gc.freeze()
     gc.enable()
-    return int(app.run(Launch(config, composer, arguments.words[1:])))
+    return int(app.run(Launch(config, composer, arguments.operands[1:])))
+
+
+def _bare_task(arguments: "Arguments") -> str | None:
+    """The task of `dshconf "fix the tests"`. What could be a command, mistyped or not, is never one."""
+    if len(arguments.operands) != 1 or ((text := arguments.operands[0]).isascii() and len(text.split()) < 2):
+        return None
+    if given := arguments.texts.keys() & {"task", "task_file"}:
+        raise ConfigError(f"there are two tasks: {text!r:.60} and {given.pop()}=")
+    return text
+
+
+def _asks_for_the_config(arguments: "Arguments") -> bool:
+    if "--package" in arguments.options and "--cfg" not in arguments.options:
+        raise ConfigError("--package goes with --cfg")
+    return "dump" in arguments.switches or "--cfg" in arguments.options
 
 
 def _asks_for_a_sweep(arguments: "Arguments") -> bool:
-    if "multirun" in arguments.switches or arguments.words[:1] == ["sweep"] or "app=sweep" in arguments.overrides:
+    if "multirun" in arguments.switches or arguments.operands[:1] == ["sweep"] or "app=sweep" in arguments.overrides:
         return True
-    has_trials = any(word.startswith("trials=") and word != "trials=1" for word in arguments.overrides)
-    return not arguments.words and (has_trials or "suite" in arguments.texts)
+    has_trials = any(override.startswith("trials=") and override != "trials=1" for override in arguments.overrides)
+    return not arguments.operands and (has_trials or "suite" in arguments.texts or _MULTIRUN in arguments.hydra)
+
+
+def _sweep(args: list[str], composer: "HydraComposer") -> int:
+    from dshconf.apps.cli import sweep
+    from dshconf.compose import hydra_options
+    from dshconf.compose.arguments import Arguments
+    from dshconf.experiments.sweep.overrides import Words
+
+    arguments, settings = Arguments.parse(args), Words.parse(args).hydra
+    if arguments.options.get("--cfg", "job") != "job" or "--package" in arguments.options:
+        return hydra_options.print_config(composer.compose(hydra_options.unswept(args)), settings, arguments)
+    hydra_options.set_verbosity(settings)
+    gc.freeze()
+    gc.enable()
+    return sweep.main(args, composer, dump=_asks_for_the_config(arguments))
 
 
 def _help(groups: dict[str, list[str]]) -> str:

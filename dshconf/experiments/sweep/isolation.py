@@ -68,7 +68,7 @@ class Isolation:
                 value = _at(full.tree, key := key.rpartition(".")[0])
             parent[key.rpartition(".")[2]] = value
         args = (*full.args, _NO_HOME_PATCH)  # a subagent may compose from them
-        return Config(tree, args, tuple(dict.fromkeys([*bare.folders, *full.folders])))
+        return Config(tree, args, tuple(dict.fromkeys([*bare.folders, *full.folders])), bare.unused)
 
     def placed(self, config: Config, task: Task, workspace: Path, folder: Path) -> Config:
         """The config for a copy of the task's workspace. `folder` takes the trial's other private files."""

@@ -3,67 +3,61 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hydra import version
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.override_parser.types import ChoiceSweep
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus, setup_globals
-from hydra.errors import HydraException, MissingConfigException
-from hydra.types import HydraContext, RunMode
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.errors import HydraException
+from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, flag_override
-from omegaconf.errors import OmegaConfBaseException
 
-from dshconf.compose.sources import search_path
-from dshconf.config import FREE_TEXT, Config, escaped
+from dshconf.compose import unused
+from dshconf.compose.hydra_node import HydraLoader, as_job, key_of
+from dshconf.compose.hydra_private import Callbacks
+from dshconf.compose.overrides import first_lines, parse_override
+from dshconf.config import ROW_TABLES, Config, escaped
 from dshconf.experiments.sweep.overrides import values_of
-from dshconf.util.errors import ConfigError, Failure, nearest
-from dshconf.util.extras import require
+from dshconf.util.errors import ConfigError, Failure
 
 _OURS = {"_target_": "hydra_plugins.dshconf_launcher.TrialLauncher"}
-_QUIET = ("hydra/launcher=trials", "hydra.output_subdir=null", "hydra.job.name=dshconf", "hydra.job.chdir=false")
-_EXTRAS = ("hydra/launcher/joblib", "hydra/launcher/ray", "hydra/sweeper/optuna")
 
 Compose = Callable[[dict[str, str]], Config]
 RunBatch = Callable[[list[dict[str, str]]], Sequence[tuple[float, float]]]  # each job's score and cost
 
 
-class Loader(ConfigLoaderImpl):
+class Loader(HydraLoader):
     """Hydra composes its own `hydra` node. A job's other keys come from our composer, in its order of layers."""
 
     def __init__(self, folders: Sequence[Path], compose: Compose | None = None) -> None:
-        super().__init__(search_path(folders))
+        super().__init__(folders)
         self._compose = compose
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         config = self._compose(values_of(sweep_overrides)) if self._compose else None
         # OmegaConf's nodes are slow to build, and only callbacks read them. Those may write them down.
-        tree = config.saved() if config and master_config.hydra.callbacks else {}
-        job = OmegaConf.create(tree | {key: escaped(tree[key]) for key in FREE_TEXT if tree.get(key)})
+        job = as_job(config) if config and master_config.hydra.callbacks else OmegaConf.create()
         job.hydra = master_config.hydra
         job.hydra.overrides.task = list(sweep_overrides)
         return job
 
 
 class Multirun:
+    """Hydra's sweeper, set up with the user's `hydra` overrides."""
+
     def __init__(
-        self, folders: Sequence[Path], compose: Compose, words: list[str], defaults: Mapping[str, list[str]], at: Path
+        self, folders: Sequence[Path], compose: Compose, given: list[str], defaults: Mapping[str, list[str]], at: Path
     ) -> None:
         """The sweeper writes its own files in the folder `at`."""
-        setup_globals()
-        version.setbase(None)
-        self._loader = Loader(folders, compose)
-        implied = [word for choice in words for word in defaults.get(choice, ())]
-        try:
-            self.config = self._loader.load_configuration(None, [*_QUIET, *implied, *words], RunMode.MULTIRUN)
-        except MissingConfigException as error:
-            raise ConfigError(self._missing(str(error.missing_cfg_file))) from error
-        except (HydraException, OmegaConfBaseException) as error:
-            raise ConfigError(first_lines(error)) from error
+        self._loader, self._compose = Loader(folders, compose), compose
+        picks = {key_of(override): override for override in given}.values()
+        implied = [override for choice in picks for override in defaults.get(choice, ())]
+        self.config = self._loader.load([*implied, *given, "hydra.output_subdir=null"])
         hydra = self.config.hydra
+        if hydra.job.chdir:
+            raise ConfigError("dshconf has no use for hydra.job.chdir: each trial has a workspace of its own")
         hydra.sweep.dir = escaped(str(at))
         hydra.hydra_logging = hydra.job_logging = {"root": None}  # or each job would leave a log file
         if OmegaConf.select(hydra, "sweeper.sampler.seed", default=0) is None and not hydra.sweeper.get("storage"):
@@ -76,24 +70,52 @@ class Multirun:
                 del hydra["launcher"]
                 hydra.launcher = _OURS
 
-    def _missing(self, path: str) -> str:
-        group, _, name = path.rpartition("/")
-        if path in _EXTRAS:
-            require(name, f"hydra_plugins.hydra_{name}_{group.rpartition('/')[2]}")
-        return f"{group} has no option {name!r}; {nearest(name, self._loader.get_group_options(group))}"
-
     def sweep(self, swept: list[str], run_batch: RunBatch) -> None:
+        unchecked = [True]
+
+        def run_checked(batch: list[dict[str, str]]) -> Sequence[tuple[float, float]]:
+            if unchecked and batch:
+                unchecked.clear()
+                self._refuse_unused(batch, swept)
+            return run_batch(batch)
+
         callbacks = Callbacks(self.config)
         context = HydraContext(config_loader=self._loader, callbacks=callbacks)
         try:
             sweeper = Plugins.instance().instantiate_sweeper(
-                hydra_context=context, task_function=run_batch, config=self.config
+                hydra_context=context, task_function=run_checked, config=self.config
             )
             callbacks.on_multirun_start(config=self.config, config_name=None)
             sweeper.sweep(swept)
         except HydraException as error:
             raise ConfigError(first_lines(error)) from error
         callbacks.on_multirun_end(config=self.config, config_name=None)
+
+    def _refuse_unused(self, batch: list[dict[str, str]], swept: list[str]) -> None:
+        """A setting may suit only some variants, but must suit one."""
+        keys = [key.lstrip("+") for key in batch[0] if key.lstrip("+").startswith(ROW_TABLES) and key.count(".") > 1]
+        problems = None
+        for values in self._variants(batch, swept):
+            config = self._compose(values)
+            keys = [key for key in keys if key.split(".")[1] not in config[key.split(".")[0]]]
+            problems = {
+                key: problem
+                for key, problem in (config.unused if problems is None else problems).items()
+                if key in config.unused
+            }
+            if not keys and not problems:
+                return
+        if keys:
+            raise ConfigError(f"{keys[0]} is swept, but no variant has {'.'.join(keys[0].split('.')[:2])}")
+        unused.refuse(problems or {})
+
+    def _variants(self, batch: list[dict[str, str]], swept: list[str]) -> Iterator[dict[str, str]]:
+        """The first batch, then each listed value, since a sweeper may ask for that later."""
+        yield from batch
+        params = self.config.hydra.sweeper.get("params") or {}
+        for change in map(parse_override, [*(f"{key}={value}" for key, value in params.items()), *swept]):
+            if isinstance(change.value(), ChoiceSweep):
+                yield from (batch[0] | {change.get_key_element(): value} for value in change.sweep_string_iterator())
 
 
 def launch(
@@ -114,7 +136,3 @@ def launch(
         returns.append(JobReturn(list(overrides), job, job, status=status, _return_value=value))
         context.callbacks.on_job_end(config=job, job_return=returns[-1])
     return returns
-
-
-def first_lines(error: BaseException) -> str:
-    return " ".join(" ".join(str(error).strip().split("\n")[:2]).split())

@@ -1,4 +1,4 @@
-"""Trials on another Hydra launcher, such as joblib or Ray.
+"""Trials on another Hydra launcher, such as joblib, Ray or submitit.
 
 Those launchers return only when a whole batch has ended. So each trial is a batch of its own, launched from a thread,
 and the order, the budget, the retries and the results stay here. Files travel inside the job and inside its result.
@@ -18,15 +18,17 @@ from pathlib import Path
 from typing import Any
 
 import attrs
-from hydra._internal.callbacks import Callbacks
 from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from dshconf.compose.composer import HydraComposer
+from dshconf.compose.hydra_private import Callbacks
+from dshconf.compose.overrides import first_lines
 from dshconf.compose.sources import BUILT_IN
 from dshconf.config import Config, escaped
-from dshconf.experiments.sweep.multirun import Loader, first_lines
+from dshconf.experiments.sweep.multirun import Loader
+from dshconf.experiments.sweep.submitit_jobs import SubmititJobs
 from dshconf.experiments.sweep.trial import Attempt, Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import own_code
@@ -37,7 +39,7 @@ from dshconf.util.threads import in_daemon_thread
 
 
 @attrs.frozen
-class _Parcel:
+class _RemoteTrial:
     """A Hydra task function that holds one trial."""
 
     job: Job
@@ -57,6 +59,8 @@ class _Parcel:
 
 
 class Remote:
+    """Runs each attempt through the launcher that the user picked."""
+
     def __init__(self, config: DictConfig, shared: Shared, out: Path, store: Path) -> None:
         self._shared, self._out, self._store = shared, out, store
         config.hydra.sweep.dir = escaped(str(out))
@@ -64,13 +68,16 @@ class Remote:
         config.hydra.sweep.dir, config.hydra.sweep.subdir = ".", ""  # a job creates this folder where it runs
         self._config, self._context = config, HydraContext(Loader([]), Callbacks())
         self._launched = 0
+        self._submitit = SubmititJobs(config.hydra.launcher) if "submitit_folder" in config.hydra.launcher else None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         """Workers import from the folder that they start in, which must not be the untrusted workspace."""
         with contextlib.chdir(self._store):
             try:
-                self._launcher(print).launch([], 0)  # Ray must start in the main thread
+                launcher = self._launcher(print, self._config)
+                if not self._submitit:  # which takes no empty batch
+                    launcher.launch([], 0)  # Ray must start in the main thread
             except Exception as error:
                 raise Failure(f"the launcher cannot start: {first_lines(error)}") from error
             yield
@@ -79,13 +86,18 @@ class Remote:
         """End the launcher's local workers, which would hold up the exit until their trials had ended."""
         for worker in multiprocessing.active_children():
             worker.terminate()
+        if self._submitit:
+            self._submitit.cancel()
 
     async def attempt(self, job: Job) -> Attempt:
-        self._launched += 1
+        number = self._launched = self._launched + 1
+        place = self._submitit.job(self._config) if self._submitit else contextlib.nullcontext(self._config)
         try:
-            with self._shared.share() as budget:
-                launcher = self._launcher(await asyncio.to_thread(_parcel, job, budget))
-                [returned] = await in_daemon_thread(functools.partial(launcher.launch, [[]], self._launched))
+            with self._shared.share() as budget, place as config:
+                # submitit would write the key to disk. Its jobs inherit our environment, and share the home folder.
+                trial = await asyncio.to_thread(_packed, job, budget, with_key=not self._submitit)
+                launcher = self._launcher(trial, config)
+                [returned] = await in_daemon_thread(functools.partial(launcher.launch, [[]], number))
             made, files = returned.return_value
         except Exception as error:
             return Attempt.failed(job, Failure(f"the worker failed: {type(error).__name__}: {first_lines(error)}"))
@@ -93,15 +105,15 @@ class Remote:
         _unpack(files, self._out)
         return made  # type: ignore[no-any-return]
 
-    def _launcher(self, task: Callable[[Any], object]) -> Any:
-        return Plugins.instance().instantiate_launcher(self._context, task, self._config)
+    def _launcher(self, task: Callable[[Any], object], config: DictConfig) -> Any:
+        return Plugins.instance().instantiate_launcher(self._context, task, config)
 
 
-def _parcel(job: Job, budget: float) -> _Parcel:
+def _packed(job: Job, budget: float, with_key: bool) -> _RemoteTrial:
     files = {"task": job.isolation.starting_files(job.config, job.task).parent}
     files |= {f"conf/{name}": path.resolve() for name, path in own_files(job.config).items()}
-    variable = job.config["model"].get("key_env")
-    return _Parcel(job, _pack(files), {variable: find_key(variable)} if variable else {}, budget)
+    variable = job.config["model"].get("key_env") if with_key else None
+    return _RemoteTrial(job, _pack(files), {variable: find_key(variable)} if variable else {}, budget)
 
 
 def own_files(config: Config) -> dict[str, Path]:

@@ -1,0 +1,60 @@
+"""All that we use of Hydra's and OmegaConf's private API, and all that differs between their versions."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from typing import Any
+
+import hydra
+import hydra.version
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.defaults_list import DefaultsList, create_defaults_list
+from hydra._internal.utils import create_config_search_path
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import setup_globals
+from hydra.plugins.config_source import ConfigResult, ConfigSource
+from omegaconf import OmegaConf
+from omegaconf._utils import get_omega_conf_dumper
+
+__all__ = [
+    "Callbacks", "ConfigLoaderImpl", "ConfigRepository", "DefaultsList", "FileConfigSource", "config_result",
+    "create_config_search_path", "create_defaults_list", "get_omega_conf_dumper", "get_yaml_loader", "header_of",
+    "start_hydra", "with_value",
+]  # fmt: skip
+
+_IS_1_3 = hydra.__version__.startswith("1.3.")
+get_yaml_loader = importlib.import_module("omegaconf.basecontainer").get_yaml_loader  # it moved in OmegaConf 2.4
+
+# Hydra 1.4 asks for a list of allowed targets. A row may name any class of the user's, and without a list Hydra still
+# refuses the targets that it knows to be dangerous.
+warnings.filterwarnings("ignore", r"hydra\.utils\.instantiate\(\) resolved", module=r"dshconf\.")
+
+
+def start_hydra() -> None:
+    """Register Hydra's resolvers, and turn off what 1.3 keeps for 1.1."""
+    setup_globals()
+    if _IS_1_3:
+        hydra.version.setbase(None)
+
+
+def header_of(text: str) -> dict[str, str | None]:
+    """The `# @key value` lines at the top of a config file."""
+    return ConfigSource._get_header_dict(text[:512].lstrip())
+
+
+def config_result(
+    repository: ConfigRepository, config_path: str, file: str, header: dict[str, str | None], defaults: list[Any]
+) -> ConfigResult:
+    """A loaded file with its defaults list and none of its content."""
+    entries = repository._create_defaults_list(config_path, OmegaConf.create(defaults)) if defaults else []
+    return ConfigResult("dshconf", file, OmegaConf.create(), header, entries)
+
+
+def with_value(override: Override, value: Any, text: str) -> Override:
+    """The override, changed to hold a value that Hydra's grammar cannot spell."""
+    override._value, override.input_line = value, text
+    return override

@@ -1,0 +1,51 @@
+"""What becomes of a setting whose row is off: it brings in a guard, or is refused."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+
+from dshconf.compose.layers import Layers, Unused
+from dshconf.compose.sources import Repository
+from dshconf.util.errors import ConfigError
+
+
+def guard_bundles(layers: Layers) -> list[str]:
+    """The bundles that unused settings call for. Such a bundle starts with `# @guard true` or `# @guard FIELD,...`."""
+    wanted = []
+    for setting in layers.unused:
+        for bundle in _bundles(layers.repository, setting):
+            fields = (layers.repository.header(f"bundle/{bundle}", "guard") or "").split(",")
+            if fields == ["true"] or (setting.field in fields and setting.value):
+                wanted.append(bundle)
+    return list(dict.fromkeys(wanted))
+
+
+def explained(layers: Layers) -> dict[str, str]:
+    """The problem with each setting that was given for this one run, by its key. A file may tune any tool."""
+    problems = {}
+    for setting in layers.unused:
+        table, _, name = setting.row.partition(".")
+        key = f"{setting.row}.{setting.field}".rstrip(".")
+        if table == "plugins" and not setting.is_standing:
+            remedy = " or ".join(f"+bundle=[{bundle}]" for bundle in _bundles(layers.repository, setting))
+            place = f"{layers.repository.files[setting.source]}: " if setting.source else ""
+            problems[key] = f"{place}{key} is for a plugin that is off; add {remedy}"
+        elif table == "tools" and not setting.source:
+            problems[key] = f"{key} is for a tool that is off; add +tools=[{name}]"
+    return problems
+
+
+def refuse(problems: Mapping[str, str]) -> None:
+    """Refuse a setting of a plugin that is off, and warn of one of a tool."""
+    for key, problem in problems.items():
+        if key.startswith("plugins."):
+            raise ConfigError(problem)
+        logging.getLogger("dshconf").warning("dshconf: %s", problem)
+
+
+def _bundles(repository: Repository, setting: Unused) -> list[str]:
+    """The bundles that add the setting's plugin."""
+    table, _, name = setting.row.partition(".")
+    rows = {bundle: repository.content(f"bundle/{bundle}").get(table) or {} for bundle in repository.options("bundle")}
+    return [bundle for bundle in rows if table == "plugins" and "_target_" in (rows[bundle].get(name) or ())]
