@@ -28,6 +28,7 @@ from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import find_key
+from dshconf.util.settings import typed
 
 _LINGER_SECONDS = 0.25  # how long the end of the response may trail the end of the reply
 _ERROR_BYTES = 64 << 10  # how much of an error's body is read
@@ -59,7 +60,7 @@ class Prices(msgspec.Struct, forbid_unknown_fields=True):
         ) / 1e6
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class HttpModel(abc.ABC):
     PATH: ClassVar[str]  # what follows `base_url`
 

@@ -12,6 +12,7 @@ from dshconf.kernel import Context
 from dshconf.models.base import Delta, Model, ModelError
 from dshconf.session.events import AssistantMessage, Call
 from dshconf.session.history import Request
+from dshconf.util.settings import typed
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
@@ -20,7 +21,7 @@ class Line(msgspec.Struct, forbid_unknown_fields=True):
     arguments: dict[str, Any] = {}
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class ScriptedModel:
     script: list[Line]
     name: str = "scripted"

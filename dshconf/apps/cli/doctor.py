@@ -16,6 +16,7 @@ from dshconf.kernel import Context
 from dshconf.util import extras
 from dshconf.util.errors import Failure
 from dshconf.util.home import home
+from dshconf.util.settings import typed
 from dshconf.util.text import printable, printable_json
 from dshconf.world.base import World, run
 from dshconf.world.local.world import Local
@@ -31,7 +32,7 @@ class Extra(msgspec.Struct, forbid_unknown_fields=True):
     needed_by: list[str] = []
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class Doctor:
     ask: bool
     question: str

@@ -21,6 +21,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
 from dshconf.util import extras
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.settings import typed
 from dshconf.util.text import printable, user_path
 from dshconf.world.base import World
 
@@ -55,7 +56,7 @@ class _Source:
         return f"{self.name} has {len(self.tools)} tool{'s' * (len(self.tools) != 1)}"
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Mcp:
     servers: dict[str, Server | None] = attrs.Factory(dict)  # these replace the file's of the same name
     file: str | None = None

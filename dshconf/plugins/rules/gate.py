@@ -18,6 +18,7 @@ from dshconf.session.events import ApprovalDecided
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials
+from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import World
 
@@ -44,7 +45,7 @@ class _ToolRules:
         return self._by_program[program]
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Rules:
     allow: list[Rule] = attrs.Factory(list)
     ask: list[Rule] = attrs.Factory(list)

@@ -18,13 +18,14 @@ from dshconf.tools.lsp import protocol
 from dshconf.tools.lsp.connection import Ended, Rejected
 from dshconf.tools.lsp.protocol import Encoding, Position, Symbol
 from dshconf.tools.lsp.server import Server, Settings, source
+from dshconf.util.settings import typed
 from dshconf.world.base import World
 
 Operation = Literal["definition", "references", "hover", "symbols", "diagnostics"]
 _POSITIVE = attrs.validators.gt(0)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Lsp(Tool):
     """The tool that asks a language server about a file."""
 
