@@ -4,6 +4,12 @@ _target_: dshconf.apps.cli.sweep.Sweep
 budget: null # US dollars, over every run with this out=
 verify: null # with task=, the command that scores a trial
 check: true # before a task's first trial, prove that it can be scored here
+labels: [] # a short name for each variant, in order
+gate: false # exit with 1 if a variant is worse than the baseline
+scorers: # +bundle=[judge] adds a model
+  verifier:
+    _target_: dshconf.experiments.scoring.base.ScriptVerifier
+reward: verifier # the metric that is the reward
 hermetic: true
 workspaces: false # keep each trial's files in out/workspaces
 checkpoints: false # keep those of the profile, so that a fork of a trial gets the files of its step

@@ -22,9 +22,11 @@ RESULTS = "results.jsonl"
 SESSIONS = "sessions"
 VERIFIER = "verifier"
 DIFFS = "diffs"
+NOTES = "notes"
 SETTINGS = "settings"
 SPENT = "spent.txt"  # a line for each payment, also of attempts that left no row
 
+PENDING = "pending"  # the `scoring` of a row that still waits for a scorer
 DEFAULT = "_default_"  # the swept value that leaves its key as it is
 _LONGEST_VALUE = 60  # characters of a swept value that a name shows
 
@@ -53,10 +55,16 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     flagged: list[str] = []  # the test and runner files that its diff touches
     omitted: list[str] = []  # the changes that its diff does not hold
     passes_untouched: bool = False  # the task's verifier passes with no change at all
+    full_reward: float = 1.0  # what a pass earns
+    scoring: str = ""  # a hash of the scorers' settings; empty where the task's tests alone score
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.variant, self.task, self.trial
+
+    @property
+    def passed(self) -> bool:
+        return self.status != "error" and self.reward is not None and self.reward >= self.full_reward
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,7 +91,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     version: int = FORMAT
     command: list[str] = []  # the words after `dshconf`
+    folder: str = ""  # in which the command ran
     tasks: dict[str, str] = {}  # each task's content hash
+    starts: dict[str, str] = {}  # and that of its instruction and starting files alone
     trials: int = 1  # of each variant on each task
     variants: list[Variant] = []  # the baseline first; a sweeper may add more as it goes
     model_labelled: list[str] = []  # the metrics that a model gave, and "reward" if it is one of them
@@ -131,6 +141,11 @@ def verifier_path(out: Path, session: str) -> Path:
 def diff_path(out: Path, session: str) -> Path:
     """What the agent changed in that session, as a git patch."""
     return out / DIFFS / f"{Path(session).name}.patch"
+
+
+def notes_path(out: Path, session: str) -> Path:
+    """The reasons that the scorers gave for that session's scores."""
+    return out / NOTES / f"{Path(session).name}.txt"
 
 
 def settings_path(out: Path, digest: str) -> Path:

@@ -18,7 +18,7 @@ from dshconf.experiments.sweep.overrides import Words
 from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
-from dshconf.util.errors import Failure
+from dshconf.util.errors import ConfigError, Failure
 
 
 def main(args: Sequence[str], composer: Composer, dump: bool = False) -> int:
@@ -32,10 +32,14 @@ def main(args: Sequence[str], composer: Composer, dump: bool = False) -> int:
 class Sweep(SweepSettings):
     """The sweep command: the engine, with progress on stderr and the report on stdout."""
 
+    gate: bool = False
+
     def run(self, launch: Launch) -> int:
         return main(launch.config.args, launch.composer)
 
     def sweep(self, words: Words, composer: Composer, config: Config) -> int:
+        if config["output"] not in ("text", "json"):
+            raise ConfigError(f"output cannot be {config['output']!r} for a sweep; it is text or json")
         instruction = None if config["suite"] is not None else Launch(config, composer, []).task()
         progress, run = TerminalProgress(), None
         try:
@@ -46,17 +50,19 @@ class Sweep(SweepSettings):
                 self._report(run)
                 progress.say(f"The same command with {shlex.quote(f'out={run.out}')} runs what is missing.")
             raise
-        self._report(run)
+        self._report(run, gate=self.gate and not progress.errors)
         if errors := progress.errors:
             raise Failure(f"{errors} trial(s) met an error and are not scored; the same out= runs them again")
         return 0
 
-    def _report(self, run: SweepRun) -> None:
+    def _report(self, run: SweepRun, gate: bool = False) -> None:
         from dshconf.experiments import report
 
         if run.ledger.rows:
-            report.finish(run.out)
+            summary = report.finish(run.out, output=run.config["output"])
             sys.stdout.flush()
+            if gate:
+                report.gate(summary)
         if (best := run.out / "optimization_results.yaml").exists():
             run.progress.say(best.read_text(encoding="utf-8").rstrip())
 

@@ -84,18 +84,22 @@ def _by_interest(summary: Summary) -> Iterator[Trial]:
 
 
 def _transcript(out: Path, trial: Trial, prefix: str) -> str:
-    session, printed, diff = trial.session, "", None
-    verifier = results.verifier_path(out, session)
+    session, printed, diff, notes = trial.session, "", None, ""
     try:
         diff = _diff(results.diff_path(out, session))
-        if verifier.is_file():
-            with verifier.open("rb") as file:
-                file.seek(max(0, verifier.stat().st_size - _VERIFIER_BYTES))
-                printed = file.read().decode(errors="replace")
+        printed, notes = _tail(results.verifier_path(out, session)), _tail(results.notes_path(out, session))
         body = html.fragment(codec.read(results.session_path(out, session)), html.Options(prefix=prefix))
     except (Failure, OSError) as error:
         body = _macros().unreadable(str(error))
-    return str(_macros().trial(trial, body, printed, diff))
+    return str(_macros().trial(trial, body, printed, diff, notes))
+
+
+def _tail(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _VERIFIER_BYTES))
+        return file.read().decode(errors="replace")
 
 
 def _diff(path: Path) -> str | None:
@@ -109,7 +113,7 @@ def _diff(path: Path) -> str | None:
 def _outcome(trial: Trial) -> str:
     if not is_scored(trial) or trial.reward is None:
         return "error" if trial.status == "error" else "unscored"
-    return "passed" if trial.reward >= 1 else "partial" if trial.reward > 0 else "failed"
+    return "passed" if trial.passed else "partial" if trial.reward > 0 else "failed"
 
 
 def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:

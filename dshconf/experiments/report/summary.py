@@ -100,7 +100,7 @@ def summarise(
             standing.rewards.setdefault(trial.task, []).append(trial.reward or 0.0)
     standings = list(named.values())
     rewards = {trial.reward or 0.0 for trial in trials if is_scored(trial)}
-    bounded = all(0 <= reward <= 1 for reward in rewards)
+    bounded = all(0 <= reward <= 1 for reward in rewards) and all(trial.full_reward == 1 for trial in trials)
     compared: dict[_Pairs, Comparison] = {}  # a key's effect may be the same question as a variant's, and counts once
 
     def compare(pairs: _Pairs) -> Comparison | None:
@@ -132,9 +132,9 @@ def summarise(
     if len(effects) > _AT_A_GLANCE:
         effects.sort(key=lambda effect: effect.comparison.gain.p)
     tasks = list(dict.fromkeys([*manifest.tasks, *(trial.task for trial in trials)]))
+    binary = bounded and rewards <= {0, 1}
     return Summary(
-        manifest, trials, tasks, standings, effects, keys, len(compared), bounded, rewards <= {0, 1}, spent, metrics,
-        differences,
+        manifest, trials, tasks, standings, effects, keys, len(compared), bounded, binary, spent, metrics, differences,
     )  # fmt: skip
 
 

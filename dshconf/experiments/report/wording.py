@@ -9,7 +9,7 @@ import attrs
 
 from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
-from dshconf.experiments.results import shortened
+from dshconf.experiments.results import PENDING, shortened
 from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
 
 NONE = "–"
@@ -175,10 +175,12 @@ class Wording:
             notes.append(f"Not run: {missing:,} of {count(len(summary.trials) + missing, 'trial')}.")
         if errors := len(summary.errors):
             notes.append(f"{count(errors, 'trial')} ended in an infrastructure error, which no score counts.")
-        if unscored := len(summary.trials) - errors - sum(map(is_scored, summary.trials)):
+        if pending := sum(trial.scoring == PENDING for trial in summary.trials):
+            notes.append(f"Still to be scored: {count(pending, 'trial')}.")
+        if unscored := len(summary.trials) - errors - pending - sum(map(is_scored, summary.trials)):
             notes.append(f"{count(unscored, 'trial')} had no verifier's reward.")
         if flagged := [trial for trial in summary.trials if trial.flagged]:
-            passed = sum((trial.reward or 0) >= 1 for trial in flagged)
+            passed = sum(trial.passed for trial in flagged)
             notes.append(f"{count(len(flagged), 'trial')} changed test or runner files, and {passed:,} of them passed.")
         if untouched := sorted(summary.untouched):
             names = ", ".join(untouched[:5]) + ", …" * (len(untouched) > 5)

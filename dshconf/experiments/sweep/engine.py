@@ -15,22 +15,25 @@ from typing import Any, TypeVar
 from dshconf.agent import Agent
 from dshconf.config import Composer, Config
 from dshconf.experiments.results import Trial, read_spent
+from dshconf.experiments.scoring.base import VERIFIER
+from dshconf.experiments.sweep.continuation import Continuation
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.overrides import Words
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
-from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
+from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, scorers_keys
 from dshconf.experiments.sweep.trial import Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
-from dshconf.experiments.sweep.variants import BuiltVariant, Inspector
+from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.suite import Suite
 from dshconf.experiments.tasks.task import Task
 from dshconf.models.base import Model
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.world.base import World
 
 T = TypeVar("T")
 Values = dict[str, str]  # a variant's swept keys and values, as the command line spells them
@@ -59,11 +62,11 @@ def open_sweep(
     _allow_files(concurrency * _FILES_PER_TRIAL)
     with scratch() as store:
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
-        with Ledger.open(out, words.given, {task.name: task.digest() for task in tasks}, trials) as ledger:
+        with Ledger.open(out, words.given, tasks, trials) as ledger:
             scheduler = Scheduler(
                 ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
                 progress=progress or Progress(), concurrency=concurrency, retries=settings.retries,
-                retry_wait=settings.retry_wait, hopeless=settings.hopeless,
+                retry_wait=settings.retry_wait, hopeless=settings.hopeless, panel=settings.panel(config),
             )  # fmt: skip
             inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)
             with contextlib.closing(SweepRun(settings, words, config, suite, inspector, scheduler, run_async)) as run:
@@ -87,6 +90,7 @@ class SweepRun:
         self._inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
         self._hidden = secrets(suite, self.out)
         self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
+        self._continuation = Continuation(self.ledger, settings, words, inspector.composer)
         self._scheduled: set[tuple[str, str, int]] = set()
         self._stopped = False
         self._cancel: Callable[[], object] | None = None
@@ -122,7 +126,7 @@ class SweepRun:
         """Inspect variants and enter them in `out`."""
         variants = self.inspect(batch)
         if new := {each.name: each for each in variants if each.name not in self.variants}:
-            self.ledger.enrol(list(new.values()))
+            self.ledger.enrol(list(new.values()), {} if self.variants else self.settings.labelled(list(new)))
             if not self.variants:
                 self.progress.say(f"Results go to {self.out}")
             self.variants |= new
@@ -154,8 +158,8 @@ class SweepRun:
         )  # fmt: skip
 
     def hiding(self, config: Config) -> Config:
-        """The config in which an agent cannot read the suite or any results."""
-        return self.settings.isolation.hiding(config, self._hidden)
+        """The config in which an agent cannot read the suite, any results or a scorer's key."""
+        return self.settings.hiding(config, self._hidden)
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine to its end. After `stop` it raises `KeyboardInterrupt`, as Ctrl-C would."""
@@ -199,18 +203,25 @@ class SweepRun:
         inspector, variants = self._inspector, []
         for values in batch:
             variants.append(await inspector.build(values, self._compose(values)))
-            self.ledger.confirm(variants[-1])
+            self._continuation.confirm(variants[-1])
             for task in {task.image: task for task in reversed(self.tasks)}.values():
                 await self._check_model(variants[-1].config, task)
         if not self.variants:  # the stored variants must be what this command would make of them
             for old in self.ledger.manifest.variants:
                 if old.values not in batch:
-                    self.ledger.confirm(await inspector.build(old.values, self._compose(old.values)))
+                    self._continuation.confirm(await inspector.build(old.values, self._compose(old.values)))
+            self._continuation.confirm_scoring(self._scheduler.panel.digest)
+            await self._scheduler.panel.check(priced=self.settings.budget is not None)
+            if upgraded := list(self._continuation.upgraded):
+                self.progress.say(
+                    f"dshconf has changed since this sweep began. Its defaults differ: {listed(upgraded)}"
+                )
             if any(each.config["permissions"].get("mode") == "full-access" for each in variants):
                 self.progress.say("warning: with permissions=full-access, an agent can reach tests and other trials")
         for warning in await inspector.twins(variants, known=self.variants):
             self.progress.say(f"warning: {warning}")
-        if "direction" in self._hydra.config.hydra.sweeper and not self.tasks[0].verifiable:
+        is_scored = self.settings.reward != VERIFIER or self.tasks[0].verifiable
+        if "direction" in self._hydra.config.hydra.sweeper and not is_scored:
             raise ConfigError("this sweeper needs a score: give suite=DIR, or verify=COMMAND with the task")
         return variants
 
@@ -221,6 +232,8 @@ class SweepRun:
             placed = inspector.isolation.placed(self.hiding(config), task, workspace, folder)
             async with Agent(placed, inspector.composer, {"plugins.log": Log()}, dry=True) as agent:
                 (model := agent.ctx.need(Model)).check()
+                if passed := [*filter(agent.ctx.need(World).policy.passes, scorers_keys(config))]:
+                    raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, a scorer's key")
         if self.settings.budget and not model.priced:
             raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
 

@@ -6,20 +6,23 @@ import contextlib
 import fcntl
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 import msgspec
 
-from dshconf.config import Tree
 from dshconf.experiments import results
-from dshconf.experiments.results import Manifest, Trial
-from dshconf.experiments.sweep.variants import BuiltVariant, changes
+from dshconf.experiments.results import Manifest, Trial, Variant
+from dshconf.experiments.sweep.upgrade import built_in
+from dshconf.experiments.sweep.variants import BuiltVariant, short_hash
+from dshconf.experiments.tasks.task import Task
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import sendable
 
-_SETTINGS = "settings"
-_ADVICE = "Undo the change to go on with it, or give a new out=."
+ADVICE = "Undo the change to go on with it, or give a new out=."
+_RESCORE = "If only its tests have changed, `dshconf rescore` applies them to the stored trials."
 
 
 @attrs.define
@@ -29,11 +32,13 @@ class Ledger:
     out: Path
     manifest: Manifest
     rows: dict[tuple[str, str, int], Trial]
+    last_command: Sequence[str] = ()  # of the run before this one
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, out: Path, command: Sequence[str], tasks: dict[str, str], trials: int) -> Iterator[Ledger]:
+    def open(cls, out: Path, command: Sequence[str], picked: Sequence[Task], trials: int) -> Iterator[Ledger]:
         """Nothing is written until `enrol`."""
+        tasks = {task.name: task.digest() for task in picked}
         if out.exists() and not out.is_dir():
             raise ConfigError(f"out: {out} is not a folder")
         with _locked(out):
@@ -45,39 +50,56 @@ class Ledger:
             for name in sorted({row.task for row in done}):
                 if name in tasks and tasks[name] != old.tasks.get(name):
                     what = "its instruction, files, tests or task.toml differ"
-                    raise ConfigError(f"task {name} has changed since {out} began: {what}.\n{_ADVICE}")
+                    raise ConfigError(f"task {name} has changed since {out} began: {what}.\n{ADVICE} {_RESCORE}")
             if not done:
                 old = Manifest()
             scored = {row.task for row in done}  # a task that this run leaves out keeps its results
             tasks = {name: digest for name, digest in old.tasks.items() if name in scored or name in tasks} | tasks
             rows = {key: row for key, row in rows.items() if done and row.task in tasks}
             trials = max([trials, *(row.trial for row in rows.values())])
-            yield cls(out, msgspec.structs.replace(old, command=list(command), tasks=tasks, trials=trials), rows)
+            starts = old.starts | {task.name: start_of(task) for task in picked}
+            manifest = msgspec.structs.replace(
+                old, command=list(command), folder=sendable(os.getcwd()), tasks=tasks, starts=starts, trials=trials
+            )
+            yield cls(out, manifest, rows, old.command)
 
-    def confirm(self, built: BuiltVariant) -> None:
-        """Refuse a variant that does not belong with the stored ones."""
-        new = built.variant
+    @classmethod
+    @contextlib.contextmanager
+    def reopen(cls, out: Path) -> Iterator[Ledger]:
+        """A stored sweep as it is."""
+        results.read_manifest(out)
+        with _locked(out):
+            yield cls(out, results.read_manifest(out), {row.key: row for row in results.read_trials(out)})
+
+    def changed(self, new: Variant) -> Variant | None:
+        """The stored variant of this name, if it has results and another config. Refuses one with other keys."""
         for old in self.manifest.variants:
             if old.values.keys() != new.values.keys():
                 was, now = (", ".join(variant.values) or "nothing" for variant in (old, new))
-                raise ConfigError(f"the sweep has changed: {self.out} varies {was}, and this one {now}.\n{_ADVICE}")
+                raise ConfigError(f"the sweep has changed: {self.out} varies {was}, and this one {now}.\n{ADVICE}")
             if old.name == new.name and old.config != new.config and self._has_results(old.name):
-                stored = self._settings(old.config)
-                keys = (
-                    changes(msgspec.json.decode(stored.read_bytes(), type=Tree), built.settings)
-                    if stored.exists()
-                    else ""
-                )
-                raise ConfigError(f"the config has changed since {self.out} began: {keys or new.name}.\n{_ADVICE}")
+                return old
+        return None
 
-    def enrol(self, variants: Sequence[BuiltVariant]) -> None:
-        known = {variant.name: variant for variant in self.manifest.variants}
+    def enrol(self, variants: Sequence[BuiltVariant], labels: Mapping[str, str]) -> None:
+        known, defaults = {variant.name: variant for variant in self.manifest.variants}, built_in()
+        defaults.store(self.out)
         for built in variants:
-            results.replace_file(self._settings(built.variant.config), msgspec.json.encode(built.settings))
-            known[built.variant.name] = built.variant
-        self.manifest = msgspec.structs.replace(self.manifest, variants=list(known.values()))
-        results.write_manifest(self.out, self.manifest)
+            settings = msgspec.json.encode(built.settings)
+            results.replace_file(results.settings_path(self.out, built.variant.config), settings)
+            label = labels.get(built.name, known.get(built.name, built.variant).label)
+            known[built.name] = msgspec.structs.replace(built.variant, label=label, defaults=defaults.digest)
+        self.update(variants=list(known.values()))
         self.tidy()
+
+    def update(self, **fields: Any) -> None:
+        """Store the manifest with these fields changed."""
+        self.manifest = msgspec.structs.replace(self.manifest, **fields)
+        results.write_manifest(self.out, self.manifest)
+
+    def mark_model_labelled(self, metrics: set[str]) -> None:
+        if not metrics.issubset(self.manifest.model_labelled):
+            self.update(model_labelled=sorted(metrics.union(self.manifest.model_labelled)))
 
     def is_done(self, key: tuple[str, str, int]) -> bool:
         return key in self.rows and self.rows[key].status != "error"
@@ -107,8 +129,12 @@ class Ledger:
     def _has_results(self, variant: str) -> bool:
         return any(row.variant == variant and row.status != "error" for row in self.rows.values())
 
-    def _settings(self, digest: str) -> Path:
-        return self.out / _SETTINGS / f"{Path(digest).name}.json"
+
+def start_of(task: Task) -> str:
+    """A hash of what an agent is given, without what scores it."""
+    return short_hash(
+        msgspec.json.encode([task.instruction, task.hash_of("workspace"), task.commit, task.agent_seconds])
+    )
 
 
 def _mean(values: Sequence[float]) -> float:

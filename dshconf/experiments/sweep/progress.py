@@ -9,7 +9,7 @@ import time
 
 import attrs
 
-from dshconf.experiments.results import Trial
+from dshconf.experiments.results import PENDING, Trial
 from dshconf.util.text import printable
 
 _BAR = 16
@@ -37,8 +37,8 @@ class Progress:
 
     def count(self, row: Trial, fresh: bool = True) -> None:
         self.done += 1
-        self.passed += (row.reward or 0) >= 1
-        self.errors += row.status == "error"
+        self.passed += row.passed
+        self.errors += row.status == "error" or row.scoring == PENDING
         self._ran += fresh
 
     def say(self, text: str) -> None:

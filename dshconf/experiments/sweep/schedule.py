@@ -9,7 +9,9 @@ from typing import TypeVar
 import attrs
 import msgspec
 
-from dshconf.experiments.results import Trial
+from dshconf.experiments.results import PENDING, Trial
+from dshconf.experiments.scoring.base import Submission
+from dshconf.experiments.scoring.panel import Panel, known
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.trial import Attempt, Job, is_final
@@ -31,9 +33,12 @@ def interleaved(variants: Sequence[V], tasks: Sequence[T], trials: int) -> Itera
 
 @attrs.frozen(kw_only=True)
 class Scheduler:
+    """Runs trials, and stores each one before and after its scorers have had it."""
+
     ledger: Ledger
     shared: Shared
     progress: Progress
+    panel: Panel
     concurrency: int
     retries: int
     retry_wait: float
@@ -41,10 +46,12 @@ class Scheduler:
 
     async def run(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> None:
         """Run those that the ledger lacks. Raises `Failure` if the budget ends first."""
-        missing = [job for job in jobs if not self.ledger.is_done(job.key)]
+        missing = []
         for job in jobs:
-            if self.ledger.is_done(job.key):
+            if self.ledger.is_done(job.key) and self.ledger.rows[job.key].scoring != PENDING:
                 self.progress.count(self.ledger.rows[job.key], fresh=False)
+            else:
+                missing.append(job)
         self.progress.begin(len(jobs))
         clock = asyncio.create_task(self._tick())
         try:
@@ -63,8 +70,7 @@ class Scheduler:
 
         async def work() -> None:
             for job in waiting:
-                if row := await self._settle(job, attempt):
-                    self.ledger.record(row)
+                if row := await self._finish(job, attempt):
                     self.progress.count(row)
                 else:
                     ended.append(job)
@@ -75,6 +81,31 @@ class Scheduler:
                 workers.create_task(work())
         return ended
 
+    async def _finish(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
+        """The trial's stored row, or None if the budget ended it. A scorer's failure never costs the agent's work."""
+        if not self.ledger.is_done(job.key):
+            if not (made := await self._settle(job, attempt)):
+                return None
+            self.ledger.record(self.panel.pending(made, job.task))
+        if (row := self.ledger.rows[job.key]).scoring != PENDING:
+            return row
+        if self.shared.exhausted:
+            return None
+        out, spend = self.ledger.out, self.shared.spend
+        submission = Submission(task=job.task, out=out, session=row.session, verify=known(row.metrics), spend=spend)
+        try:
+            row = await self.panel.score(row, submission)
+        except Failure as error:
+            self._say(job, str(error), "not scored")
+            return row
+        self.ledger.mark_model_labelled(self.panel.model_labelled)
+        self.ledger.record(row)
+        return row
+
+    def _say(self, job: Job, error: str, then: str) -> None:
+        title = next(each.title for each in self.ledger.manifest.variants if each.name == job.variant)
+        self.progress.say(f"{job.task.name} #{job.number} ({title}): {' '.join(error.split())[:300]}; {then}")
+
     async def _settle(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
         """The trial's row, or None if the budget ended it."""
         for number in range(1, self.retries + 2):
@@ -83,8 +114,7 @@ class Scheduler:
             if made.row.status != "error":
                 break
             last = number > self.retries or made.cause in self.hopeless or is_final(made.cause)
-            error, then = " ".join(made.row.error.split())[:300], "not scored" if last else "trying again"
-            self.progress.say(f"{job.task.name} #{job.number} ({job.variant}): {error}; {then}")
+            self._say(job, made.row.error, "not scored" if last else "trying again")
             if last:
                 break
             await asyncio.sleep(self.retry_wait * 2 ** (number - 1))

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
+import msgspec
 
 from dshconf.config import Composer, Config
+from dshconf.experiments.results import DEFAULT
+from dshconf.experiments.scoring.base import VERIFIER, Scorer, ScriptVerifier
+from dshconf.experiments.scoring.panel import Panel
 from dshconf.experiments.sweep.isolation import Isolation, left_out
 from dshconf.experiments.sweep.overrides import Words, check_sweepable
+from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.text import user_path
-
-DEFAULT = "_default_"  # the swept value that leaves its key as it is
 
 
 @attrs.frozen(kw_only=True)
@@ -35,6 +40,34 @@ class SweepSettings(SuiteOptions):
     agent_faults: list[str]
     hopeless: list[str]
     plugin_defaults: dict[str, list[str]]
+    labels: list[Any] = attrs.Factory(list)
+    scorers: dict[str, Any] = attrs.Factory(lambda: {VERIFIER: ScriptVerifier()})
+    reward: str = VERIFIER
+
+    def panel(self, config: Config) -> Panel:
+        scorers = {name: scorer for name, scorer in self.scorers.items() if scorer is not None}
+        if stray := [name for name, scorer in scorers.items() if not isinstance(scorer, Scorer)]:
+            raise ConfigError(f"app.scorers.{stray[0]} must be a row whose _target_ subclasses dshconf.Scorer")
+        kinds = [*map(type, scorers.values())]
+        if self.reward == VERIFIER and not any(issubclass(kind, ScriptVerifier) for kind in kinds):
+            raise ConfigError("without the verifier, say which metric is the reward: reward=NAME")
+        if kinds == [ScriptVerifier]:
+            return Panel(scorers, self.reward, "" if self.reward == VERIFIER else self.reward)
+        rows = config.saved()["app"]["scorers"]
+        return Panel(scorers, self.reward, short_hash(msgspec.json.encode([rows, self.reward], order="sorted")))
+
+    def hiding(self, config: Config, paths: Sequence[str]) -> Config:
+        """The config in which no command can read these paths or a scorer's key."""
+        if keys := scorers_keys(config):
+            config = config.changed({"permissions.drop_env": [*config["permissions"].get("drop_env", ()), *keys]})
+        return self.isolation.hiding(config, paths)
+
+    def labelled(self, names: Sequence[str]) -> dict[str, str]:
+        """The label of each of these variants."""
+        labels = [*map(str, self.labels)]
+        if labels and not len(names) == len(labels) == len(set(labels)):
+            raise ConfigError(f"labels needs {len(names)} different names, one for each variant, in order")
+        return dict(zip(names, labels, strict=False))
 
     def compose(self, words: Words, composer: Composer, values: dict[str, str]) -> Config:
         """The config of the variant with these swept values."""
@@ -59,6 +92,11 @@ class SweepSettings(SuiteOptions):
 
 def variant_args(words: Words, values: dict[str, str]) -> list[str]:
     return words.args({key: value for key, value in values.items() if value != DEFAULT})
+
+
+def scorers_keys(config: Config) -> list[str]:
+    """The variables that hold the scorers' API keys."""
+    return [name for key, name in flat(config["app"].get("scorers") or {}) if key.endswith(".key_env") and name]
 
 
 def count(config: Config, key: str) -> int:

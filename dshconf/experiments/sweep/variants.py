@@ -12,6 +12,7 @@ import attrs
 import msgspec
 
 from dshconf.compose.preview import preview
+from dshconf.compose.sources import BUILT_IN
 from dshconf.config import Composer, Config, Tree
 from dshconf.experiments.results import Variant, request_text
 from dshconf.experiments.sweep.isolation import Isolation
@@ -21,6 +22,7 @@ from dshconf.util.home import home
 
 # They say how much to run and where, or the tasks' hashes cover them.
 SWEEP_KEYS = ("app", "trials", "concurrency", "out", "output", "suite", "workspace", "task", "task_file")
+PROMPT_TEXT = "the text of the prompt or of a tool"
 _TWIN_WARNINGS = 5
 
 
@@ -47,20 +49,19 @@ class Inspector:
     store: Path
 
     async def build(self, values: dict[str, str], config: Config) -> BuiltVariant:
-        settings = dict(_flat({key: node for key, node in config.saved().items() if key not in SWEEP_KEYS}))
-        settings |= {name: _hash(path.read_bytes()) for name, path in own_code(config).items()}
+        settings = settings_of(config)
         # An empty workspace, so that a new task does not look like a new prompt.
         with scratch(self.store) as folder:
             _, header = await self._first(config, self.isolation.emptied(config, self.tasks[0], folder))
-        settings["the text of the prompt or of a tool"] = _hash(header)
+        settings[PROMPT_TEXT] = short_hash(header)
         body, _ = await self._first(config, self.tasks[0])
         variant = Variant(
             name=" ".join(f"{key}={value}" for key, value in values.items()) or "default",
             values=values,
-            config=_hash(msgspec.json.encode(settings, order="sorted")),
+            config=short_hash(msgspec.json.encode(settings, order="sorted")),
             request=request_text(body),
         )
-        return BuiltVariant(variant, config, msgspec.json.decode(msgspec.json.encode(settings)))
+        return BuiltVariant(variant, config, settings)
 
     async def twins(self, batch: Sequence[BuiltVariant], known: Container[str]) -> list[str]:
         """Warnings of the new variants that do not differ from an earlier one in what they first send."""
@@ -77,7 +78,10 @@ class Inspector:
             if old.variant.name == new.variant.name:
                 break
             if same_server and old.variant.request == new.variant.request and await self._agree(old, new):
-                pair, keys = f"'{old.variant.name}' and '{new.variant.name}'", changes(old.settings, new.settings)
+                pair, keys = (
+                    f"'{old.variant.title}' and '{new.variant.title}'",
+                    listed(differing(old.settings, new.settings)),
+                )
                 rest = f"only {keys} could set them apart later" if keys else "they are the same config"
                 return f"{pair} send identical first requests; {rest}"
         return None
@@ -101,14 +105,25 @@ class Inspector:
         return _placeless(first.body, workspace), _placeless(header, workspace)
 
 
-def changes(old: Tree, new: Tree) -> str:
-    keys = [key for key in old | new if old.get(key) != new.get(key)]
+def settings_of(config: Config) -> Tree:
+    """All that makes a variant, by dotted key and as JSON holds it, with a hash for each of the user's files."""
+    settings = dict(flat({key: node for key, node in config.saved().items() if key not in SWEEP_KEYS}))
+    files = own_code(config) | own_sections(config)
+    settings |= {name: short_hash(path.read_bytes()) for name, path in files.items()}
+    return msgspec.json.decode(msgspec.json.encode(settings), type=Tree)
+
+
+def differing(old: Tree, new: Tree) -> list[str]:
+    return [key for key in old | new if (key in old, old.get(key)) != (key in new, new.get(key))]
+
+
+def listed(keys: Sequence[str]) -> str:
     return ", ".join(keys[:4]) + (f" and {len(keys) - 4} more" if keys[4:] else "")
 
 
 def own_code(config: Config) -> dict[str, Path]:
     """The files of the user's modules and packages that the config's targets name, by their place in its folders."""
-    names = {str(value).partition(".")[0] for key, value in _flat(config.tree) if key.endswith("._target_")}
+    names = {str(value).partition(".")[0] for key, value in flat(config.tree) if key.endswith("._target_")}
     return {
         str(path.relative_to(folder)): path
         for folder in reversed(config.folders)
@@ -118,9 +133,21 @@ def own_code(config: Config) -> dict[str, Path]:
     }
 
 
-def _flat(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def own_sections(config: Config) -> dict[str, Path]:
+    """The user's templates for the prompt sections that are on."""
+    folders = [*map(Path, config["prompt"].get("folders", ()))]
+    folders += [folder / "prompt" / "sections" for folder in config.folders if folder != BUILT_IN]
+    return {
+        f"prompt/sections/{name}.j2": path
+        for folder in reversed(folders)
+        for name, on in config["prompt"].get("sections", {}).items()
+        if on and (path := folder / f"{name}.j2").is_file()
+    }
+
+
+def flat(tree: Tree, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, node in tree.items():
-        yield from _flat(node, f"{prefix}{key}.") if isinstance(node, dict) and node else [(f"{prefix}{key}", node)]
+        yield from flat(node, f"{prefix}{key}.") if isinstance(node, dict) and node else [(f"{prefix}{key}", node)]
 
 
 def _placeless(data: bytes, workspace: Path) -> bytes:
@@ -128,5 +155,5 @@ def _placeless(data: bytes, workspace: Path) -> bytes:
     return re.sub(re.escape(temps) + rb"(/\d+-\w+)+", b"/tmp", data.replace(inner, b"/workspace"))
 
 
-def _hash(data: bytes) -> str:
+def short_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Scorers: the rows that turn a finished trial into named metrics."""

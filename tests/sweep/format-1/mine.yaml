@@ -1,0 +1,3 @@
+model: ollama
+limits: {steps: 17}
+prompt: {sections: {house: true}}
