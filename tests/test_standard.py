@@ -155,7 +155,7 @@ def test_a_summary_keeps_the_task_list_the_approved_plan_and_the_briefings(serve
 def test_hooks_know_every_tool_by_claude_codes_name(server, standard, workspace, tmp_path):
     skill(workspace, "release")
     seen = tmp_path / "seen"
-    hooks = {"PreToolUse": [{"hooks": [{"command": f"cat >> {seen}; exit 2"}]}]}
+    hooks = {"PreToolUse": [{"hooks": [{"command": f"cat >> {seen}; exit 2", "sandbox": False}]}]}
     calls = [
         ("bash", {"command": "ls"}),
         ("job", {"action": "start", "command": "ls"}),

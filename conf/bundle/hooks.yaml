@@ -5,8 +5,11 @@ plugins:
   hooks:
     _target_: dshconf.plugins.hooks.runner.Hooks
     file: null
-    hooks: {PreToolUse: [], PostToolUse: [], UserPromptSubmit: [], Stop: []}
-    sandbox: false
+    hooks: {
+      PreToolUse: [], PostToolUse: [], PostToolUseFailure: [], UserPromptSubmit: [], SessionStart: [], Stop: [],
+      SubagentStop: [],
+    }
+    sandbox: true # a hook can have its own sandbox: false
     timeout: 600
     max_output: 10000
     max_stops: 8
@@ -35,6 +38,7 @@ plugins:
       refused: "This did not run: the user declined. {{ text }}"
       nobody: "This did not run: a hook asks for approval, and there is nobody to ask. {{ text }}"
       bad_input: "This did not run: a hook changed its arguments into ones that do not fit ({{ text }})."
+      judge: 'Judge what the user asks about. Answer with JSON only: {"ok": true}, or {"ok": false, "reason": "why"}.'
       feedback: "[One of the user's hooks objects: {{ text }}]"
       context: "[From one of the user's hooks: {{ text }}]"
       stop: "[One of the user's hooks says that you are not done yet. {{ text }}]"

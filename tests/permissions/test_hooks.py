@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from approving import Person, converse, patched
-from scripted import bash, editor
+from scripted import ModelServer, Raw, bash, editor
 from support import running, unique_sleep
 
 import dshconf
@@ -93,9 +93,88 @@ def test_a_settings_file_counts_only_when_named(server, hooked, workspace):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("{", "truncated"), ("{}", "hooks"), (json.dumps({"hooks": {"Stop": group("ls", "(")}}), "regular expression")],
+    [
+        ("{", "truncated"),
+        ('{"hooks": 1}', "hooks"),
+        (json.dumps({"hooks": {"Stop": group("ls", "(")}}), "regular expression"),
+    ],
 )
 def test_a_bad_settings_file_is_a_config_error(server, hooked, tmp_path, text, cause):
     (tmp_path / "settings.json").write_text(text)
     with pytest.raises(dshconf.ConfigError, match=rf"settings\.json: .*{cause}"):
         dshconf.run("go", *hooked(), f"plugins.hooks.file={tmp_path}/settings.json")
+
+
+def test_a_hook_is_confined_unless_it_opts_out(server, hooked, backend, tmp_path):
+    user = tmp_path / "user"
+    hooks = group("touch ~/confined") + group("touch ~/free", sandbox=False)
+    converse(server, [*hooked(Stop=hooks), backend])
+    assert [path.name for path in user.iterdir()] == ["free"]
+
+
+def test_a_confined_hook_can_read_its_own_folder_and_the_transcript(server, hooked, backend, tmp_path):
+    (folder := tmp_path / "user/.claude/hooks").mkdir(parents=True)
+    (folder.parent / "token").write_text("private")
+    (folder / "words").write_text("From a sibling.")
+    transcript = "$(grep -o '/[^\"]*jsonl')"
+    (folder / "guard").write_text(f"cat ~/.claude/hooks/words ~/.claude/token >&2; head -c 30 {transcript} >&2; exit 2")
+    converse(server, [*hooked(PreToolUse=group("bash ~/.claude/hooks/guard")), backend], bash("ls"))
+    assert "From a sibling." in server.results[0] and "session/start" in server.results[0]
+    assert "private" not in server.results[0]
+
+
+@pytest.mark.parametrize(
+    ("hook", "blocks"),
+    [
+        ({"command": "sh", "args": ["-c", 'test -d "$0" && exit 2', "${CLAUDE_PROJECT_DIR}"]}, True),
+        ({"command": "no-such-guard"}, True),
+        ({"command": "no-such-guard", "args": []}, True),
+        ({"command": "no-such-guard", "onFailure": "continue"}, False),
+        ({"command": "set -e; echo >> /audit.log"}, True),
+        ({"type": "agent", "prompt": "Safe?"}, True),
+        ({"command": "exit 1", "onFailure": "block"}, True),
+        ({"command": "sleep 9", "timeout": 0.05, "onFailure": "block"}, True),
+        ({"command": says(decision="block", reason=None) + "; exit 1"}, True),
+        ({"command": "exit 2", "async": True, "statusMessage": "Logging"}, False),
+        ({"command": "exit 2", "if": "Bash(touch *)"}, True),
+        ({"command": "exit 2", "if": "Bash(true:*)"}, True),
+        ({"command": "exit 2", "if": "Bash(git *)"}, False),
+        ({"command": "exit 2", "if": "Edit"}, False),
+    ],
+)
+def test_claude_codes_fields_decide_whether_a_call_runs(server, hooked, workspace, hook, blocks):
+    file = workspace.parent / "settings.json"
+    file.write_text(json.dumps({"hooks": {"PreToolUse": [{"matcher": "Write, Bash", "hooks": [hook]}]}}))
+    converse(server, [*hooked(), f"plugins.hooks.file={file}"], bash("true && A=1 touch made"))
+    assert (workspace / "made").exists() != blocks
+
+
+def test_a_condition_on_paths(server, hooked, workspace):
+    hooks = group("exit 2", **{"if": "Edit(*.ts)"}) + group("exit 2", **{"if": "Write(/docs/**)"})
+    converse(
+        server, hooked(PreToolUse=hooks), *(editor("create", p, file_text="") for p in ("a/b.ts", "docs/a", "a.js"))
+    )
+    assert [path.name for path in workspace.iterdir()] == ["a.js"]
+
+
+def test_a_prompt_hook_asks_the_model(server, hooked, workspace, logged):
+    hooks = [{"hooks": [{"type": "prompt", "prompt": "Is this safe? $ARGUMENTS"}]}]
+    converse(server, hooked(PreToolUse=hooks), bash("touch a"), '```json\n{"ok": false, "reason": "Risky."}\n```')
+    assert "touch a" in server.requests[1].json["messages"][-1]["content"]
+    assert "Risky." in server.results[0] and logged("model/spend") and not list(workspace.iterdir())
+
+
+def test_an_http_hook_is_posted_the_call(server, hooked):
+    with ModelServer() as policy:
+        policy.script(Raw([b'{"decision": "block", "reason": "Not today."}']))
+        converse(server, hooked(PreToolUse=[{"hooks": [{"type": "http", "url": policy.url}]}]), bash("ls"))
+    assert policy.requests[0].json["tool_input"] == {"command": "ls"} and "Not today." in server.results[0]
+
+
+def test_any_settings_file_loads_and_says_what_will_not_fire(server, hooked, tmp_path, caplog):
+    file = tmp_path / "settings.json"
+    events = {"SessionStart": group("echo Tuesday", "startup"), "PreCompact": group("ls")}
+    for settings in ({"model": "x"}, {"hooks": events}):
+        file.write_text(json.dumps(settings))
+        assert converse(server, [*hooked(), f"plugins.hooks.file={file}"]).status == "completed"
+    assert b"Tuesday" in server.requests[-1].body and "PreCompact" in caplog.text

@@ -189,7 +189,10 @@ def test_hooks_can_stop_a_redirect_and_see_one_result(play, site, tmp_path):
     site.pages |= {"/a": page("", status=302, location="/b"), "/b": page("tides")}
     site.pages["/c"] = page("", status=302, location="/admin")
     before, after = "! grep -q /admin || exit 2", f"cat >> {tmp_path / 'seen'}"
-    hooks = {"PreToolUse": [{"hooks": [{"command": before}]}], "PostToolUse": [{"hooks": [{"command": after}]}]}
+    hooks = {
+        "PreToolUse": [{"hooks": [{"command": before}]}],
+        "PostToolUse": [{"hooks": [{"command": after, "sandbox": False}]}],
+    }
     words = TOOLS, TRUSTED, "+bundle=[hooks]", *patched(tmp_path, hooks={"hooks": hooks})
     results = play(fetch(f"{site.url}/a"), fetch(f"{site.url}/c"), overrides=words)
     assert "hooks blocked it" in results[1] and [path for path, _ in site.seen] == ["/a", "/b", "/c"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,16 +11,47 @@ import msgspec
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import read_text, user_path
 
-EVENTS = ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop")
+GUARDS = ("PreToolUse", "UserPromptSubmit")  # the events whose hooks can keep something from happening
+EVENTS = (*GUARDS, "PostToolUse", "PostToolUseFailure", "SessionStart", "Stop", "SubagentStop")
+CONDITION = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
 
 
-class Hook(msgspec.Struct, frozen=True):
-    command: str
-    type: Literal["command"] = "command"
+class Hook(msgspec.Struct, frozen=True, rename="camel"):
+    """One handler of an event. `sandbox` is dshconf's own field."""
+
+    type: str = "command"
+    command: str = ""
+    args: list[str] | None = None  # with these, `command` is a program and no shell is involved
+    shell: Literal["bash", "powershell"] = "bash"
+    url: str = ""
+    headers: dict[str, str] = {}
+    allowed_env_vars: list[str] = []
+    prompt: str = ""
+    condition: str = msgspec.field(name="if", default="")
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    on_failure: Literal["block", "continue"] | None = None
+    in_background: bool = msgspec.field(name="async", default=False)
+    async_rewake: bool = False
+    sandbox: bool | None = None
+
+    def __post_init__(self) -> None:
+        if (needed := {"command": "command", "http": "url", "prompt": "prompt"}.get(self.type)) and not getattr(
+            self, needed
+        ):
+            raise ValueError(f"a hook of the type {self.type} needs a {needed}")
+        if self.condition and not CONDITION.fullmatch(self.condition.strip()):
+            raise ValueError(f"if must be one rule such as Bash(git *), not {self.condition}")
+
+    @property
+    def label(self) -> str:
+        return (
+            shlex.join([self.command, *self.args]) if self.args else self.command or self.url or f"a {self.type} hook"
+        )
 
 
 class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Hooks, and the tools that they are for."""
+
     hooks: list[Hook]
     matcher: str = ""
     description: str = ""
@@ -31,40 +63,52 @@ class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError(f"the matcher is not a regular expression ({error})") from error
 
     def matches(self, name: str) -> bool:
-        """Plain names, with `|` between them, must match in full. Anything else is searched for."""
+        """Plain names, with `|` or `,` between them, must match in full. Anything else is searched for."""
         if self.matcher in ("", "*"):
             return True
-        if re.fullmatch(r"[\w|-]+", self.matcher):
-            return name in self.matcher.split("|")
+        if re.fullmatch(r"[\w|, -]+", self.matcher):
+            return name in map(str.strip, re.split("[|,]", self.matcher))
         return re.search(self.matcher, name) is not None
 
 
 class _Settings(msgspec.Struct, rename="camel"):
-    hooks: dict[str, Any]
+    hooks: dict[str, Any] | None = None
     disable_all_hooks: bool = False
 
 
-def read_settings(file: str) -> dict[str, list[Group]]:
-    """The hooks of a settings file, without those of other events."""
+def read_settings(file: str) -> tuple[dict[str, list[Group]], list[str]]:
+    """The hooks of a settings file by event, and the names of its events that dshconf does not have."""
     path, event = user_path(file), ""
     try:
         settings = msgspec.json.decode(read_text(path), type=_Settings)
-        groups = {}
-        for event in () if settings.disable_all_hooks else EVENTS:
-            groups[event] = msgspec.convert(settings.hooks.get(event, []), list[Group])
+        given, groups = {} if settings.disable_all_hooks else settings.hooks or {}, {}
+        for event in EVENTS:
+            listed = msgspec.convert(given.get(event, []), list[dict[str, Any]])
+            known = [{key: group[key] for key in Group.__struct_fields__ if key in group} for group in listed]
+            groups[event] = msgspec.convert(_without_nulls(known), list[Group])
     except msgspec.DecodeError as error:
         raise ConfigError(f"{path}: {event and f'hooks.{event}: '}{str(error).replace('`', '')}") from error
-    return groups
+    return groups, [name for name in given if name not in EVENTS and given[name]]
+
+
+def _without_nulls(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _without_nulls(child) for key, child in node.items() if child is not None}
+    return [*map(_without_nulls, node)] if isinstance(node, list) else node
 
 
 class Specific(msgspec.Struct, frozen=True, rename="camel"):
-    permission_decision: Literal["allow", "ask", "deny"] | None = None
+    """The `hookSpecificOutput` of an answer."""
+
+    permission_decision: Literal["allow", "ask", "defer", "deny"] | None = None
     permission_decision_reason: str = ""
     updated_input: dict[str, Any] | None = None
     additional_context: str = ""
 
 
 class Answer(msgspec.Struct, frozen=True, rename="camel"):
+    """What a hook decided."""
+
     go_on: bool = msgspec.field(name="continue", default=True)
     stop_reason: str = ""
     system_message: str = ""
@@ -74,17 +118,23 @@ class Answer(msgspec.Struct, frozen=True, rename="camel"):
 
     @classmethod
     def of(cls, event: str, status: int, stdout: str, stderr: str) -> Answer:
-        """Raises `ValueError` for a hook that failed, which blocks nothing."""
-        if status == 2:
-            return cls(decision="block", reason=stderr)
-        if status:
-            raise ValueError(f"exit code {status}: {stderr}")
+        """Raises `ValueError` for a hook that failed without an answer."""
+        answer = None
         if stdout.startswith("{") and stdout.endswith("}"):
             try:
-                return msgspec.json.decode(stdout, type=cls)
-            except msgspec.DecodeError as error:
-                raise ValueError(f"bad output: {error}") from error
-        return cls(specific=Specific(additional_context=stdout if event == "UserPromptSubmit" else ""))
+                answer = msgspec.convert(_without_nulls(msgspec.json.decode(stdout)), cls)
+            except (msgspec.DecodeError, RecursionError) as error:
+                if status != 2:
+                    raise ValueError(f"bad output: {error}") from error
+        if status == 2:
+            answer = answer or cls()
+            return msgspec.structs.replace(answer, decision="block", reason=answer.reason or stderr)
+        if answer and (answer != cls() or not status):
+            return answer
+        if status:
+            raise ValueError(f"exit code {status}: {stderr}")
+        is_context = event in ("UserPromptSubmit", "SessionStart")
+        return cls(specific=Specific(additional_context=stdout if is_context else ""))
 
     @property
     def blocks(self) -> bool:

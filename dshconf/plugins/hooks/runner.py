@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -13,36 +12,24 @@ from dshconf.agent import Agent, Turn
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached, Step
 from dshconf.permissions.approval import Approval, approved
-from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import EVENTS, Answer, Group, Hook, read_settings
+from dshconf.plugins.hooks.dispatch import Dispatcher
+from dshconf.plugins.hooks.handlers import Handlers
 from dshconf.plugins.notices import warn
-from dshconf.plugins.rules.worlds import unconfined
-from dshconf.session.events import ApprovalDecided, AssistantMessage, Event, EventDisplay, UserMessage
+from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.util.errors import Failure, nearest
 from dshconf.util.secrets import head
-from dshconf.util.text import first_line, render, sendable
-from dshconf.world.base import World, run
+from dshconf.util.text import render, sendable
+from dshconf.world.base import World
 
 _SOURCE = "hook"
 
 
-class HookRan(Event, tag="hook/result"):
-    event: str
-    command: str
-    blocked: bool = False
-    message: str = ""  # for the user: why it failed, or its `systemMessage`
-
-    def event_display(self) -> EventDisplay:
-        if not (self.blocked or self.message):
-            return EventDisplay(hidden=True)
-        outcome, tone = ("blocked", "bad") if self.blocked else ("reported", "warn")
-        title = ": ".join(filter(None, [self.event, f"{first_line(self.command, 100)} {outcome}", self.message]))
-        return EventDisplay("hook", title, tone=tone, quiet=not self.blocked)  # a message also comes as a warning
-
-
 class Alias(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What Claude Code calls one of our tools."""
+
     tool: str
     name: str
     when: dict[str, str] = {}  # arguments that the call must have
@@ -50,9 +37,11 @@ class Alias(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @attrs.define(kw_only=True, eq=False)
 class Hooks:
+    """The row that fires the user's hooks around prompts, tool calls and stops."""
+
     hooks: dict[str, list[Group]] = attrs.field(factory=dict)  # by event
     file: str | None = None  # a settings file with more
-    sandbox: bool = False
+    sandbox: bool = True  # for a hook that does not say
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     max_output: int = attrs.field(validator=attrs.validators.gt(0))  # characters that one hook may tell the model
     max_stops: int  # how often Stop hooks may send the model back to work in one turn
@@ -60,6 +49,9 @@ class Hooks:
     fields: dict[str, str]  # and their arguments
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
+    _dispatcher: Dispatcher = attrs.field(init=False)
+    _lacking: list[str] = attrs.field(init=False, factory=list)  # events of the file that never fire here
+    _started: bool = attrs.field(init=False, default=False)
     _stops: int = attrs.field(init=False, default=0)
     _halt: str | None = attrs.field(init=False, default=None)  # why a hook wants the turn to end
 
@@ -72,7 +64,10 @@ class Hooks:
     def mount(self, ctx: Context) -> None:
         ctx.need(Log), ctx.need(World)
         self._ctx = ctx
-        saved = read_settings(self.file) if self.file else {}
+        saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
+        handlers = Handlers(ctx, self.sandbox, self.notes)
+        self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later)
+        ctx.effect(self._dispatcher.close)
         self.hooks = {event: [*self.hooks.get(event, ()), *saved.get(event, ())] for event in EVENTS}
         if not ctx.need(Agent).dry:
             ctx.wrap(Turn, self._turn, order=Stage.HOOK)
@@ -81,10 +76,19 @@ class Hooks:
             ctx.wrap(Detour, self._detour, order=Stage.HOOK)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        if not (self._started or self._is_child):
+            await self._start()
         self._stops, self._halt = 0, None
         if (why := await self._screen(turn.message)) is not None:
             raise Failure(f"a UserPromptSubmit hook blocked the prompt: {why}")
         await proceed(turn)
+
+    async def _start(self) -> None:
+        self._started, source = True, "resume" if self._ctx.need(Log).inherited else "startup"
+        if self._lacking:
+            warn(self._ctx, f"{self.file}: these events do not exist here: {', '.join(self._lacking)}")
+        for note in self._context(await self._fire("SessionStart", {"source": source}, [source])):
+            self._ctx.need(Inbox).post(UserMessage(note, _SOURCE))
 
     async def _screen(self, message: UserMessage) -> str | None:
         """Why the prompt may not be sent, or None."""
@@ -105,9 +109,10 @@ class Hooks:
                 inbox.waiting.remove(message)
                 raise Failure(f"a UserPromptSubmit hook blocked the message: {why}")
         reply = await proceed(step)
-        if not (reply.calls or inbox.urgent or self._is_child) and reply.finish == "stop":
+        if not (reply.calls or inbox.urgent) and reply.finish == "stop":
             facts = {"stop_hook_active": self._stops > 0, "last_assistant_message": reply.text}
-            reasons = [answer.why for answer in await self._fire("Stop", facts) if answer.blocks]
+            answers = await self._fire("SubagentStop" if self._is_child else "Stop", facts)
+            reasons = [answer.why for answer in answers if answer.blocks]
             if self._halt is not None or not reasons:
                 return reply
             if (stops := self._stops + 1) > self.max_stops:
@@ -122,7 +127,11 @@ class Hooks:
         call, before = await self._cleared(call)
         output = await proceed(call)
         response = {"output": output.text, "stdout": output.text, "stderr": "", "success": True, **output.meta}
-        after = [] if output.is_error else await self._fire_for("PostToolUse", call, tool_response=response)
+        if not output.is_error:
+            after = await self._fire_for("PostToolUse", call, tool_response=response)
+        else:
+            was_denied = output.meta.get("cause") == "denied"
+            after = [] if was_denied else await self._fire_for("PostToolUseFailure", call, error=output.text)
         notes = self._context(before + after) + [self._note("feedback", [a.why]) for a in after if a.blocks]
         return attrs.evolve(output, text="\n".join(filter(None, [output.text, *notes]))) if notes else output
 
@@ -141,7 +150,7 @@ class Hooks:
         for answer in before:
             if may_update and answer.specific.updated_input is not None:
                 call = await self._updated(call, answer.specific.updated_input)
-        if reasons := [answer.why for answer in before if answer.specific.permission_decision == "ask"]:
+        if reasons := [answer.why for answer in before if answer.specific.permission_decision in ("ask", "defer")]:
             decision = await approved(self._ctx, Approval(call.id, call.describe(), self._note("ask", reasons)))
             if not decision.allowed:
                 raise ToolError(self._note("nobody" if decision.by == "nobody" else "refused", reasons))
@@ -180,41 +189,16 @@ class Hooks:
         return await self._fire(event, facts | more, names)
 
     async def _fire(self, event: str, facts: dict[str, Any], names: Sequence[str] = ()) -> list[Answer]:
-        """Run an event's hooks in order, each once."""
-        log, world = self._ctx.need(Log), self._ctx.need(World)
-        groups = [group for group in self.hooks[event] if not names or any(map(group.matches, names))]
-        mode = "bypassPermissions" if world.policy.mode == "full-access" else "default"
-        common = {
-            "session_id": log.id,
-            "transcript_path": str(log.path or ""),
-            "cwd": world.workspace,
-            "permission_mode": "plan" if planning(self._ctx) else mode,
-            "hook_event_name": event,
-        }
-        hooks = dict.fromkeys(hook for group in groups for hook in group.hooks)
-        return [await self._run(event, hook, msgspec.json.encode(common | facts, enc_hook=str)) for hook in hooks]
+        answers = await self._dispatcher.fire(event, self.hooks[event], facts, names)
+        if halts := [answer.stop_reason for answer in answers if not answer.go_on]:
+            self._halt = self._joined(halts)
+        return answers
 
-    async def _run(self, event: str, hook: Hook, stdin: bytes) -> Answer:
-        world, seconds = self._ctx.need(World), hook.timeout or self.timeout
-        world = world if self.sandbox else unconfined(world)
-        env = dict.fromkeys(("CLAUDE_PROJECT_DIR", "DSHCONF_WORKSPACE"), world.workspace)
-        try:
-            async with asyncio.timeout(seconds):
-                done = await run(world, ["bash", "-c", hook.command], stdin + b"\n", env=env)
-            stdout, stderr = (data.decode("utf-8-sig", "replace").strip() for data in (done.stdout, done.stderr))
-            answer = Answer.of(event, done.status, stdout, stderr)
-        except (ValueError, OSError) as error:
-            problem = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else error
-            answer = Answer(system_message=f"{hook.command} failed, and blocks nothing ({problem})")
-        secrets = self._ctx.need(Log).secrets
-        await secrets.update(f"{answer.system_message} {answer.why} {answer.specific.additional_context}")
-        message = secrets.mask(self._joined([answer.system_message]))
-        self._ctx.need(Log).append(HookRan(event, hook.command, answer.blocks, message))
-        if message:
-            warn(self._ctx, f"{event} hook: {message}")
-        if not answer.go_on:
-            self._halt = self._joined([answer.stop_reason])
-        return answer
+    def _tell_later(self, hook: Hook, answer: Answer) -> None:
+        """What a hook in the background says reaches the model at its next step."""
+        wakes = hook.async_rewake and answer.blocks
+        for note in self._context([answer]) + [self._note("feedback", [answer.why])] * wakes:
+            self._ctx.need(Inbox).post(UserMessage(note, _SOURCE), urgent=wakes)
 
     @property
     def _is_child(self) -> bool:
