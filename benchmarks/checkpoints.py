@@ -38,12 +38,12 @@ async def large_tree(root: Path) -> None:
     for session in ("first", "next"):
         async with open_store(config, composer, session) as store:
             start = time.perf_counter()
-            trees = {await store.ask("snapshot")}
+            trees = {(await store.snapshot()).tree}
             print(f"{FILES:,} files, {session} session's first snapshot: {time.perf_counter() - start:.2f} s")
             for number in range(ROUNDS):
                 (root / "0/0/0.py").write_text(f"{session} = {number}\n")
                 start = time.perf_counter()
-                trees.add(await store.ask("snapshot"))
+                trees.add((await store.snapshot()).tree)
                 middle = time.perf_counter()
                 git("status", "--porcelain")
                 ours.append(middle - start)
@@ -56,7 +56,8 @@ async def large_tree(root: Path) -> None:
 def step_gap(root: Path, command: str, *overrides: str) -> float:
     """The median milliseconds from a reply's end to the next request."""
     with Model([*[Reply(tool="bash", args={"command": command})] * STEPS, Reply("done")]) as model:
-        result = dshconf.run("go", "profile=minimal", f"model.base_url={model.url}", f"workspace={root}", *overrides)
+        settings = ["profile=minimal", f"model.base_url={model.url}", f"workspace={root}", "limits.repeats=null"]
+        result = dshconf.run("go", *settings, *overrides)
     assert result.status == "completed", result.error
     return statistics.median(b.first_byte - a.response_end for a, b in pairwise(model.requests)) * 1000
 

@@ -52,6 +52,10 @@ plugins:
       exists: "[{{ written | tojson }} does not exist, but {{ real | tojson }}, which looks the same, does.]"
   loop:
     _target_: dshconf.loop.DefaultLoop
+  workspace:
+    _target_: dshconf.plugins.workspace.WorkspaceCheck
+    notes:
+      too_deep: "This did not run: a path may be at most {{ limit }} folders deep."
   fingerprint:
     _target_: dshconf.plugins.fingerprint.Fingerprints
   resume:

@@ -10,7 +10,11 @@ plugins:
     limits:
       files: 200000
       megabytes: 1000 # of new content in one snapshot
-      file_megabytes: 50 # a larger file is left out
+      file_megabytes: 50 # a larger file is backed up, as ignored files and .git are
+      backup_megabytes: 1000 # of backups copied in one snapshot; the files that do not fit are hard-linked
+      backup_files: 50000 # an ignored folder with more is left out
+      store_megabytes: 5000 # past it, the oldest contents are dropped
+    rebuildable: [] # names or *.endings that need no backup when ignored, besides node_modules, .venv, build and the like
     notes:
       rewound: >-
         The user put the workspace's files back as they were
@@ -18,5 +22,9 @@ plugins:
         These paths changed, so read them again before you rely on them:
         {{ paths[:30] | join(', ') }}{{ ' and %d more' % (paths | length - 30) if paths[30:] else '' }}
       forked: >-
-        The workspace is now {{ workspace }}, a copy of the earlier one without its ignored files and git history.
+        The workspace is now {{ workspace }}, a copy of the earlier one without
+        {{ 'installed dependencies and build output' if backups else 'its ignored files and git history' }}.
         Work only in the copy.
+      refused: >-
+        This did not run: it could destroy {{ paths | join(', ') }}, of which there is no backup, and the user did not
+        approve. Do not try another way to do the same.

@@ -8,4 +8,5 @@ tools:
   ask_user: null # nobody is there
 plugins:
   secrets: null # finding a password may be the task
+  workspace: null # replacing the folder may be the task
   checkpoints: null # nobody will rewind, and the workspace may be the whole file system

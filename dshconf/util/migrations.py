@@ -42,6 +42,13 @@ _IMPLIED = {
     "grants": "dshconf.permissions.approval.Grants",
 }
 
+# Release 0.1 had neither this row nor this note.
+_WORKSPACE = {
+    "_target_": "dshconf.plugins.workspace.WorkspaceCheck",
+    "notes": {"too_deep": "This did not run: a path may be at most {{ limit }} folders deep."},
+}
+_NO_BACKUP = "This did not run: it could destroy {{ paths | join(', ') }}, of which there is no backup."
+
 # It sent these docstrings to the model in place of an empty description.
 _DOCSTRINGS = {
     "dshconf.tools.jobs.Jobs": "Also a service: a front end lists `ctx.get(Jobs).jobs`.",
@@ -84,6 +91,9 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
     if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
         tree["plugins"].setdefault("secrets", retargeted(_SECRETS))
+        tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
+        if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):
+            row["notes"].setdefault("refused", _NO_BACKUP)
         if isinstance(limits := tree.get("limits"), dict) and limits.get("_target_") == "dshconf.plugins.limits.Limits":
             tree["limits"] = {"cost_ceiling": 10, "repeats": 30} | limits
         for rows in (tree.get("tools"), plugins):

@@ -2,10 +2,10 @@ import asyncio
 import os
 import random
 import shutil
-import subprocess
 from itertools import pairwise
 
 import pytest
+from rewinding import ON, git, on_timeline, rewind, state
 from scripted import bash
 from support import require, wait_for
 
@@ -13,47 +13,12 @@ import dshconf
 from dshconf.compose.composer import HydraComposer
 from dshconf.permissions.approval import Approver
 from dshconf.plugins.checkpoints.plugin import Checkpoints
-from dshconf.plugins.checkpoints.rewind import clean, open_store, open_timeline
-
-ON = "+bundle=[checkpoints]"
+from dshconf.plugins.checkpoints.rewind import clean, open_store
 
 
 @pytest.fixture(autouse=True)
 def _git():
     require("git")
-
-
-def state(root):
-    """Every path under a folder, with its mode and content."""
-    return {
-        str(path.relative_to(root)): (
-            path.lstat().st_mode,
-            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
-        )
-        for path in root.rglob("*")
-    }
-
-
-def on_timeline(work, session="last", overrides=()):
-    async def main():
-        composer = HydraComposer()
-        async with open_timeline(composer.compose(overrides), composer, session) as timeline:
-            return await work(timeline)
-
-    return asyncio.run(main())
-
-
-def rewind(point, *args, **more):
-    async def work(timeline):
-        preview = await timeline.preview(str(point))
-        await timeline.rewind(preview)
-        return {change.path: change.action for change in preview.changes}
-
-    return on_timeline(work, *args, **more)
-
-
-def git(folder, *words):
-    return subprocess.run(["git", "-C", folder, *words], check=True, capture_output=True).stdout
 
 
 def stored(home):
@@ -73,10 +38,10 @@ def test_each_step_comes_back_exactly_and_undo_returns_the_users_edits(shell, wo
     assert [event["step"] for event in logged("checkpoint/taken")] == [0, 1, 2, 3]
     (workspace / "mine").write_text("the user's")
     end = state(workspace)
-    assert rewind(1, overrides=[backend]) == {"empty": "change", "mine": "delete"}
+    assert rewind(1, exact=True, overrides=[backend]) == {"empty": "change", "mine": "delete"}
     rewind("undo")
     assert state(workspace) == end
-    rewind(0)
+    rewind(0, exact=True)
     assert state(workspace) == start
     git(home / "checkpoints", "fsck", "--full")
 
@@ -94,22 +59,20 @@ def test_git_settings_neither_run_nor_alter_bytes_and_no_repository_is_touched(s
     (workspace / ".git/config").write_text(settings)
     start = state(workspace)
     shell("echo x | tee text inner/text local", overrides=[ON])
-    assert rewind(0) == {"text": "change", "inner/text": "change"}
-    (workspace / "local").unlink()
+    assert rewind(0) == {"text": "change", "inner/text": "change", "local": "delete"}
     assert state(workspace) == start
 
 
-def test_what_is_not_recorded_is_never_touched(shell, workspace, home):
-    (workspace / ".gitignore").write_text(".env\n*.o\n!keep.o\n")
-    for name in (".env", "grows", "keep.o", "later"):
-        (workspace / name).write_text("old")
+def test_what_is_left_out_is_never_touched_and_its_loss_is_named(shell, workspace, home):
+    (workspace / ".gitignore").write_text("node_modules\n*.o\n!keep.o\nenv\n")
+    for name in ("node_modules/a", "env/pyvenv.cfg", "keep.o", "other.o"):
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text(f"old {name}")
     os.mkfifo(workspace / "pipe")
-    commands = "echo later > .gitignore; echo new | tee later keep.o .env; head -c 2000 /dev/zero > grows"
-    shell(commands, overrides=[ON])
-    changes = rewind(0, overrides=[ON, "plugins.checkpoints.limits.file_megabytes=0.001"])
-    assert changes == {".gitignore": "change", "keep.o": "change", "grows": "keep", "later": "keep"}
-    assert [(workspace / name).read_text() for name in (".env", "later", "keep.o")] == ["new\n", "new\n", "old"]
-    assert (workspace / "grows").stat().st_size == 2000
+    shell("echo new | tee keep.o other.o node_modules/a node_modules/b; rm pipe", overrides=[ON])
+    assert rewind(0) == {"keep.o": "change", "pipe": "lost"}
+    assert [(workspace / name).read_text() for name in ("other.o", "node_modules/a")] == ["new\n", "new\n"]
+    assert b"old node" not in stored(home) and b"old env" not in stored(home)
 
 
 @pytest.mark.parametrize("preset", ["workspace-write", "full-access"])
@@ -193,7 +156,7 @@ def test_random_edits_by_two_sessions_in_one_workspace(server, minimal, workspac
                 states[step] = state(workspace)
             for step in rng.sample(sorted(states), 25):
                 timeline = rng.choice([one, two]).ctx.need(Checkpoints).timeline
-                await timeline.rewind(await timeline.preview(str(step)))
+                await timeline.rewind(await timeline.preview(str(step), exact=True))
                 assert state(workspace) == states[step]
 
     asyncio.run(main())
@@ -206,7 +169,7 @@ def test_a_stale_preview_or_a_damaged_store_changes_nothing(shell, workspace, ho
 
     async def work(timeline):
         preview = await timeline.preview("0")
-        (workspace / "late").touch()
+        (workspace / "a").write_text("late")
         await timeline.rewind(preview)
 
     with pytest.raises(dshconf.Failure, match="since the preview"):
@@ -214,7 +177,7 @@ def test_a_stale_preview_or_a_damaged_store_changes_nothing(shell, workspace, ho
     (home / "checkpoints/objects" / blob[:2] / blob[2:]).write_text("junk")
     with pytest.raises(dshconf.Failure, match="damaged"):
         rewind(0)
-    assert sorted(os.listdir(workspace)) == ["a", "b", "late"]
+    assert sorted(os.listdir(workspace)) == ["a", "b"]
 
 
 def test_cleaning_removes_only_what_deleted_sessions_held(shell, workspace, home, logged):
@@ -262,7 +225,7 @@ def test_the_command_line(shell, cli, workspace, tmp_path):
     assert (workspace / "a").read_text() == "2\n"
 
 
-def test_ignore_files_count_from_the_top_of_the_repository_and_as_they_change(shell, tmp_path, workspace, home):
+def test_ignore_files_count_from_the_top_of_the_repository_and_as_they_change(shell, tmp_path, workspace, home, logged):
     git(workspace, "init")
     (workspace / ".gitignore").write_bytes(b"\xef\xbb\xbfbuild/\r\n")
     (workspace / "part/build").mkdir(parents=True)
@@ -271,7 +234,8 @@ def test_ignore_files_count_from_the_top_of_the_repository_and_as_they_change(sh
     (tmp_path / "user/.config/git/ignore").write_text("*.swp")
     commands = ["echo '*.a' > .gitignore; echo personal > x.swp", "echo '*.b' > .gitignore; echo late-$0 | tee x.b"]
     shell(*commands, "echo wanted > x.a", overrides=[ON, f"workspace={workspace}/part", "permissions=full-access"])
-    assert [word for word in (b"from-above", b"personal", b"late-", b"wanted") if word in stored(home)] == [b"wanted"]
+    sources = b"".join(git(home / "checkpoints", "archive", taken["tree"]) for taken in logged("checkpoint/taken"))
+    assert [word for word in (b"from-above", b"personal", b"late-", b"wanted") if word in sources] == [b"wanted"]
 
 
 def test_a_change_that_keeps_size_and_time_is_seen_by_the_next_session(shell, workspace):
@@ -282,7 +246,7 @@ def test_a_change_that_keeps_size_and_time_is_seen_by_the_next_session(shell, wo
     assert (workspace / "a").read_text() == "2\n"
 
 
-def test_a_tree_large_enough_for_a_scout_misses_no_change(shell, workspace, logged, home):
+def test_a_tree_large_enough_for_a_second_process_misses_no_change(shell, workspace, logged, home):
     for folder in range(60):
         (workspace / str(folder)).mkdir()
         for name in range(90):
@@ -311,7 +275,7 @@ def test_an_interrupted_step_is_captured(server, minimal, workspace):
     server.script(bash("touch half; sleep 60"))
     asyncio.run(main())
     (workspace / "half").unlink()
-    assert rewind(1) == {"half": "create"}
+    assert rewind(1, exact=True) == {"half": "create"}
 
 
 def test_without_git(shell, logged):

@@ -45,7 +45,7 @@ def test_a_fork_rewinds_to_the_step_that_it_branched_at(run, server, workspace):
     parent = run(bash("echo 1 > file"), bash("echo 2 > file"))
     server.fallback = "ok"
     fork = dshconf.run("on", f"fork={parent}@1").session
-    assert dispatch(["rewind", f"{fork}@1", "app.confirm=false"]) == 0
+    assert dispatch(["rewind", f"{fork}@1", "app.confirm=false", "app.exact=true"]) == 0
     assert (workspace / "file").read_text() == "1\n"
 
 

@@ -7,8 +7,15 @@ from dshconf.session.events import Event, EventDisplay
 
 class Checkpoint(Event, tag="checkpoint/taken"):
     step: int  # how many steps had run
-    tree: str  # git's id for the files
-    at: Literal["step", "turn"]  # straight after that step, or as a turn began
+    tree: str  # git's id for the source files
+    at: Literal["step", "turn", "between"]  # straight after that step, as a turn began, or at some other time
+    whole: str = ""  # the same with the backups; release 0.1 had none, nor the fields below
+    record: str = ""  # names the agent's changes since the checkpoint before, if it made any
+    wide: bool = False  # it covers the whole repository, of which the workspace is a subfolder
+
+    @property
+    def files(self) -> str:
+        return self.whole or self.tree
 
     def event_display(self) -> EventDisplay:
         return EventDisplay(hidden=True)

@@ -1,4 +1,4 @@
-"""Takes the snapshots while the model answers, and offers /rewind."""
+"""The row that has the workspace recorded while the model answers, and offers /rewind and /diff."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import hashlib
 import os
 import time
 from collections.abc import Awaitable, Callable
-from typing import Literal
 
 import attrs
 
@@ -18,15 +17,19 @@ from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.permissions.approval import Approval, approved
-from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed, Rewound
-from dshconf.plugins.checkpoints.rewind import Change, Timeline, clean, far_place
+from dshconf.plugins.checkpoints import commands, guard
+from dshconf.plugins.checkpoints.activity import Activities, unrecorded
+from dshconf.plugins.checkpoints.events import Checkpoint, Rewound
+from dshconf.plugins.checkpoints.preview import one_line
+from dshconf.plugins.checkpoints.recorder import Recorder
+from dshconf.plugins.checkpoints.rewind import clean, far_place
 from dshconf.plugins.checkpoints.store import Owner, Settings, Store
+from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.plugins.notices import warn
-from dshconf.session import codec
+from dshconf.plugins.subagents.base import Spawned
 from dshconf.session.events import AssistantMessage, UserMessage, select
 from dshconf.session.log import Log
-from dshconf.session.store import find
-from dshconf.toolbox import Output, ToolCall
+from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.home import private_folder
 from dshconf.util.text import render, sendable
@@ -35,17 +38,19 @@ from dshconf.world.base import World
 _PATIENCE = 2  # seconds that an interrupted turn, or closing, waits for a snapshot
 _DAY = 86400
 
+NextStep = Callable[[Step], Awaitable[AssistantMessage]]
+
 
 @attrs.define(kw_only=True, eq=False)
 class Checkpoints(Settings):
+    """Snapshots of the workspace. It is also a service, whose `timeline` rewinds and compares them."""
+
     fork_files: bool = True  # a fork into a new or empty workspace gets the files of its step
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
     _store: Store = attrs.field(init=False)
-    _pending: asyncio.Task[None] | None = attrs.field(init=False, default=None)
+    _recorder: Recorder = attrs.field(init=False)
     _newest: int | None = attrs.field(init=False, default=None)  # the step of this turn's newest snapshot
-    _failed: bool = attrs.field(init=False, default=False)  # in this turn
-    _reported: str = attrs.field(init=False, default="")
 
     async def mount(self, ctx: Context) -> None:
         config = ctx.need(Config)
@@ -55,129 +60,153 @@ class Checkpoints(Settings):
         if wants_files and not (self.store or far_place(config.tree)):
             os.makedirs(config["workspace"], exist_ok=True)  # before the world mounts, which refuses a missing one
         self._ctx, self._store = ctx, Store(self, ctx.need(World), log.id, Owner(""))
+        activities = Activities(self._before_call, self._job_ended, "hooks" in config["plugins"])
+        last = next(select(reversed(log.events), Checkpoint), None)
+        self._recorder = Recorder(ctx, self._owned_store, activities, last)
         ctx.effect(self._close)
+        if log.parent and log.parent.relation == "subagent":  # its work is part of a step of its parent
+            return
+        if last and config["resume"]:
+            activities.recent += [
+                attrs.evolve(one, end=min(one.end, time.time())) for one in unrecorded(log.events, last)
+            ]
         if wants_files and log.parent and log.parent.relation == "fork":
-            await self._take_files(config["fork"].rpartition("@")[0] or config["fork"], log.parent.step)
+            await self._take_files(log.parent.step)
         ctx.provide(Checkpoints, self)
         ctx.wrap(Turn, self._turn, order=Stage.RECORD)
         ctx.wrap(Step, self._step, order=Stage.PREPARE)
         ctx.wrap(ToolCall, self._tool, order=Stage.RECORD)
-        about = "put the files back as they were before the last turn, or after a step"
-        ctx.need(Commands).add(Command("rewind", "[STEP|undo]", about, self._command), ctx)
+        ctx.on(Spawned, self._spawned)
+        activities.follow(ctx)
+        about = "undo the agent's changes of the last turn, or those after a step"
+        usage = "[STEP|undo|list] [exact]"
+        ctx.need(Commands).add(
+            Command("rewind", usage, about, lambda line: commands.rewind(ctx, self.timeline, line)), ctx
+        )
+        about = "show what the agent has changed in this session"
+        ctx.need(Commands).add(Command("diff", "[PATH]", about, lambda path: commands.diff(self.timeline, path)), ctx)
 
     @property
     def timeline(self) -> Timeline:
+        return Timeline(self._owned_store(), self._ctx.need(Log).events, self._catch_up)
+
+    def _owned_store(self) -> Store:
         log = self._ctx.need(Log)
         self._store.session = log.id
         self._store.owner = Owner(str(log.path or ""), log.parent.session if log.parent else "")
-        return Timeline(self._store, log.events)
+        return self._store
 
-    async def _take_files(self, parent: str, step: int) -> None:
+    async def _catch_up(self) -> None:
+        if last := self._recorder.last:
+            if last.wide:
+                await self._store.widen()
+            if self._recorder.activities.recent:
+                self._recorder.begin("between")
+            await self._recorder.finish()
+
+    async def _take_files(self, step: int) -> None:
         world = self._store.world
-        if not await world.entries("."):
-            events = codec.read(find(parent if parent.endswith(".jsonl") else self.timeline.store.owner.parent))
-            if any(select(events, Checkpoint)):
-                await Timeline(self._store, events).export(str(step), world.workspace)
-                text = render(self.notes["forked"], workspace=self._ctx.need(World).workspace)
-                self._ctx.need(Inbox).post(UserMessage(sendable(text), "checkpoints"))
-            else:
-                warn(self._ctx, "the parent session has no checkpoints, so the fork starts in an empty folder")
+        if await world.entries("."):
+            return
+        if not (taken := list(select(self._ctx.need(Log).events, Checkpoint))):
+            warn(self._ctx, "the parent session has no checkpoints, so the fork starts in an empty folder")
+            return
+        found = next((one for one in taken if one.step == step and one.at != "between"), taken[-1])  # of a running step
+        await self.timeline.copy(found.files, world.workspace)
+        text = render(self.notes["forked"], workspace=self._ctx.need(World).workspace, backups=bool(found.whole))
+        self._ctx.need(Inbox).post(UserMessage(sendable(text), "checkpoints"))
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
-        log = self._ctx.need(Log)
-        if log.parent and log.parent.relation == "subagent":  # its work is part of a step of its parent
-            return await proceed(turn)
-        self._failed = False
-        if log.history.steps:
+        history, recorder = self._ctx.need(Log).history, self._recorder
+        recorder.failed = False
+        if history.steps:
             await self._tell_of_rewinds()
-        self._begin("turn")
-        patience = None
+        recorder.begin("turn")
+        self._newest, patience = history.steps, None
         try:
             return await proceed(turn)
         except asyncio.CancelledError:
             patience = _PATIENCE
             raise
         finally:
-            self._begin("step")
+            self._after_step()
             self._newest = None
-            await self._finish(patience)
+            await recorder.finish(patience)
 
-    async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
-        self._begin("step")
+    async def _step(self, step: Step, proceed: NextStep) -> AssistantMessage:
+        self._after_step()
         return await proceed(step)
 
+    def _after_step(self) -> None:
+        if self._newest not in (None, step := self._ctx.need(Log).history.steps):
+            self._newest = step
+            self._recorder.begin("step")
+
     async def _tool(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
-        await self._finish()
+        await self._recorder.finish()
         return await proceed(call)
 
-    def _begin(self, at: Literal["step", "turn"]) -> None:
-        step = self._ctx.need(Log).history.steps
-        if at == "turn" or self._newest not in (None, step):
-            self._newest, self._pending = step, asyncio.create_task(self._take(step, at, self._pending))
+    def _spawned(self, spawned: Spawned) -> None:
+        async def step(step: Step, proceed: NextStep) -> AssistantMessage:
+            self._recorder.begin("between")
+            return await proceed(step)
 
-    async def _finish(self, patience: float | None = None) -> None:
-        """Wait for the snapshots under way. Cancelling the wait leaves them running."""
-        if pending := self._pending:
-            if not pending.done():
-                await asyncio.wait([pending], timeout=patience)
-            if pending.done() and pending is self._pending:
-                self._pending = None
-                pending.result()
+        spawned.child.wrap(Step, step, order=Stage.PREPARE)
+        spawned.child.wrap(ToolCall, self._tool, order=Stage.RECORD)
+        self._recorder.activities.spawned(spawned)
 
-    async def _take(self, step: int, at: Literal["step", "turn"], earlier: asyncio.Task[None] | None) -> None:
-        if earlier:
-            await earlier
-        if not self._failed:
-            try:
-                tree = await self.timeline.store.ask("snapshot")
-            except Failure as error:
-                self._fail(step, error)
-            else:
-                self._reported = ""
-                self._ctx.need(Log).append(Checkpoint(step, tree, at))
+    def _job_ended(self) -> None:
+        if self._ctx.get(Checkpoints):  # not while it unmounts
+            self._recorder.begin("between")
 
-    def _fail(self, step: int, error: Exception) -> None:
-        self._failed, message = True, sendable(str(error))
-        self._ctx.need(Log).append(CheckpointFailed(step, message))
-        if message != self._reported:
-            self._reported = message
-            warn(self._ctx, f"no checkpoints for the rest of this turn: {message}")
+    async def _before_call(self, ctx: Context, call: ToolCall) -> None:
+        """Save what others have changed since the last snapshot, and ask before destroying what is not saved."""
+        if call.tool.is_read_only(call.arguments):
+            return
+        store, recorder, policy = self._store, self._recorder, call.world.policy
+        if widens := store.top in policy.writable and not store.wide:
+            await store.widen()
+        if widens or recorder.is_stale:
+            await recorder.catch_up()
+        if policy.mode != "workspace-write" or not (recorder.failed or store.uncopied):
+            return
+        if recorder.failed:
+            paths = guard.sweeping(call.arguments, self.all_rebuildable)
+        else:
+            paths = guard.at_risk(call.arguments, store.root, store.uncopied)
+        if names := [sendable(one_line(path)) for path in paths[:10]]:
+            reason = f"It could destroy {', '.join(names)}, which a rewind could not bring back."
+            if not (await approved(ctx, Approval(call.id, call.describe(), reason))).allowed:
+                raise ToolError(render(self.notes["refused"], paths=names), cause="denied")
 
     async def _tell_of_rewinds(self) -> None:
         """They may have been made by another process, so the store is what knows of them."""
         log = self._ctx.need(Log)
         try:
-            rewinds = await self.timeline.store.rewinds()
+            rewinds = await self._owned_store().rewinds()
         except (OSError, ValueError) as error:
-            return self._fail(log.history.steps, error)
+            return self._recorder.fail(log.history.steps, error)
         told = max((e.count for e in select(log.events, Rewound) if e.session == log.id), default=0) if rewinds else 0
         for rewind in rewinds[told:]:
-            paths = [Change("", path).name for path in rewind["paths"]]
-            log.append(UserMessage(render(self.notes["rewound"], to=rewind["to"], paths=paths), "checkpoints"))
+            paths = [one_line(path) for path in rewind["paths"] if ".git/objects/" not in path]
+            to = "undo" if rewind["to"].startswith("saved-") else rewind["to"]
+            log.append(UserMessage(render(self.notes["rewound"], to=to, paths=paths), "checkpoints"))
         if len(rewinds) > told:
             log.append(Rewound(log.id, len(rewinds)))
         return None
 
-    async def _command(self, point: str) -> str:
-        await self._finish()
-        preview = await self.timeline.preview(point or "turn")
-        if not preview.count:
-            return str(preview)
-        request = Approval("rewind", str(preview), "The files are saved first, so /rewind undo leads back.")
-        if not (await approved(self._ctx, request)).allowed:
-            return "Nothing was rewound."
-        await self.timeline.rewind(preview)
-        return f"Paths rewound: {preview.count}. /rewind undo leads back."
-
     async def _close(self) -> None:
+        recorder = self._recorder
         async with contextlib.aclosing(self._store):
-            await self._finish(_PATIENCE)
-            if self._pending:
-                self._pending.cancel()
-                await asyncio.wait([self._pending])
-            elif self._ctx.need(Log).events and not self._failed and _cleaning_is_due(self._ctx.need(Config)):
+            if recorder.last and self._ctx.need(Log).begun and recorder.activities.recent:  # of jobs
+                recorder.begin("between")
+            await recorder.finish(_PATIENCE)
+            if recorder.pending:
+                recorder.pending.cancel()
+                await asyncio.wait([recorder.pending])
+            elif self._ctx.need(Log).events and not recorder.failed and _cleaning_is_due(self._ctx.need(Config)):
                 try:
-                    await clean(self.timeline.store)
+                    await clean(self._owned_store())
                 except Failure as error:
                     warn(self._ctx, f"cannot clean the checkpoint store: {error}")
 

@@ -7,26 +7,47 @@ import contextlib
 import json
 import os
 import sys
+import time
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
 import attrs
 
 from dshconf.permissions.policy import Policy
+from dshconf.plugins.checkpoints.activity import Activity
+from dshconf.plugins.workspace import DEEPEST
 from dshconf.util.errors import Failure
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import Distant, Process, World, run
 
 _WORKER = "dshconf.plugins.checkpoints.worker"
-_MODULES = ("objects", "ignore", "scout", "scan", "restore", "serve")  # each after those that it imports
+_MODULES = (
+    "objects ignore stamps scan places changes gitdir plan restore patches prune snapshots serve"  # in order of import
+)
 _BOOT = """\
 import gc, json, sys
 gc.disable()
 sources, settings = json.loads(sys.stdin.buffer.readline())
+package = sys.modules["dshconf.plugins.checkpoints.worker"] = type(sys)("worker")
 for name, source in sources.items():
-    module = sys.modules[name] = type(sys)(name)
+    module = sys.modules[name] = vars(package)[name.rpartition(".")[2]] = type(sys)(name)
     exec(compile(source, name, "exec"), vars(module))
 module.serve(settings)
+"""
+# It runs outside the sandbox, in which the workspace and the store are separate mounts that no link can join.
+_LINK = """\
+import json, os, sys
+for path, link in json.load(sys.stdin).items():
+    try:
+        os.path.lexists(link) or os.link(path, link, follow_symlinks=False)
+    except OSError:
+        print(json.dumps(path))
+"""
+_REBUILDABLE = """
+    node_modules bower_components .venv venv .tox .nox __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis
+    build dist target .next .nuxt .svelte-kit .turbo .parcel-cache .gradle .terraform .cache htmlcov coverage
+    *.egg-info *.pyc *.o *.obj *.class
 """
 
 
@@ -35,6 +56,9 @@ class Limits:
     files: int = attrs.field(validator=attrs.validators.gt(0))
     megabytes: float = attrs.field(validator=attrs.validators.gt(0))
     file_megabytes: float = attrs.field(validator=attrs.validators.gt(0))
+    backup_files: int = attrs.field(default=50_000, validator=attrs.validators.gt(0))
+    backup_megabytes: float = attrs.field(default=1000, validator=attrs.validators.ge(0))
+    store_megabytes: float = attrs.field(default=5000, validator=attrs.validators.gt(0))
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -43,6 +67,19 @@ class Settings:
     python: str | None = None  # default: the harness's own where the world has it, or else `python3`
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     limits: Limits
+    rebuildable: list[str] = attrs.Factory(list)  # more names of ignored files and folders that need no backup
+
+    @property
+    def all_rebuildable(self) -> list[str]:
+        return [*_REBUILDABLE.split(), *self.rebuildable]
+
+
+@attrs.frozen
+class Snapshot:
+    tree: str
+    whole: str
+    record: str
+    paths: int  # how many it looked at
 
 
 @attrs.frozen
@@ -67,6 +104,11 @@ class Store:
     session: str
     owner: Owner
     root: str = attrs.Factory(lambda self: self.world.workspace, takes_self=True)
+    wide: bool = False  # cover the whole repository, of which the root is a subfolder
+    top: str = attrs.field(init=False, default="")  # of that repository; known once the worker runs
+    uncopied: dict[str, bool] = attrs.field(init=False, factory=dict)  # too much to copy, and whether it is hard-linked
+    _python: str = attrs.field(init=False, default="")
+    _clock: tuple[float, float] = attrs.field(init=False, default=(0, 0))  # the world's lead, and the error in that
     _process: Process | None = attrs.field(init=False, default=None)
     _turn: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
 
@@ -98,6 +140,36 @@ class Store:
         except FileNotFoundError:
             return []
         return [json.loads(line) for line in data.splitlines()]
+
+    async def snapshot(self, previous: str = "", since: float = 0, activities: Sequence[Activity] = ()) -> Snapshot:
+        """Record the files, and which changes from the `previous` tree, taken at `since`, these activities made."""
+        if not self._process:
+            await self._survey()
+        lead, error = self._clock
+        timed = [[one.start + lead - error, one.end + lead + error, *one.reach()] for one in activities]
+        answer = await self.ask("snapshot", self.wide, previous, since + lead - error, timed)
+        if (uncopied := answer.pop("uncopied", None)) is not None:
+            links, failed = {path: link for path, link in uncopied.items() if link}, set()
+            if links:
+                made = await run(self.host, [self._python, "-I", "-S", "-c", _LINK], json.dumps(links).encode(), "/")
+                failed = set(links if made.status else map(json.loads, made.stdout.splitlines()))
+            self.uncopied = {path: path in links and path not in failed for path in uncopied}
+        return Snapshot(**answer)
+
+    async def _survey(self) -> None:
+        _, self.top = await self.ask("survey")
+        if isinstance(self.world, Distant):  # asked again, as the first answer waited for the worker to start
+            sent, (there, _), back = time.time(), await self.ask("survey"), time.time()
+            self._clock = there - (sent + back) / 2, (back - sent) / 2
+
+    async def widen(self) -> None:
+        """Let the worker read and write the whole repository."""
+        if not self.wide:
+            if not self.top:
+                await self._survey()
+            async with self._turn:
+                self.wide = True
+                await self._stop()
 
     async def make_folder(self, path: str, mode: str = "") -> None:
         if not await self.host.stat(path):
@@ -150,15 +222,19 @@ class Store:
             hidden = list(policy.hidden)
             if self.settings.store:
                 hidden = [path for path in hidden if await self.host.resolve(path) != store]
-            policy = attrs.evolve(policy, mode="workspace-write", writable=(store, self.root), hidden=tuple(hidden))
+            writable = (store, self.root, *[self.top] * bool(self.wide and self.top))
+            policy = attrs.evolve(policy, mode="workspace-write", writable=writable, hidden=tuple(hidden))
         world, python = self.world.under(policy), os.path.realpath(sys.executable)
-        python = self.settings.python or (python if await world.stat(python) else "python3")
-        sources = {f"{_WORKER}.{name}": (resources.files(_WORKER) / f"{name}.py").read_text() for name in _MODULES}
+        python = self._python = self.settings.python or (python if await world.stat(python) else "python3")
+        sources = {
+            f"{_WORKER}.{name}": (resources.files(_WORKER) / f"{name}.py").read_text() for name in _MODULES.split()
+        }
         settings = {
             "store": store,
             "root": self.root,
             "hidden": [*policy.hidden, self._state, store],
-            "limits": attrs.asdict(self.settings.limits),
+            "limits": attrs.asdict(self.settings.limits) | {"depth": DEEPEST},
+            "rebuildable": self.settings.all_rebuildable,
             "session": self.session,
             "owner": attrs.asdict(self.owner),
         }

@@ -16,7 +16,7 @@ _UNCHANGED, _REACHED = 1, 2
 
 
 @contextlib.contextmanager
-def scouting(folders: dict[str, dict[str, Stamp]]) -> Iterator[Callable[[str], bool]]:
+def checking_in_parallel(folders: dict[str, dict[str, Stamp]]) -> Iterator[Callable[[str], bool]]:
     """Tells whether a folder's files have been found to match their stamps. It never waits: no news is a no."""
     if sum(map(len, folders.values())) < _FEWEST:
         yield lambda path: False
@@ -32,7 +32,7 @@ def scouting(folders: dict[str, dict[str, Stamp]]) -> Iterator[Callable[[str], b
     with mmap.mmap(-1, len(folders)) as board:
         if not (pid := os.fork()):
             try:
-                _scout(folders, board)
+                _check_backwards(folders, board)
             finally:
                 os._exit(0)
         try:
@@ -42,7 +42,7 @@ def scouting(folders: dict[str, dict[str, Stamp]]) -> Iterator[Callable[[str], b
             os.waitpid(pid, 0)
 
 
-def _scout(folders: dict[str, dict[str, Stamp]], board: mmap.mmap) -> None:
+def _check_backwards(folders: dict[str, dict[str, Stamp]], board: mmap.mmap) -> None:
     for place, (path, files) in reversed(list(enumerate(folders.items()))):
         if board[place] == _REACHED:
             return

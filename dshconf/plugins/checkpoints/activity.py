@@ -1,0 +1,147 @@
+"""When the agent could change files, and which ones. The worker compares this with the times of the changes."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import attrs
+import msgspec
+
+from dshconf.kernel import Context, Stage
+from dshconf.plugins.checkpoints.events import Checkpoint
+from dshconf.plugins.checkpoints.shell import simple_commands
+from dshconf.plugins.subagents.base import Spawned
+from dshconf.session.events import AssistantMessage, Event, StepStart, ToolResult, select
+from dshconf.toolbox import Output, ToolCall
+from dshconf.tools.jobs import JobChanged
+
+_FOREVER = 1e11
+_LAST_MOMENT = 0.25  # seconds before a job exits, in which a change is taken for its result
+_READERS = re.compile(r"|:|\[|sleep|echo|printf|cat|ls|pwd|true|false|grep|rg|head|tail|wc|cd|test|date|wait|diff|seq")
+_WRITERS = re.compile(r"touch|mkdir|rm|rmdir|mv|cp|ln|tee|chmod|truncate")  # they change only what they name
+
+Proceed = Callable[[ToolCall], Awaitable[Output]]
+
+
+@attrs.define(eq=False)
+class Activity:
+    """A call or a job, from its start to its end."""
+
+    start: float
+    end: float = _FOREVER
+    command: str = ""
+    path: str = ""  # the one file that it edits
+    anywhere: bool = False  # it may change files that it does not name, whatever its command
+    background: bool = False  # the user goes on working meanwhile
+    detached: bool = False  # left behind by a command, so its end is not known
+
+    def reach(self) -> tuple[list[str], list[str], bool, bool]:
+        """The paths that it names, the names that it writes to for certain, `anywhere` and `background`."""
+        names, outputs, anywhere = [self.path] * bool(self.path), [], self.anywhere
+        for one in simple_commands(self.command) if self.command else ():
+            reads, writes = _READERS.fullmatch(one.program), _WRITERS.fullmatch(one.program)
+            outputs += [*one.appends, *one.overwrites, *(one.operands if writes else ())]
+            names += [] if reads else one.operands
+            anywhere |= not (reads or writes)
+        anywhere |= "$(" in self.command or "`" in self.command
+        anywhere |= any(re.search(r"[${~]|(^|/)\.\.?/?$", name) for name in outputs)
+        outputs = outputs[:200]
+        return (
+            [*outputs, *names[:200]],
+            [] if self.detached else [*map(os.path.basename, outputs)],
+            anywhere,
+            self.background,
+        )
+
+
+def _of(arguments: dict[str, Any], start: float) -> Activity:
+    """A call, told by the arguments of the built-in tools. Any other may change anything."""
+    command, path = arguments.get("command"), arguments.get("path")
+    if isinstance(command, str) and isinstance(path, str):
+        return Activity(start, path=path)
+    if isinstance(command, str):
+        return Activity(start, command=command)
+    return Activity(start, anywhere="question" not in arguments and "plan" not in arguments)
+
+
+def unrecorded(events: Sequence[Event], last: Checkpoint) -> Iterator[Activity]:
+    """The calls that ran after a log's last checkpoint, as when the process was killed."""
+    first = last.step + (last.at != "between")  # a step's checkpoint may be logged after the next step's reply
+    events = events[next((start.seq for start in select(events, StepStart) if start.step >= first), len(events)) :]
+    ends = {result.call: result.time for result in select(events, ToolResult)}
+    for reply in select(events, AssistantMessage):
+        for call in reply.calls:
+            try:
+                activity = _of(msgspec.json.decode(call.meant.arguments, type=dict[str, Any]), reply.time)
+            except (msgspec.DecodeError, RecursionError):
+                continue
+            if (end := ends.get(call.id, _FOREVER)) > last.time:
+                yield attrs.evolve(activity, end=end, background=call.id not in ends)
+
+
+_CURRENT: ContextVar[list[Activity]] = ContextVar("activities")  # of the call that this task runs
+
+
+@attrs.define(eq=False)
+class Activities:
+    """Follows the calls and jobs of an agent and of its subagents."""
+
+    before_call: Callable[[Context, ToolCall], Awaitable[None]]  # runs once a call is approved
+    job_ended: Callable[[], object]
+    hooks: bool  # they run with a call, and may change any file
+    recent: list[Activity] = attrs.Factory(list)
+
+    def follow(self, ctx: Context) -> None:
+        jobs: dict[int, Activity] = {}
+
+        async def start(call: ToolCall, proceed: Proceed) -> Output:
+            await self.before_call(ctx, call)
+            if not call.tool.is_read_only(call.arguments):
+                activity = _of(call.arguments, time.time())
+                activity.anywhere |= self.hooks
+            else:  # it still counts, as the time in which the agent waits for a job or for another program's agent
+                activity = Activity(time.time(), anywhere=call.tool.is_named("subagent"))
+            self.recent.append(activity)
+            _CURRENT.get([]).append(activity)
+            return await proceed(call)
+
+        def on_job(changed: JobChanged) -> None:
+            job, now = changed.job, time.time()
+            if job.state == "running":
+                started = min((one.start for one in _CURRENT.get([])), default=now)
+                self.recent.append(jobs.setdefault(job.id, Activity(started, command=job.command, background=True)))
+            elif activity := jobs.pop(job.id, None):
+                activity.end = now
+                if job.state == "exited":
+                    self.recent.append(Activity(max(activity.start, now - _LAST_MOMENT), now, job.command))
+                self.job_ended()
+
+        ctx.wrap(ToolCall, self._end, order=Stage.RECORD)
+        ctx.wrap(ToolCall, start, order=Stage.FINAL)
+        ctx.on(JobChanged, on_job)
+
+    def spawned(self, spawned: Spawned) -> None:
+        """The child's own calls stand in for the one that started it."""
+        for activity in _CURRENT.get([]):
+            activity.end = min(activity.end, time.time())
+        self.follow(spawned.child)
+
+    async def _end(self, call: ToolCall, proceed: Proceed) -> Output:
+        own: list[Activity] = []
+        token = _CURRENT.set(own)
+        try:
+            return await proceed(call)
+        finally:
+            _CURRENT.reset(token)
+            for activity in own:
+                activity.end = min(activity.end, time.time())
+                if "&" in activity.command and any(one.detached for one in simple_commands(activity.command)):
+                    self.recent.append(Activity(activity.end, command=activity.command, background=True, detached=True))
+
+    def forget(self, before: float) -> None:
+        self.recent = [activity for activity in self.recent if activity.end >= before]

@@ -1,0 +1,48 @@
+"""/rewind and /diff."""
+
+from __future__ import annotations
+
+from dshconf.kernel import Context
+from dshconf.permissions.approval import Approval, approved
+from dshconf.plugins.checkpoints.preview import FileDiff, one_line
+from dshconf.plugins.checkpoints.timeline import Timeline
+from dshconf.util.errors import ConfigError
+
+_MOST_QUESTIONS = 10  # more conflicts are decided together
+_LONGEST_DIFF = 100_000  # characters
+
+
+async def rewind(ctx: Context, timeline: Timeline, line: str) -> str:
+    words = line.split()
+    if words == ["list"]:
+        return "\n".join(map(str, await timeline.saved())) or "This session has not been rewound."
+    point, *more = [word for word in words if word != "exact"] or ["turn"]
+    if more:
+        raise ConfigError("/rewind takes a step, undo, saved-N or list, and then exact if you like")
+    preview, chosen = await timeline.preview(point, exact="exact" in words), []
+    conflicts = preview.conflicts
+    for group in [conflicts] if len(conflicts) > _MOST_QUESTIONS else [[conflict] for conflict in conflicts]:
+        action = "\n".join(f"Rewind {one.name} too? It was {one.reason}." for one in group)
+        diff = "".join(str(FileDiff("change", one.path, one.diff)) for one in group)
+        if (await approved(ctx, Approval("rewind", action, "If you decline, it stays as it is.", diff))).allowed:
+            chosen += [one.path for one in group]
+    if chosen:
+        preview = await timeline.preview(point, overwrite=chosen)
+    if not preview.count:
+        return preview.outcome() if preview.changes else str(preview)
+    request = Approval("rewind", str(preview), "The files are saved first, so /rewind undo leads back.")
+    if not (await approved(ctx, request)).allowed:
+        return "Nothing was rewound."
+    await timeline.rewind(preview)
+    back = f"/rewind {(await timeline.saved())[-1].point if point == 'undo' else 'undo'} leads back."
+    return preview.outcome().replace(".", f". {back}", 1)
+
+
+async def diff(timeline: Timeline, path: str) -> str:
+    inside = f"{path.removeprefix('./').rstrip('/')}/" if path not in ("", ".") else ""
+    if not (files := [one for one in await timeline.diff() if f"{one.path}/".startswith(inside)]):
+        return f"The agent has changed nothing{f' in {one_line(path)}' if path else ''}."
+    summary = "".join(f"{one.action:6}  {one_line(one.path)}  +{one.added} -{one.removed}\n" for one in files)
+    if len(text := "".join(map(str, files))) > _LONGEST_DIFF and len(files) > 1:
+        text = "The whole diff is long; /diff PATH shows a part."
+    return f"{summary}\n{text}".rstrip("\n")

@@ -1,0 +1,85 @@
+"""Takes an agent's snapshots in the background, one after another, and logs them."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Literal
+
+import attrs
+
+from dshconf.kernel import Context
+from dshconf.plugins.checkpoints.activity import Activities
+from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed
+from dshconf.plugins.checkpoints.store import Store
+from dshconf.plugins.notices import warn
+from dshconf.session.log import Log
+from dshconf.util.errors import Failure
+from dshconf.util.text import sendable
+
+At = Literal["step", "turn", "between"]
+_FRESH_PER_PATH = 150e-6  # seconds; about fifty times what it takes to look at one
+_FRESH = 0.05, 3  # the least and the most
+
+
+@attrs.define(eq=False)
+class Recorder:
+    """`begin` starts a snapshot and `finish` waits for it."""
+
+    ctx: Context
+    store: Callable[[], Store]
+    activities: Activities
+    last: Checkpoint | None = None
+    failed: bool = False  # in this turn
+    pending: asyncio.Task[None] | None = None
+    _since: float = 0  # when the newest snapshot began
+    _fresh_until: float = 0
+    _reported: str = ""
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether so long has passed that someone may have edited a file, and another look adds little to the wait."""
+        return time.time() > self._fresh_until
+
+    def begin(self, at: At) -> None:
+        self.pending = asyncio.create_task(self._take(self.ctx.need(Log).history.steps, at, self.pending))
+
+    async def finish(self, patience: float | None = None) -> None:
+        """Wait for the snapshots under way. Cancelling the wait leaves them running."""
+        if pending := self.pending:
+            if not pending.done():
+                await asyncio.wait([pending], timeout=patience)
+            if pending.done() and pending is self.pending:
+                self.pending = None
+                pending.result()
+
+    async def catch_up(self) -> None:
+        self.begin("between")
+        await self.finish()
+
+    async def _take(self, step: int, at: At, earlier: asyncio.Task[None] | None) -> None:
+        if earlier:
+            await earlier
+        if self.failed:
+            return
+        store, last, began = self.store(), self.last, time.time()
+        try:
+            now = await store.snapshot(
+                last.files if last else "", self._since or (last.time if last else 0), self.activities.recent[:]
+            )
+        except Failure as error:
+            self.fail(step, error)
+            return
+        self.activities.forget(began)
+        self._since, self._reported = began, ""
+        self._fresh_until = time.time() + min(max(now.paths * _FRESH_PER_PATH, _FRESH[0]), _FRESH[1])
+        if at != "between" or not last or now.whole != last.whole:
+            self.last = self.ctx.need(Log).append(Checkpoint(step, now.tree, at, now.whole, now.record, store.wide))
+
+    def fail(self, step: int, error: Exception) -> None:
+        self.failed, message = True, sendable(str(error))
+        self.ctx.need(Log).append(CheckpointFailed(step, message))
+        if message != self._reported:
+            self._reported = message
+            warn(self.ctx, f"no checkpoints for the rest of this turn: {message}")

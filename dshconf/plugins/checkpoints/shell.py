@@ -1,0 +1,48 @@
+"""A rough reading of a shell command: which programs it runs, and which files it names."""
+
+from __future__ import annotations
+
+import os
+import re
+
+import attrs
+
+_TOKEN = re.compile(
+    r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\.|[^\s;&|<>()"'\\])+|&&|\|\||>&[\d-]|&?>[>|]?|<<|[;&|()\n]""", re.DOTALL
+)
+_PREFIXES = {"sudo", "env", "command", "exec", "nohup", "time", "nice", "do", "then", "else", "if", "!", "{"}
+_LONGEST = 20_000  # characters that are read from each end
+
+
+@attrs.define
+class SimpleCommand:
+    program: str = ""
+    words: list[str] = attrs.Factory(list)  # what follows the program
+    appends: list[str] = attrs.Factory(list)
+    overwrites: list[str] = attrs.Factory(list)
+    detached: bool = False  # followed by &
+
+    @property
+    def operands(self) -> list[str]:
+        return [word for word in self.words if word and not word.startswith("-")]
+
+
+def simple_commands(text: str) -> list[SimpleCommand]:
+    if len(text) > 2 * _LONGEST:
+        text = f"{text[:_LONGEST]}\n…\n{text[-_LONGEST:]}"
+    commands, redirect = [SimpleCommand()], ""
+    for token in _TOKEN.findall(text):
+        last, word = commands[-1], re.sub(r"""["'\\]""", "", token)
+        if token in ("&&", "||", "<<", *";&|()\n"):
+            last.detached = token == "&"
+            commands.append(SimpleCommand())
+        elif token.startswith((">", "&>")):
+            redirect = "" if token.startswith(">&") else token
+        elif redirect:
+            (last.appends if redirect.endswith(">>") else last.overwrites).append(word)
+            redirect = ""
+        elif last.program:
+            last.words.append(word)
+        elif word not in _PREFIXES and not re.match(r"\w+=", word):
+            last.program = os.path.basename(word)
+    return commands

@@ -1,0 +1,93 @@
+"""Brings back what a git folder has lost. It deletes nothing there and moves no branch, so later commits are safe."""
+
+from __future__ import annotations
+
+import re
+import stat
+from collections.abc import Callable, Iterator
+
+from dshconf.plugins.checkpoints.worker.objects import ABSENT, SKIPPED, Entry, Repository
+
+Lookup = Callable[[str], Entry]
+_PART = re.compile(
+    r"(.*\.git/(?:(?:modules/.+?|worktrees/[^/]+)/)?)(HEAD|index|shallow|packed-refs|(?:objects|refs|logs|lfs)/.+)",
+    re.DOTALL,
+)
+_CONTENT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[0-9a-f]+\.(pack|idx|promisor))|lfs/objects/.+")
+_SETTINGS = re.compile(
+    r"(.*/)?(config|config\.worktree|commondir|gitdir|info/(attributes|alternates|exclude)|hooks/.+)"
+)
+_VALID = {"HEAD": rb"ref: |[0-9a-f]{40}", "index": rb"DIRC"}
+
+
+def split(path: str) -> tuple[str, str]:
+    """The git folder that holds a path, with its slash, and the rest. The first is empty for any other path."""
+    before, found, after = f"/{path}".partition("/.git/")
+    return (f"{before}/.git/"[1:], after) if found else ("", path)
+
+
+def recovered(
+    repository: Repository, old: dict[str, Entry], now: Lookup, first: dict[str, Entry]
+) -> Iterator[tuple[str, Entry]]:
+    """The files to write, given how the session found those that it changed, and the session's `first` settings."""
+
+    def text(entry: Entry) -> bytes:
+        return repository.get(entry[1]) if stat.S_ISREG(entry[0]) and repository.holds(entry) else b""
+
+    def blob(data: bytes) -> Entry:
+        return stat.S_IFREG | 0o644, repository.put(b"blob", data)
+
+    parts = {
+        path: found.groups() for path in old if (found := _PART.fullmatch(path)) and not path.endswith(("/", ".lock"))
+    }
+    parts = {path: part for path, part in parts.items() if old[path] not in (ABSENT, now(path))}
+    refs: dict[str, bytes] = {}
+    stashes: dict[str, bytes] = {}
+    for path, (folder, name) in sorted(parts.items()):  # packed refs come before the loose ones, which override them
+        was, present = old[path], now(path)
+        if _CONTENT.fullmatch(name):
+            yield path, was
+        elif name == "packed-refs":
+            refs.update({folder + ref: value + b"\n" for ref, value in _packed(text(was)).items()})
+        elif name.startswith("refs/"):
+            refs[path] = text(was)
+        elif name.startswith("logs/"):
+            lines = _merged(text(was), text(present))
+            if lines != text(present).splitlines(keepends=True):
+                yield path, blob(b"".join(lines))
+                if name == "logs/refs/stash":  # the list of stashes, whose newest the ref must name
+                    stashes[f"{folder}refs/stash"] = lines[-1].split(b" ")[1] + b"\n"
+        elif name.startswith(("objects/", "lfs/")) or present == SKIPPED:
+            continue
+        elif present == ABSENT or not re.match(_VALID.get(name, b""), text(present)):
+            yield path, was
+    packed: dict[str, dict[str, bytes]] = {}
+    for path, value in refs.items():
+        folder, _, rest = path.partition("/refs/")
+        if folder not in packed:
+            packed[folder] = _packed(text(now(f"{folder}/packed-refs")))
+        is_set = re.match(_VALID["HEAD"], text(now(path))) or (now(path) == ABSENT and f"refs/{rest}" in packed[folder])
+        if value and not is_set and path not in stashes:
+            yield path, blob(value)
+    yield from ((path, blob(value)) for path, value in stashes.items())
+    for path, entry in first.items():  # never a later version, which the user may not have approved
+        folder, name = split(path)
+        wiped = any(
+            old.get(folder + one, ABSENT) != ABSENT and now(folder + one) == ABSENT for one in ("HEAD", "config")
+        )
+        if wiped and _SETTINGS.fullmatch(name) and path in old and now(path) == ABSENT and not path.endswith("/"):
+            yield path, entry
+    for path, entry in old.items():  # git knows a repository by these two, even when they are empty
+        if path.endswith(("/objects/", "/refs/")) and entry != ABSENT and now(path) == ABSENT:
+            yield path, entry
+
+
+def _packed(data: bytes) -> dict[str, bytes]:
+    rows = re.findall(rb"^([0-9a-f]{40,64}) (refs/\S+)$", data, re.MULTILINE)
+    return {name.decode(errors="surrogateescape"): value for value, name in rows if b".." not in name}
+
+
+def _merged(old: bytes, new: bytes) -> list[bytes]:
+    """The lines of two reflogs. Dropping a line rewrites the first field of the next, so that is not compared."""
+    before, after = ({line.partition(b" ")[2]: line for line in log.splitlines(keepends=True)} for log in (old, new))
+    return list(after.values() if before.keys() <= after.keys() else {**before, **after, **before}.values())

@@ -1,0 +1,65 @@
+"""Stops a turn whose workspace is no longer in its place, and refuses paths that are too deep."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import attrs
+
+from dshconf.kernel import Context, Stage
+from dshconf.loop import Step
+from dshconf.toolbox import Output, ToolCall, ToolError
+from dshconf.util.errors import Failure
+from dshconf.util.text import render
+from dshconf.world.base import Distant, World
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+DEEPEST = 200  # levels of folders, in a call's path and in a checkpoint
+_DEEP_PATH = re.compile(rf"(?:/[\w.-]{{1,20}}(?=/)){{{DEEPEST}}}")  # short names, so that base64 is not taken for one
+
+
+@attrs.define(kw_only=True, eq=False)
+class WorkspaceCheck:
+    """Without it, the shell would follow a renamed workspace while the editor made a new one under the old name."""
+
+    notes: dict[str, str]
+    _world: World = attrs.field(init=False)
+    _folder: os.stat_result | None = attrs.field(init=False, default=None)  # None on another machine
+
+    def mount(self, ctx: Context) -> None:
+        world = ctx.need(World)
+        self._world = (world.nearby() if isinstance(world, Distant) else None) or world
+        if not isinstance(self._world, Distant) and os.path.isdir(self._world.workspace):
+            self._folder = os.stat(self._world.workspace)
+        ctx.wrap(Step, self._in_place, order=Stage.SYNC)
+        ctx.wrap(ToolCall, self._not_too_deep, order=Stage.SYNC)
+        ctx.wrap(ToolCall, self._in_place, order=Stage.FINAL - 1)  # after any wait for an approval
+
+    async def _in_place(self, action: A, proceed: Callable[[A], Awaitable[R]]) -> R:
+        workspace = self._world.workspace
+        if self._folder:
+            try:
+                same = os.path.samestat(os.stat(workspace), self._folder)
+            except OSError:
+                same = False
+        else:  # each look costs a round trip, so only before a file tool
+            same = not (isinstance(action, ToolCall) and "path" in action.arguments) or bool(
+                await self._world.stat(".")
+            )
+        if not same:
+            raise Failure(
+                f"the workspace {workspace} was renamed, replaced or deleted. "
+                "Put it back, or resume the session with workspace=ITS_NEW_PATH"
+            )
+        return await proceed(action)
+
+    async def _not_too_deep(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        path, command = (str(call.arguments.get(name) or "") for name in ("path", "command"))
+        if path.count("/") > DEEPEST or (command.count("/") > DEEPEST and _DEEP_PATH.search(command)):
+            raise ToolError(render(self.notes["too_deep"], limit=DEEPEST), cause="bad_arguments")
+        return await proceed(call)
