@@ -81,6 +81,7 @@ class Task:
     harbor: bool = False  # whether its scripts run from /tests and /solution, and write to /logs/verifier
     env: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)  # for the "environment", "verifier" and "solution"
     network: bool = True
+    predicted: bool = False  # whether a sweep writes its diffs as SWE-bench predictions
     agent_seconds: float | None = None
     setup_seconds: float = 600
     verifier_seconds: float = 0  # 0 for the suite's default
