@@ -1,0 +1,97 @@
+import subprocess
+
+import pytest
+from podman import IMAGE, Podman
+from suites import rewards, rows, write
+from support import require
+
+from dshconf.experiments.results import diff_path
+from dshconf.util.errors import ConfigError, Failure
+
+DOCKERFILE = f"FROM {IMAGE}\nENV DB_PASSWORD=built\nWORKDIR /app\nCOPY start.txt .\n"
+TEST = "#!/bin/bash\nif {}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\n"
+
+
+def add_harbor(suite, name, command, test="test -e /app/done", **files):
+    base = {"instruction.md": command, "tests/test.sh": TEST.format(test), "task.toml": 'version = "1.0"'}
+    return write(suite / name, base | {"environment/Dockerfile": DOCKERFILE, "environment/start.txt": "1\n"} | files)
+
+
+@pytest.fixture(scope="module")
+def podman():
+    require("podman", "runc", "busybox", "git")
+    with Podman() as podman:
+        yield podman
+        assert not podman.containers
+
+
+def test_tasks_run_in_their_images(sweep, server, suite, out, podman, monkeypatch):
+    monkeypatch.setenv("FROM_HOST", "host")
+    settings = "[verifier.env]\nA = '${FROM_HOST}'\nB = '${UNSET:-b}'\n[environment.env]\nC = 'c'"
+    solve = (
+        "<!-- canary GUID 1 -->\n\necho $PWD $DB_PASSWORD $C $A; ls /tests /solution; echo 2 > start.txt; touch /done"
+    )
+    more = {"task.toml": settings, "solution/solve.sh": "#!/bin/sh\ntest -e /solution/solve.sh && touch /done"}
+    add_harbor(suite, "solved", solve, "test -e /done -a $A$B$C = hostbc -a -e /tests/test.sh", **more)
+    plant = "mkdir /tests; touch /tests/planted; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
+    add_harbor(suite, "unsolved", plant, "test -e /tests/planted")
+    named = 'echo \'{"reward": 0.5, "style": 1}\' > /logs/verifier/reward.json'
+    add_harbor(suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}"})
+    add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
+    add_harbor(suite, "user", "touch done", **{"environment/Dockerfile": f"{DOCKERFILE}USER 1234"})
+    with pytest.raises(Failure, match="1 trial"):
+        sweep(f"suite={suite}", *podman.words)
+
+    assert rewards(out) == {"solved": 1, "unsolved": 0, "named": 0.5, "silent": None, "user": 1}
+    found = {row["task"]: row for row in rows(out)}
+    assert found["named"]["metrics"] == {"style": 1} and "wrote no reward" in found["silent"]["error"]
+    assert b"-1\n+2\n" in diff_path(out, found["solved"]["session"]).read_bytes()
+    [seen] = [result for result in server.results if "/app" in result]
+    assert seen.startswith("/app built c\n") and "test.sh" not in seen and "solve.sh" not in seen
+    assert not any(b"canary" in request.body for request in server.requests)
+    assert podman("images", "--format={{.Repository}}").split().count("localhost/dshconf-task") == 3
+
+
+def test_an_images_repository_is_cut_back_to_the_instances_commit(sweep, server, suite, out, podman, tmp_path):
+    repo = write(tmp_path / "image/repo", {"old": "1"})
+    script = "git init -q; git add .; $C first; git rev-parse HEAD; echo ANSWER > new; git add .; $C later; touch built"
+    commit = "git -c user.name=t -c user.email=t@example.com commit -qm"
+    first = subprocess.check_output(["bash", "-c", script.replace("$C", commit)], cwd=repo, text=True).strip()
+    write(repo.parent, {"Dockerfile": f"FROM {IMAGE}\nWORKDIR /testbed\nCOPY repo ."})
+    podman("build", "--quiet", "--tag=localhost/instance", repo.parent)
+    row = f'"repo": "a/b", "base_commit": "{first}", "problem_statement": "x", "image": "localhost/instance"'
+    write(suite, {"set.jsonl": f'{{"instance_id": "b-1", {row}}}'})
+    sweep(f"suite={suite}/set.jsonl", "workspaces=true", *podman.words)
+
+    [kept] = (out / "workspaces").iterdir()
+    assert sorted(path.name for path in kept.iterdir()) == [".git", "built", "old"]
+    objects = subprocess.check_output(["git", "cat-file", "--batch-all-objects", "--batch"], cwd=kept)
+    assert b"first" in objects and b"ANSWER" not in objects
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"task.toml": "[environment]\ngpus = 1"}, "environment.gpus is not supported"),
+        ({"task.toml": "[[steps]]\nname = 'a'"}, "steps is not supported"),
+        ({"task.toml": "[environment]\nnetwork_mode = 'allowlist'"}, "allowlist is not supported"),
+        ({"task.toml": "[verifier]\nuser = 'root'\n[agent]\nuser = 'a'"}, "verifier.user"),
+        ({"environment/docker-compose.yaml": ""}, "docker-compose.yaml is not supported"),
+        ({}, "runs only in its own image"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(sweep, server, suite, files, cause):
+    add_harbor(suite, "a", "true", **files)
+    with pytest.raises(ConfigError, match=cause):
+        sweep(f"suite={suite}", "world=local")
+    assert not server.requests
+
+
+def test_a_task_gets_no_secret_that_the_user_has_not_allowed(sweep, suite, out, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "made-up")
+    files = {"instruction.md": "true", "tests/test.sh": "test $K = made-up"}
+    write(suite / "a", files | {"task.toml": "[verifier.env]\nK = '${JUDGE_KEY}'"})
+    with pytest.raises(Failure):
+        sweep(f"suite={suite}")
+    assert "permissions.allow_env=[JUDGE_KEY]" in rows(out)[0]["error"]
+    assert sweep(f"suite={suite}", "permissions.allow_env=[JUDGE_KEY]")[0]["reward"] == 1
