@@ -35,6 +35,7 @@ readers: # the first that finds tasks is used; any other folder holds one folder
       rust:
         command: cargo test $(for test in {{ tests }}; do echo --test "$(basename "$test" .rs)"; done) -- --include-ignored
         evidence: cargo
+        restore: [/Cargo.toml]
         more_examples: {.meta/Cargo-example.toml: Cargo.toml}
       javascript:
         setup: npm install --no-audit --no-fund

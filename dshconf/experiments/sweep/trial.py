@@ -59,7 +59,7 @@ class Attempt:
     cause: str = ""  # of an error
 
     @classmethod
-    def failed(cls, job: Job, error: Exception, **fields: Any) -> Attempt:
+    def failed(cls, job: Job, error: Exception, /, **fields: Any) -> Attempt:
         text = str(error) if isinstance(error, Failure | OSError) else f"{type(error).__name__}: {error}"
         return cls(job.row(**fields | {"status": "error", "error": sendable(text)}), type(error).__name__)
 

@@ -79,7 +79,8 @@ class Copy:
             elif self._is_real(path):
                 (self.root / path).chmod(0o700)
         for path in sorted(paths):
-            if not (_is_folder(path) and path in self.stamps) and self._is_real(_parent(path)):
+            remade = (folder := f"{path.rstrip('/')}/".lstrip("/")) in folders and folder in self.stamps
+            if not remade and self._is_real(_parent(path)):
                 self._remove(path)
         for path in paths:
             if not _is_folder(path) and path in self.stamps:

@@ -12,6 +12,7 @@ import attrs
 import msgspec
 
 from dshconf.experiments.tasks.copies import Skip
+from dshconf.experiments.tasks.machinery import matches
 from dshconf.experiments.tasks.task import SOLUTION_FILES, TEST_FILES, Entry, Evidence, NamedTests, Task
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import read_text, render
@@ -67,12 +68,13 @@ class Polyglot:
         if outside := [path for path in (*files.solution, *files.test, *files.example) if not _is_in(folder, path)]:
             raise ConfigError(f"{_CONFIG} names {outside[0]}, which is outside the exercise")
         docs = "\n\n".join(read_text(path).strip() for doc in _DOCS if (path := folder / ".docs" / doc).exists())
+        stubs = [path for path in files.solution if not matches(path, language.restore)]
         command = render(language.command, exercise=shlex.quote(folder.name), tests=shlex.join(files.test))
         hidden = {f"{TEST_FILES}/{path}": _enabled(read_text(folder / path), language) for path in files.test}
         solution = {f"{SOLUTION_FILES}/{place}": path for place, path in _solution(folder, files, language).items()}
         return Task(
             name=_name(folder),
-            instruction=render(self.instruction, docs=docs, files=files.solution),
+            instruction=render(self.instruction, docs=docs, files=stubs),
             origin=str(folder),
             withheld=tuple(str(folder / path) for path in (*_WITHHELD, *files.test)),
             skip=skip,
@@ -83,7 +85,7 @@ class Polyglot:
                 evidence=language.evidence,
                 allow_skipped=language.allow_skipped,
                 restore=language.restore,
-                keep=tuple(f"/{path}" for path in files.solution),
+                keep=tuple(f"/{path}" for path in stubs),
             ),
         )
 
