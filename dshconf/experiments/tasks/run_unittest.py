@@ -44,7 +44,7 @@ def main() -> int:
     sys.path[:0] = [os.path.dirname(os.path.abspath(file)) for file in files] + [os.getcwd()]
     suite = unittest.TestLoader().loadTestsFromNames([os.path.basename(file)[:-3] for file in files])
     expected = suite.countTestCases()
-    result = unittest.TextTestRunner(resultclass=Recorded).run(suite)
+    result = unittest.TextTestRunner(resultclass=Recorded).run(suite)  # type: ignore[arg-type]
     if not assertions_work() or (result.wasSuccessful() and not result.skipped and result.testsRun != expected):
         print("The code under test has tampered with unittest.")
         return 1

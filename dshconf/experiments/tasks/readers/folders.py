@@ -49,7 +49,7 @@ def _is_task(path: Path, skip: Skip) -> bool:
 
 def _entry(source: Path, skip: Skip) -> Entry:
     parts = [os.path.join(source, part) for part in ("tests", "solution", TEST, SOLUTION)]
-    secrets = [os.path.realpath(path) for path in (source, *parts) if os.path.islink(path)]
+    secrets = [os.path.realpath(path) for path in (str(source), *parts) if os.path.islink(path)]
     settings = None
     with contextlib.suppress(ConfigError):  # it is raised again if the task is picked
         settings = read_settings(source / "task.toml")
@@ -82,7 +82,9 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
     if settings.tests and (source / TEST).exists() and "test.sh" not in settings.tests.command:
         raise ConfigError(f"{TEST} would not be run, as task.toml has [tests]")
     script = "" if settings.tests else _required(source, TEST)
-    files = {part: source / part for part in ("tests", "solution") if part in names and (source / part).is_dir()}
+    files: dict[str, Path] = {
+        part: source / part for part in ("tests", "solution") if part in names and (source / part).is_dir()
+    }
     in_image = "environment" in names and "workspace" not in names and not start.commit
     harbor = "/logs/verifier" in script or (in_image and not settings.tests)
     origin = source / "workspace"
@@ -92,7 +94,9 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
         origin = origin.resolve(strict=True)
     elif close := difflib.get_close_matches("workspace", set(names) - _KNOWN, cutoff=0.75):  # git holds no empty one
         raise ConfigError(f"workspace/ is missing; is it {close[0]}?")
-    image = _image(source, settings) if harbor or in_image else _no_container(settings)
+    image = _image(source, settings) if harbor or in_image else None
+    if not image:
+        _check_no_container(settings)
     if image and in_image and not image.context:  # as in Harbor, its files go into the working folder
         origin = (source / "environment").resolve()
     if start.repository and not _beside(source, start.repository).is_dir():
@@ -144,7 +148,7 @@ def _image(source: Path, settings: Settings) -> Image:
     )
 
 
-def _no_container(settings: Settings) -> None:
+def _check_no_container(settings: Settings) -> None:
     table = settings.environment
     fields = {"workdir": table.workdir, "cpus": table.cpus, "memory_mb": table.megabytes, "user": settings.agent.user}
     if name := next((name for name, value in fields.items() if value is not None), None):

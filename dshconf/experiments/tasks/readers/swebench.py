@@ -63,8 +63,8 @@ class SweBench:
             raise ConfigError(f"readers.swebench.clones: {folder} is not a folder")
         clone_of, entries = functools.cache(functools.partial(_clone, folder)), []
         for row in _instances(suite):
-            clone, *secrets = clone_of(row.repo) or [None]
-            entries.append(Entry(row.name, functools.partial(self._task, row, clone), tuple(map(str, secrets))))
+            load = functools.partial(self._task, row, next(iter(paths := clone_of(row.repo)), None))
+            entries.append(Entry(row.name, load, tuple(map(str, paths))))
         return entries
 
     def _task(self, row: _Instance, clone: Path | None) -> Task:
@@ -131,9 +131,9 @@ def _names(row: _Instance, field: str) -> list[str]:
 
 
 def _clone(folder: Path, repo: str) -> list[Path]:
-    """The repository's clone, then the paths that hold its later commits. Nothing if there is no clone."""
+    """The repository's clone, and its git folder. Nothing if there is no clone."""
     for name in dict.fromkeys([repo, repo.replace("/", "__"), Path(repo).name]) if repo else ():
         for path in (folder / Path(name).expanduser(), folder / f"{name}.git"):
             if (path / ".git").exists() or (path / "objects").is_dir():
-                return [path := path.resolve(), path, *filter(None, [git_folder(path)])]
+                return [path := path.resolve(), *filter(None, [git_folder(path)])]
     return []
