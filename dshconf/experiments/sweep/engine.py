@@ -28,6 +28,7 @@ from dshconf.experiments.sweep.trial import Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
 from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.predictions import write_predictions
 from dshconf.experiments.tasks.suite import Suite
 from dshconf.experiments.tasks.task import Task
 from dshconf.models.base import Model
@@ -190,6 +191,8 @@ class SweepRun:
             self.progress.cost = self.shared.spent
             self.progress.close()
             self.ledger.tidy()
+            if any(task.predicted for task in self.tasks):
+                write_predictions(self.out, self.ledger.manifest, self.ledger.rows.values())
             shutil.copytree(self._notes, self.out, dirs_exist_ok=True)
 
     def _compose(self, values: Values) -> Config:
