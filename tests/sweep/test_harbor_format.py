@@ -36,7 +36,9 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, monkeypatc
     plant = "mkdir /tests; touch /tests/planted; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
     add_harbor(suite, "unsolved", plant, "test -e /tests/planted")
     named = 'echo \'{"reward": 0.5, "style": 1}\' > /logs/verifier/reward.json'
-    add_harbor(suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}"})
+    add_harbor(
+        suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /new"}
+    )
     add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
     add_harbor(suite, "user", "touch done", **{"environment/Dockerfile": f"{DOCKERFILE}USER 1234"})
     with pytest.raises(Failure, match="1 trial"):
