@@ -25,7 +25,7 @@ def podman():
         assert not podman.containers
 
 
-def test_tasks_run_in_their_images(sweep, server, suite, out, podman, monkeypatch):
+def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monkeypatch):
     monkeypatch.setenv("FROM_HOST", "host")
     settings = "[verifier.env]\nA = '${FROM_HOST}'\nB = '${UNSET:-b}'\n[environment.env]\nC = 'c'"
     solve = (
@@ -42,7 +42,8 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, monkeypatc
     add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
     add_harbor(suite, "user", "touch done", **{"environment/Dockerfile": f"{DOCKERFILE}USER 1234"})
     with pytest.raises(Failure, match="1 trial"):
-        sweep(f"suite={suite}", *podman.words)
+        sweep(f"suite={suite}", "check=false", *podman.words)
+    assert cli("check", suite / "solved", "shortcuts=null", *podman.words).stdout.startswith("ok ")
 
     assert rewards(out) == {"solved": 1, "unsolved": 0, "named": 0.5, "silent": None, "user": 1}
     found = {row["task"]: row for row in rows(out)}

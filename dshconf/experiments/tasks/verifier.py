@@ -179,7 +179,7 @@ async def _admitting(world: World, task: Task, folder: Path, part: str) -> tuple
         raise Failure(f"the {part} cannot be put into the container: {cleared.stderr.decode(errors='replace').strip()}")
     for path in filter(Path.is_file, source.rglob("*")):
         await world.write(f"{base}/{path.relative_to(folder)}", path.read_bytes())
-    await run(world, ["chmod", "-R", "+x", places[0]])
+    await run(world, ["bash", "-c", 'shopt -s dotglob; chmod -R +x "$0"/*', places[0]])
     return world, base
 
 
