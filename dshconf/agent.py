@@ -27,6 +27,7 @@ from dshconf.session.events import (
     UserMessage,
     select,
 )
+from dshconf.session.fork_copy import copy_for
 from dshconf.session.history import History
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
@@ -89,12 +90,15 @@ class Agent:
         self.config, self.composer, self.dry, self.ctx = config, composer, dry, Context()
         self._plugins: dict[str, Plugin | None] = {_LOG: Log(), **(plugins or {})} if dry else dict(plugins or {})
         self._turn: asyncio.Task[None] | None = None
+        self.is_in_copy = False  # it is the fork of a running session, and was given a new workspace
         self.waits = True  # for awaited background work, within the turn. A conversation starts a new turn instead
         self.is_suspended = False  # a turn that is cancelled gets no end in the log, as after a crash
 
     async def __aenter__(self) -> Self:
         if not self.dry:
             require_secrets(self.config)
+            if self.config.tree.get("fork") and (copy := await asyncio.to_thread(copy_for, self.config)):
+                self.config, self.is_in_copy = self.config.changed({"workspace": copy}), True
         wanted = (key for key, _ in self.config.rows() if self._plugins.get(key, True) is not None)
         rows = {key: self._plugins.get(key) or self._build(self.config, key) for key in wanted}
         rows |= {key: plugin for key, plugin in self._plugins.items() if plugin}

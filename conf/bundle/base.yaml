@@ -56,6 +56,7 @@ plugins:
     _target_: dshconf.plugins.workspace.WorkspaceCheck
     notes:
       too_deep: "This did not run: a path may be at most {{ limit }} folders deep."
+      copied: "The workspace is now {{ workspace }}, a copy of the earlier one. Work only in the copy."
   fingerprint:
     _target_: dshconf.plugins.fingerprint.Fingerprints
   resume:

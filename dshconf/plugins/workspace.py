@@ -9,11 +9,14 @@ from typing import TypeVar
 
 import attrs
 
+from dshconf.agent import Agent
 from dshconf.kernel import Context, Stage
-from dshconf.loop import Step
+from dshconf.loop import Inbox, Step
+from dshconf.plugins.notices import warn
+from dshconf.session.events import UserMessage
 from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util.errors import Failure
-from dshconf.util.text import render
+from dshconf.util.text import render, sendable
 from dshconf.world.base import Distant, World
 
 A = TypeVar("A")
@@ -25,7 +28,7 @@ _DEEP_PATH = re.compile(rf"(?:/[\w.-]{{1,20}}(?=/)){{{DEEPEST}}}")  # short name
 
 @attrs.define(kw_only=True, eq=False)
 class WorkspaceCheck:
-    """Without it, the shell would follow a renamed workspace while the editor made a new one under the old name."""
+    """Watches the workspace. Without it, the shell would follow a renamed workspace while the editor made a new one."""
 
     notes: dict[str, str]
     _world: World = attrs.field(init=False)
@@ -36,9 +39,16 @@ class WorkspaceCheck:
         self._world = (world.nearby() if isinstance(world, Distant) else None) or world
         if not isinstance(self._world, Distant) and os.path.isdir(self._world.workspace):
             self._folder = os.stat(self._world.workspace)
+        if (agent := ctx.get(Agent)) and agent.is_in_copy:
+            self._announce_copy(ctx, world.workspace)
         ctx.wrap(Step, self._in_place, order=Stage.SYNC)
         ctx.wrap(ToolCall, self._not_too_deep, order=Stage.SYNC)
         ctx.wrap(ToolCall, self._in_place, order=Stage.FINAL - 1)  # after any wait for an approval
+
+    def _announce_copy(self, ctx: Context, workspace: str) -> None:
+        warn(ctx, f"the parent session is running, so the fork works in a copy: {workspace}")
+        if os.listdir(self._world.workspace) and not ctx.need(Inbox).waiting:  # or else the checkpoints say so
+            ctx.need(Inbox).post(UserMessage(sendable(render(self.notes["copied"], workspace=workspace)), "workspace"))
 
     async def _in_place(self, action: A, proceed: Callable[[A], Awaitable[R]]) -> R:
         workspace = self._world.workspace

@@ -45,7 +45,10 @@ _IMPLIED = {
 # Release 0.1 had neither this row nor this note.
 _WORKSPACE = {
     "_target_": "dshconf.plugins.workspace.WorkspaceCheck",
-    "notes": {"too_deep": "This did not run: a path may be at most {{ limit }} folders deep."},
+    "notes": {
+        "too_deep": "This did not run: a path may be at most {{ limit }} folders deep.",
+        "copied": "The workspace is now {{ workspace }}, a copy of the earlier one. Work only in the copy.",
+    },
 }
 _NO_BACKUP = "This did not run: it could destroy {{ paths | join(', ') }}, of which there is no backup."
 
