@@ -332,3 +332,34 @@ def test_diff_shows_only_the_agents_changes_and_one_file_can_be_reverted(server,
     asyncio.run(main())
     assert "Rewind a too?" in asked[0].action and "-user" in asked[0].diff
     assert texts(workspace) == {"a": [str(n) for n in range(1, 41)], "notes": [], ".gitignore": [".env"]}
+
+
+def test_a_session_and_a_rewind_in_the_format_of_release_0_1(shell, workspace, home, tmp_path, logged):
+    def commit():
+        """That release kept only trees, and a line for each rewind."""
+        store = ["--git-dir", home / "checkpoints", "--work-tree", workspace]
+        git(workspace, *store, "add", "-A")
+        git(workspace, *store, "commit", "--allow-empty", "-m", "checkpoint")
+        return git(workspace, *store, "write-tree").decode().strip()
+
+    shell("true", "true", overrides=[ON])
+    events = logged()
+    shutil.rmtree(home / "checkpoints")
+    git(home, "init", "--bare", "checkpoints")
+    taken = [event for event in events if event["type"] == "checkpoint/taken"]
+    for event in taken:
+        by_hand(workspace, f"echo {min(event['step'], 2)} > a")
+        event.update(tree=commit(), at=event["at"].replace("between", "turn"))
+        del event["whole"]
+    (home / f"sessions/{events[0]['id']}.jsonl").write_text("".join(f"{json.dumps(event)}\n" for event in events))
+    by_hand(workspace, "echo user > notes")
+    (home / "checkpoints/rewinds").mkdir()
+    noted = {"to": "1", "before": commit(), "paths": ["a", "notes"]}
+    (home / "checkpoints/rewinds" / events[0]["id"]).write_text(f"{json.dumps(noted)}\n")
+    by_hand(workspace, "rm notes; echo 1 > a")
+    assert rewind("undo") == {"a": "change", "notes": "create"}
+    shell("echo 3 > a", overrides=[ON, "resume=last"])
+    assert rewind(0) == {"a": "change"}
+    assert texts(workspace) == {"a": ["0"], "notes": ["user"]}
+    shell(overrides=[ON, "fork=last@2", f"workspace={tmp_path / 'fork'}"])
+    assert texts(tmp_path / "fork") == {"a": ["2"]}

@@ -22,9 +22,8 @@ from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import Distant, Process, World, run
 
 _WORKER = "dshconf.plugins.checkpoints.worker"
-_MODULES = (
-    "objects ignore stamps scan places changes gitdir plan restore patches prune snapshots serve"  # in order of import
-)
+# Each comes after those that it imports.
+_MODULES = "objects ignore stamps folders scan places changes gitdir plan restore patches prune snapshots serve"
 _BOOT = """\
 import gc, json, sys
 gc.disable()

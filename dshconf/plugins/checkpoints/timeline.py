@@ -74,7 +74,8 @@ class Timeline:
     async def diff(self) -> list[FileDiff]:
         """What the agent has changed in the whole session and no rewind has undone, by file, without ignored ones."""
         _, parts = await self._history(await self.store.rewinds())
-        return [FileDiff(*row) for row in await self.store.ask("diff", [part for _, part in parts])]
+        agents = [part for (_, rewind), part in parts if not rewind]
+        return [FileDiff(*row) for row in await self.store.ask("diff", [part for _, part in parts], agents)]
 
     async def revert(self, path: str, overwrite: bool = False) -> None:
         """Undo all the session's changes to one file. If someone else changed it too, that takes `overwrite`."""
@@ -129,7 +130,7 @@ class Timeline:
         if "events" in rewinds[number - 1]:
             return float(rewinds[number - 1]["events"]) - 0.5
         told = [e.seq for e in select(self.events, Rewound) if e.session == self.store.session and e.count >= number]
-        return min(told, default=len(self.events)) - 0.5
+        return float(min(len(self.events), *told, *(one.get("events", len(self.events)) for one in rewinds))) - 0.5
 
     async def _history(self, rewinds: Rewinds) -> tuple[str, list[tuple[Position, Any]]]:
         """The present tree, and the worker's names for the changes that this session made, in order."""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from dshconf.plugins.checkpoints.worker import gitdir
 from dshconf.plugins.checkpoints.worker.changes import UNSURE, Change, differences
+from dshconf.plugins.checkpoints.worker.folders import Scope
 from dshconf.plugins.checkpoints.worker.objects import ABSENT, SKIPPED, Entry, Repository, folder, is_linked
-from dshconf.plugins.checkpoints.worker.scan import Scope
 
 EDITS = ("create", "change", "delete")
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal
 
+from dshconf.plugins.checkpoints.worker.folders import Folder, Scope, entry_of, files_by_folder, unknown
 from dshconf.plugins.checkpoints.worker.ignore import Ignore
 from dshconf.plugins.checkpoints.worker.objects import (
     CHUNK,
@@ -27,49 +27,6 @@ from dshconf.plugins.checkpoints.worker.stamps import Stamp, checking_in_paralle
 _SECOND = 10**9
 _LONGEST_PATH = 3800  # bytes, which leaves room for a file's name within the system's limit
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")  # files by which a folder says that it can be rebuilt
-
-
-class Limits(TypedDict):
-    files: int
-    megabytes: float
-    file_megabytes: float
-    backup_files: int
-    backup_megabytes: float
-    store_megabytes: float
-    depth: int
-
-
-class Scope(NamedTuple):
-    hidden: set[str]
-    rebuildable: list[str]  # names, or endings after a star
-    limits: Limits
-
-    def can_rebuild(self, name: str) -> bool:
-        return name in self.rebuildable or f"*{os.path.splitext(name)[1]}" in self.rebuildable
-
-
-class Folder(TypedDict):
-    """What is known of a folder. It is plain data, which is kept between sessions."""
-
-    stamp: Stamp
-    rules: bytes  # its .gitignore
-    listing: dict[str, bool]  # whether each name is a folder
-    files: dict[str, Stamp]  # those that are not left out
-    folders: dict[str, Folder]
-    entries: dict[str, Entry]
-    ignored: set[str]  # the names that git leaves out, with all that they hold
-    large: set[str]
-    uncopied: dict[str, Entry]  # too much to copy: a hard link's entry for a file, and SKIPPED for a folder
-    tree: bytes  # empty until the entries are stored
-    source: bytes
-    mode: int
-
-
-def unknown() -> Folder:
-    return Folder(
-        stamp=(), rules=b"", listing={}, files={}, folders={}, entries={}, ignored=set(), large=set(), uncopied={},
-        tree=b"", source=b"", mode=0,
-    )  # fmt: skip
 
 
 class _TooManyBackups(Exception):
@@ -92,7 +49,7 @@ class Scanner:
         self._seen: list[tuple[str, Folder]] = []
         known, self.known = self.known, unknown()  # a scan that fails leaves nothing half known
         rules = b"" if self._only else self.ignore.begin()
-        with checking_in_parallel(dict(_files_by_folder(self.root, known))) as self._unchanged:
+        with checking_in_parallel(dict(files_by_folder(self.root, known))) as self._unchanged:
             self._look(self.root, known, rules != self.outer_rules, bool(rules), False, 0)
         self._budget = self._limits["backup_megabytes"] * 1e6
         self._unread.sort(key=lambda row: row[:2])  # sources first, then as many backups as fit
@@ -146,7 +103,7 @@ class Scanner:
                 del self._unread[before[0] :], self._seen[before[1] :], folder["folders"][name]
                 child = unknown()
                 folder["entries"][name] = folder["uncopied"][name] = SKIPPED
-            if not child["tree"] or folder["entries"].get(name) != _entry(child, "tree"):
+            if not child["tree"] or folder["entries"].get(name) != entry_of(child, "tree"):
                 folder["tree"] = b""
 
     def _sort(
@@ -251,20 +208,9 @@ class Scanner:
             entries, sources = folder["entries"], {}
             for name, child in folder["folders"].items():
                 self._store(child, backup or name in folder["ignored"])
-                entries[name], sources[name] = _entry(child, "tree"), _entry(child, "source")
+                entries[name], sources[name] = entry_of(child, "tree"), entry_of(child, "source")
             folder["tree"] = folder["source"] = self._repository.put_tree(entries)
             sources.update((name, SKIPPED) for name in folder["ignored"] | folder["large"] if name in entries)
             if not backup and any(entries[name] != entry for name, entry in sources.items()):
                 kept = {name: entry for name, entry in {**entries, **sources}.items() if name != ".git"}
                 folder["source"] = self._repository.put_tree(kept)
-
-
-def _files_by_folder(path: str, folder: Folder) -> Iterator[tuple[str, dict[str, Stamp]]]:
-    yield path, folder["files"]
-    for name, child in folder["folders"].items():
-        yield from _files_by_folder(f"{path}/{name}", child)
-
-
-def _entry(folder: Folder, tree: Literal["tree", "source"]) -> Entry:
-    """Git gives a folder no permission bits, so ours are those that it lacks of the usual 755."""
-    return (stat.S_IFDIR | ~folder["mode"] & 0o055, folder[tree]) if folder["mode"] else SKIPPED

@@ -15,6 +15,7 @@ from typing import Any
 
 from dshconf.plugins.checkpoints.worker import changes, gitdir, patches, plan, prune, restore
 from dshconf.plugins.checkpoints.worker.changes import UNSURE, Activity, Change
+from dshconf.plugins.checkpoints.worker.folders import Limits, Scope
 from dshconf.plugins.checkpoints.worker.objects import (
     ABSENT,
     CHUNK,
@@ -29,7 +30,6 @@ from dshconf.plugins.checkpoints.worker.objects import (
 )
 from dshconf.plugins.checkpoints.worker.places import TOP, Places
 from dshconf.plugins.checkpoints.worker.plan import EDITS, Edit, Tree
-from dshconf.plugins.checkpoints.worker.scan import Limits, Scope
 from dshconf.plugins.checkpoints.worker.snapshots import Snapshots
 
 _MOST_DIFFS = 50  # conflicts that come with a diff
@@ -157,9 +157,10 @@ class Worker:
             with contextlib.suppress(OSError):
                 os.unlink(f"{folder}/{restore.DRAFT}")
 
-    def diff(self, parts: list[Any]) -> list[list[str]]:
-        """Each source file that the agent changed: what it did, the path and the hunks."""
-        ours = [one for one in self._changes(parts) if one.evidence != UNSURE and SKIPPED not in (one.old, one.new)]
+    def diff(self, parts: list[Any], agents: list[Any]) -> list[list[str]]:
+        """Each source file that the agent changed: what it did, the path and the hunks. `parts` add the rewinds."""
+        touched = {one.path for one in self._changes(agents) if SKIPPED not in (one.old, one.new)}
+        ours = [one for one in self._changes(parts) if one.evidence != UNSURE and one.path in touched]
         files = plan.by_path(one for one in ours if not (one.path.endswith("/") or gitdir.split(one.path)[0]))
         ignored = set()
         for name, scanner in self._snapshots.scanners.items():

@@ -11,9 +11,10 @@ import stat
 import sys
 from typing import Any
 
+from dshconf.plugins.checkpoints.worker.folders import Scope, unknown
 from dshconf.plugins.checkpoints.worker.objects import Repository, content
 from dshconf.plugins.checkpoints.worker.places import TOP, Places
-from dshconf.plugins.checkpoints.worker.scan import Scanner, Scope, unknown
+from dshconf.plugins.checkpoints.worker.scan import Scanner
 
 
 class Snapshots:
