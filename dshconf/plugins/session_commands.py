@@ -8,8 +8,9 @@ import shlex
 import attrs
 
 from dshconf.commands import Command, Commands, Switch
-from dshconf.config import Composer, Config, escaped, secret_for, unsaved
+from dshconf.config import Composer, Config, secret_for, unsaved
 from dshconf.kernel import Context
+from dshconf.models.overrides import extended, literal
 from dshconf.session import store
 from dshconf.session.log import Log
 from dshconf.session.past import Past
@@ -18,6 +19,8 @@ from dshconf.util.errors import ConfigError
 
 @attrs.define(kw_only=True, eq=False)
 class SessionCommands:
+    """The row that offers /help, /cost, /new, /resume, /fork, /model and /permissions."""
+
     listed: int = 10
     _ctx: Context = attrs.field(init=False)
 
@@ -46,8 +49,8 @@ class SessionCommands:
         return f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out · {price}"
 
     async def _new(self, rest: str) -> Switch:
-        name = self._stored()
-        return self._switch([*([f"--like={name}"] if name else self._words()), *_split(rest)], "New session.")
+        name, overrides = self._stored(), _split(rest)
+        return self._switch([f"--like={name}", *overrides] if name else self._relaunched(overrides), "New session.")
 
     async def _resume(self, rest: str) -> str | Switch:
         current, workspace = self._ctx.need(Log).id, self._ctx.need(Config)["workspace"]
@@ -64,29 +67,29 @@ class SessionCommands:
         if entry.running and entry.id != current:
             raise store.InUse(path)
         Past.read(path)  # damage is refused while this agent is still open
-        words = (f"resume={store.name_of(path)}", *more)
-        self._ctx.need(Composer).compose(words)
-        return Switch(words, f"Resumed {entry.id}.")
+        overrides = (f"resume={store.name_of(path)}", *more)
+        self._ctx.need(Composer).compose(overrides)
+        return Switch(overrides, f"Resumed {entry.id}.")
 
     async def _fork(self, rest: str) -> Switch:
-        log, words = self._ctx.need(Log), _split(rest)
+        log, overrides = self._ctx.need(Log), _split(rest)
         if not (name := self._stored()):
             raise ConfigError("there is nothing to fork yet")
         step = (
-            words.pop(0).lstrip("@") if words and "=" not in words[0] and not words[0].startswith(("--", "~")) else ""
+            overrides.pop(0).lstrip("@") if overrides and "=" not in overrides[0] and not overrides[0].startswith(("--", "~")) else ""
         )
         fork = f"fork={name}@{step}" if step else f"fork={name}"
-        return self._switch([fork, *words], f"Forked {log.id} after step {step or log.history.steps}.")
+        return self._switch([fork, *overrides], f"Forked {log.id} after step {step or log.history.steps}.")
 
     async def _model(self, rest: str) -> str | Switch:
-        options, words = self._ctx.need(Composer).options("model"), _split(rest)
-        if not words:
+        options, overrides = self._ctx.need(Composer).options("model"), _split(rest)
+        if not overrides:
             name = self._ctx.need(Config)["model"].get("name")
             return f"The model is {name}. Give another name, or one of: {', '.join(options)}"
-        if words[0] in options:
-            words[0] = f"model={words[0]}"
-        words = [word if "=" in word else f"model.name={word}" for word in words]
-        return self._changed(words, f"Model: {rest}")
+        if overrides[0] in options:
+            overrides[0] = f"model={overrides[0]}"
+        overrides = [override if "=" in override else f"model.name={override}" for override in overrides]
+        return self._changed(overrides, f"Model: {rest}")
 
     async def _permissions(self, rest: str) -> str | Switch:
         if not rest:
@@ -94,15 +97,13 @@ class SessionCommands:
             return f"The permissions are {mode}. Choose from: {', '.join(options('permissions'))}"
         return self._changed([f"permissions={rest}"], f"Permissions: {rest}")
 
-    def _changed(self, words: list[str], message: str) -> Switch:
+    def _changed(self, overrides: list[str], message: str) -> Switch:
         """This session, under more overrides."""
         if name := self._stored():
-            return self._switch([f"resume={name}", *words], message)
+            return self._switch([f"resume={name}", *overrides], message)
         if self._ctx.need(Log).history.messages:
             raise ConfigError("this session is not stored, so it cannot be reopened with other settings")
-        picked = tuple(f"{word.partition('=')[0]}." for word in words if word.startswith("model="))
-        kept = [word for word in self._words() if not word.lstrip("+").startswith(picked)]
-        return self._switch([*kept, *words], message)
+        return self._switch(self._relaunched(overrides), message)
 
     def _stored(self) -> str:
         """The name of this session's log, which then holds the present settings; empty if there is none yet."""
@@ -110,19 +111,21 @@ class SessionCommands:
             log.begin()
         return store.name_of(log.path) if log.path else ""
 
-    def _words(self) -> list[str]:
-        """This command line, without its task."""
-        return [word for word in self._ctx.need(Config).args if not word.startswith(("task=", "task_file="))]
+    def _relaunched(self, overrides: list[str]) -> list[str]:
+        """This command line, without its task and with more overrides."""
+        config = self._ctx.need(Config)
+        args = [arg for arg in config.args if not arg.startswith(("task=", "task_file="))]
+        return extended(self._ctx.need(Composer), config, args, overrides)
 
-    def _switch(self, words: list[str], message: str) -> Switch:
+    def _switch(self, overrides: list[str], message: str) -> Switch:
         """Refuses a mistake while this agent is still open, and hands on the secrets that its log lacks."""
-        tree, secrets = self._ctx.need(Composer).compose(words).tree, []
+        tree, secrets = self._ctx.need(Composer).compose(overrides).tree, []
         for path in unsaved({key: node for key, node in tree.items() if isinstance(node, dict)}):
             key = ".".join(map(str, path))
             if (secret := secret_for(tree, path, self._ctx.need(Config).tree)) is None:
                 raise ConfigError(f"{key} holds a secret, which was not saved for that address; add {key}=VALUE")
-            secrets.append("{}='{}'".format(key, escaped(secret).replace("'", "\\'")))
-        return Switch((*words, *secrets), message)
+            secrets.append(literal(key, secret))
+        return Switch((*overrides, *secrets), message)
 
 
 def _split(rest: str) -> list[str]:

@@ -23,6 +23,7 @@ from dshconf.apps.acp.settings import Settings
 from dshconf.apps.acp.updates import UpdateSender
 from dshconf.apps.base import Launch
 from dshconf.config import Config, secret_for, unsaved
+from dshconf.models.overrides import extended
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
 
@@ -64,7 +65,7 @@ class Server:
         try:
             await acp.run_agent(cast(acp.Agent, self), writer, reader)
         finally:
-            await asyncio.gather(*(session.close() for session in self.sessions.values()))
+            await asyncio.gather(*(session.conversation.close() for session in self.sessions.values()))
 
     def on_connect(self, conn: acp.Client) -> None:
         self._client = conn
@@ -89,7 +90,8 @@ class Server:
 
     async def new_session(self, cwd: str, mcp_servers: Servers = None, **_: Any) -> schema.NewSessionResponse:
         with _refusing():
-            session = await self._open(self._compose(self.launch.config.args, cwd), mcp_servers)
+            overrides = extended(self.launch.composer, self.launch.config, self.launch.config.args, [])
+            session = await self._open(self._compose(overrides, cwd), mcp_servers)
         return schema.NewSessionResponse(session_id=session.updates.session, modes=session.modes())
 
     async def resume_session(
@@ -126,7 +128,7 @@ class Server:
 
     async def close_session(self, session_id: str, **_: Any) -> None:
         if session := self.sessions.pop(session_id, None):
-            await session.close()
+            await session.conversation.close()
 
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         with _refusing():
@@ -146,21 +148,22 @@ class Server:
             raise RequestError(_NOT_FOUND, f"the session {id!r} is not open")
         return self.sessions[id]
 
-    def _compose(self, words: Sequence[str], cwd: str) -> Config:
+    def _compose(self, overrides: Sequence[str], cwd: str) -> Config:
         if not os.path.isabs(cwd):
             raise ConfigError(f"cwd must be an absolute path, not {cwd!r}")
-        return self.launch.composer.compose([*words, f"workspace={cwd}"])
+        return self.launch.composer.compose([*overrides, f"workspace={cwd}"])
 
     async def _open(self, config: Config, servers: Servers, id: str = "") -> EditorSession:
         approver = EditorApprover(UpdateSender(self._client, self.settings.kinds, id), self._has_forms)
         usable = content.mcp_servers(servers or ()) if self.settings.mcp else {}
-        await (session := EditorSession(self.settings, self.launch.composer, approver, usable)).open(config)
+        session = EditorSession(self.settings, self.launch.composer, approver, usable)
+        await session.conversation.open(config)
         self.sessions[session.updates.session] = session
         asyncio.get_running_loop().call_later(_AFTER_REPLY, self._announce, session.updates.session)
         return session
 
     def _announce(self, id: str) -> None:
-        if session := self.sessions.get(id):
+        if (session := self.sessions.get(id)) and session.conversation.is_open:
             session.announce()
 
     async def _reopen(self, id: str, cwd: str, servers: Servers) -> EditorSession:

@@ -1,37 +1,35 @@
-"""A conversation in the editor. It keeps its id while commands such as /model and /rewind swap the agent under it."""
+"""A conversation in the editor. It keeps its id while commands such as /new and /fork swap the agent under it."""
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
-import re
-from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+import logging
+from collections.abc import Sequence
 
-import attrs
 from acp import schema
 
 from dshconf.agent import Agent
 from dshconf.apps.acp.approver import EditorApprover
 from dshconf.apps.acp.settings import Settings
-from dshconf.apps.acp.updates import UpdateSender
-from dshconf.commands import Commands, Switch
+from dshconf.apps.conversation.driver import Conversation
+from dshconf.apps.conversation.front_end import FrontEnd
+from dshconf.apps.conversation.switching import resuming
+from dshconf.commands import Commands
 from dshconf.config import Composer, Config
-from dshconf.kernel import Plugin
+from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Delta, Model
+from dshconf.models.silence import Silence
 from dshconf.permissions.effective import PlanChanged, Planning, planning
 from dshconf.plugins.context.gauge import Gauge
 from dshconf.plugins.mcp.servers import Server
 from dshconf.plugins.notices import Notice
 from dshconf.session import store
-from dshconf.session.events import AssistantMessage, Event, Image, Spend, Summary, select
+from dshconf.session.events import AssistantMessage, Event, Image, Spend, Summary, TurnEnd, select
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.markdown import fence
 from dshconf.util.errors import ConfigError, Failure, nearest
 from dshconf.util.home import home, private_folder, write_private
+from dshconf.util.text import printable
 from dshconf.world.base import World
-
-T = TypeVar("T")
 
 
 def latest_log(id: str) -> str:
@@ -40,37 +38,51 @@ def latest_log(id: str) -> str:
     return moved.read_text(encoding="utf-8") if moved.is_file() else id
 
 
-@attrs.define(eq=False)
-class EditorSession:
-    settings: Settings
-    composer: Composer
-    approver: EditorApprover
-    servers: dict[str, Server]  # the editor's, which are not saved with the session
-    agent: Agent = attrs.field(init=False)
-    _lock: asyncio.Lock = attrs.Factory(asyncio.Lock)  # held by a prompt, and while the agent is swapped
-    _work: asyncio.Task[Any] | None = None
+class EditorSession(FrontEnd):
+    """The editor's side of a conversation: its prompts, its modes, and the updates that it is sent."""
+
+    def __init__(self, settings: Settings, composer: Composer, approver: EditorApprover, servers: dict[str, Server]) -> None:
+        self.settings, self.updates, self._composer, self._approver = settings, approver.updates, composer, approver
+        self.conversation = Conversation(composer, self)
+        self._servers = servers  # the editor's, which are not saved with the session
+        self._log_id = ""
+        self._prompts = 0  # that wait for their answers
+        self._cancels = 0
 
     @property
-    def updates(self) -> UpdateSender:
-        return self.approver.updates
+    def agent(self) -> Agent:
+        return self.conversation.agent
 
-    async def open(self, config: Config, log_id: str = "") -> None:
-        rows: dict[str, Plugin] = {"editor": self.approver}
-        if log_id:
-            rows["plugins.log"] = log = self.composer.build(config, "plugins.log")
-            log.id = log_id
-        if self.servers and self.settings.mcp:
-            bundle = ["--no-home-patch", f"bundle=[{self.settings.mcp}]"]
-            source = config if "mcp" in config["plugins"] else self.composer.compose(bundle)
-            rows["plugins.mcp"] = mcp = self.composer.build(source, "plugins.mcp")
-            mcp.servers = self.servers | mcp.servers
-        self.agent = agent = await Agent(config, self.composer, rows).__aenter__()
-        self.updates.session, self.updates.workspace = (
-            self.updates.session or agent.log.id,
-            agent.ctx.need(World).workspace,
-        )
-        for kind in (Event, Delta, ToolStarted, ToolProgress, Notice):
-            agent.ctx.on(kind, self._hear)
+    def rows(self, config: Config) -> dict[str, Plugin]:
+        if not (self._servers and self.settings.mcp):
+            return {}
+        bundle = ["--no-home-patch", f"bundle=[{self.settings.mcp}]"]
+        source = config if "mcp" in config["plugins"] else self._composer.compose(bundle)
+        mcp = self._composer.build(source, "plugins.mcp")
+        mcp.servers = self._servers | mcp.servers
+        return {"plugins.mcp": mcp}
+
+    def mount(self, ctx: Context) -> None:
+        self._approver.mount(ctx)
+        for kind in (Event, Delta, Silence, ToolStarted, ToolProgress, Notice):
+            ctx.on(kind, self._hear)
+
+    def opened(self, agent: Agent) -> None:
+        log, before, self._log_id = agent.log, self._log_id, agent.log.id
+        self.updates.session, self.updates.workspace = self.updates.session or log.id, agent.ctx.need(World).workspace
+        if before not in ("", log.id):
+            log.begin()
+            if log.path:
+                write_private(private_folder("acp") / self.updates.session, store.name_of(log.path))
+        if before:
+            self.announce()
+            self.report_usage()
+
+    def stopped(self, error: BaseException | None) -> None:
+        if error and not self._prompts:  # a plugin woke the agent, so no answer tells of it
+            self.updates.say(f"*error:* {printable(str(error))}")
+            if not isinstance(error, Failure):
+                logging.getLogger(__name__).error("dshconf: a turn failed", exc_info=error)
 
     def _hear(self, event: object) -> None:
         self.updates.hear(event)
@@ -78,36 +90,35 @@ class EditorSession:
             self.report_usage()
         elif isinstance(event, PlanChanged):
             self._report_mode()
-
-    async def close(self) -> None:
-        self.cancel()
-        async with self._lock:
-            await self.agent.ctx.close()
+        elif isinstance(event, TurnEnd) and event.status == "failed" and not self._prompts:
+            self.updates.say(f"*failed:* {printable(event.error)}")
 
     def cancel(self) -> None:
-        if self._work and not self._work.cancelling():
-            self._work.cancel()
+        self._cancels += 1
+        self.conversation.cancel()
 
     async def prompt(self, text: str, images: Sequence[Image]) -> schema.StopReason:
-        if self._work:
-            raise Failure("this session is in the middle of a turn; cancel it or wait")
+        """During a turn it steers, and is answered when the turn is."""
+        self._prompts += 1
         try:
-            async with self._lock:
-                if self._is_command(text) and not images:
-                    return await self._command(text)
-                return await self._turn(text, images)
+            return await self._answer(text, images)
         finally:
+            self._prompts -= 1
             await self.updates.flush()
 
-    def _is_command(self, text: str) -> bool:
-        """A message may also begin with a path."""
-        found = re.match(r"/([\w-]+)(\s|$)", text)
-        return found is not None and (not found[2] or found[1] in self.agent.ctx.need(Commands).by_name)
-
-    async def _turn(self, text: str, images: Sequence[Image]) -> schema.StopReason:
-        if not (text or images or self.agent.log.history.unanswered):
-            raise ConfigError("the message is empty")
-        result = await self._cancellable(self.agent.run(text, images))
+    async def _answer(self, text: str, images: Sequence[Image]) -> schema.StopReason:
+        cancels = self._cancels
+        if not (text or images or self.conversation.busy) and self.conversation.unanswered:
+            self.updates.reopen(self.agent.log.history.open_calls.values())
+        if reply := await self.conversation.submit(text, images):
+            if reply.cancelled:
+                return "cancelled"
+            self.updates.say(fence(reply.text))
+            self._report_mode()
+            return "end_turn"
+        if cancels != self._cancels:  # before the turn had begun
+            self.conversation.cancel()
+        result = await self.conversation.finished()
         if result is None or result.status == "interrupted":
             return "cancelled"
         if result.status == "failed":
@@ -115,59 +126,6 @@ class EditorSession:
         if result.status == "limit":
             return "max_tokens" if result.cause == "output" else "max_turn_requests"
         return "end_turn"
-
-    async def _command(self, line: str) -> schema.StopReason:
-        outcome = await self._cancellable(self.agent.ctx.need(Commands).run(re.sub(r"\s", " ", line, count=1)))
-        if outcome is None:
-            return "cancelled"
-        if isinstance(outcome, Switch):
-            await self._swap(self.composer.compose(outcome.args))
-            outcome = outcome.message
-        self.updates.say(fence(outcome))
-        self._report_mode()
-        return "end_turn"
-
-    async def _cancellable(self, work: Coroutine[Any, Any, T]) -> T | None:
-        """None if the editor cancels it."""
-        self._work = task = asyncio.create_task(work)
-        try:
-            await asyncio.wait([task])
-        finally:
-            self.cancel()
-            await asyncio.wait([task])
-            self._work = None
-        return None if task.cancelled() else task.result()
-
-    def _reopening_config(self) -> Config:
-        log = self.agent.log
-        if log.inherited:
-            log.begin()
-        if log.events and not log.path:
-            raise ConfigError("this session is not stored, so it cannot be reopened with other settings")
-        return self.agent.config.changed({"resume": log.path and store.name_of(log.path), "fork": None})
-
-    async def _swap(self, config: Config) -> None:
-        before, old, was_planning = self._reopening_config(), self.agent.log, planning(self.agent.ctx)
-        unused_id = "" if old.path else old.id
-        await self.agent.ctx.close()
-        try:
-            await self.open(config, "" if config["fork"] else unused_id)
-        except Failure:
-            await self.open(before, unused_id)
-            raise
-        finally:
-            if was_planning and self.agent.log.id == old.id:
-                await self._plan("on")  # which a log without events has not recorded
-        if (log := self.agent.log).id != old.id:
-            log.begin()
-            if log.path:
-                write_private(private_folder("acp") / self.updates.session, store.name_of(log.path))
-        self.announce()
-        self.report_usage()
-
-    async def _plan(self, word: str) -> None:
-        if self.agent.ctx.get(Planning):
-            await self.agent.ctx.need(Commands).run(f"/plan {word}")
 
     @property
     def _preset(self) -> str:
@@ -183,17 +141,20 @@ class EditorSession:
         return schema.SessionModeState(current_mode_id=current, available_modes=offered)
 
     async def set_mode(self, mode: str) -> None:
-        async with contextlib.nullcontext() if self._work else self._lock:
-            if mode not in (offered := [one.id for one in self.modes().available_modes]):
-                raise ConfigError(f"there is no mode {mode!r}; {nearest(mode, offered)}")
+        if mode not in (offered := [one.id for one in self.modes().available_modes]):
+            raise ConfigError(f"there is no mode {mode!r}; {nearest(mode, offered)}")
+        try:
             if mode not in ("plan", self._preset):
-                if self._work:
-                    self._report_mode()
-                    raise ConfigError("the permissions cannot change in the middle of a turn; cancel it or wait")
-                await self._swap(self._reopening_config().changed({"permissions.mode": mode}))
-            await self._plan("on" if mode == "plan" else "off")
+                if self.agent.log.events and not self.agent.log.path:
+                    raise ConfigError("this session is not stored, so it cannot be reopened with other settings")
+                config = resuming(self.agent).changed({"permissions.mode": mode})
+                if warning := await self.conversation.change(config):
+                    self.updates.say(printable(warning))
+            if self.agent.ctx.get(Planning):
+                await self.conversation.submit("/plan on" if mode == "plan" else "/plan off")
+        finally:
             self._report_mode()
-        await self.updates.flush()
+            await self.updates.flush()
 
     def announce(self) -> None:
         commands = [

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -15,6 +15,7 @@ from acp import Client, schema
 from dshconf.apps.acp.cards import EditorCall, image_block, literal, text_block
 from dshconf.apps.acp.settings import Kind
 from dshconf.models.base import Delta
+from dshconf.models.silence import Silence
 from dshconf.plugins.notices import Notice
 from dshconf.session import events as log
 from dshconf.toolbox import ToolProgress, ToolStarted
@@ -51,6 +52,7 @@ class UpdateSender:
     _message: str = attrs.Factory(_new_id)
     _streamed: bool = False
     _just_warned: bool = False
+    _silence_card: str = ""  # the id of the card that tells of a silent provider
     _queue: deque[Any] = attrs.Factory(deque)
     _sender: asyncio.Task[None] | None = None
     _paced: dict[str, asyncio.TimerHandle] = attrs.Factory(dict)
@@ -81,6 +83,8 @@ class UpdateSender:
             case Delta():
                 self._streamed = True
                 self._add(event)
+            case Silence():
+                self._show_silence(event)
             case log.AssistantMessage():
                 self._reply(event)
             case log.NestedCall():  # the protocol has no nesting
@@ -119,6 +123,11 @@ class UpdateSender:
             self.mark(display, "failed")
         self.calls.clear()
 
+    def reopen(self, calls: Iterable[log.Call]) -> None:
+        """Draw new cards for calls that outlived their process, and are taken up again."""
+        for call in calls:
+            self._open(call)
+
     def mark(self, display: EditorCall, status: schema.ToolCallStatus) -> None:
         self.send(schema.ToolCallProgress(tool_call_id=display.id, status=status))
 
@@ -150,6 +159,20 @@ class UpdateSender:
     def _open(self, call: log.Call) -> None:
         display = self.calls[call.id] = self.display(call)
         self.send(schema.ToolCallStart(status="pending", **display.opening()))
+
+    def _show_silence(self, silence: Silence) -> None:
+        """One card whose title counts up. The protocol has no status line."""
+        if not (self._silence_card or silence.seconds):
+            return
+        if not self._silence_card:
+            self._silence_card = _new_id()
+            card = {"title": str(silence), "kind": "think", "status": "in_progress"}
+            self.send(schema.ToolCallStart.model_validate({"tool_call_id": self._silence_card, **card}))
+        elif silence.seconds:
+            self.send(schema.ToolCallProgress(tool_call_id=self._silence_card, title=str(silence)))
+        else:
+            self.send(schema.ToolCallProgress(tool_call_id=self._silence_card, status="completed"))
+            self._silence_card = ""
 
     def _end_message(self) -> None:
         self._message, self._streamed = _new_id(), False

@@ -1,59 +1,60 @@
-"""The chat: one screen, and one agent after another as commands switch between them."""
+"""The chat: a conversation on a terminal."""
 
 from __future__ import annotations
 
 import asyncio
-import collections
 import contextlib
-import re
 import shlex
 import signal
 import time
 from typing import Any
 
 from dshconf import __version__
-from dshconf.agent import Agent
+from dshconf.agent import Agent, Result
 from dshconf.apps.base import Launch
 from dshconf.apps.chat.approver import ChatApprover
 from dshconf.apps.chat.screen import KEYS, Screen
 from dshconf.apps.chat.status import Status
 from dshconf.apps.chat.view import View
 from dshconf.apps.cli.progress import origin
-from dshconf.commands import Command, Commands, Switch
-from dshconf.config import Config
-from dshconf.loop import Inbox
-from dshconf.plugins.session_commands import SessionCommands
+from dshconf.apps.conversation.driver import Conversation
+from dshconf.apps.conversation.front_end import FrontEnd
+from dshconf.commands import Command, Commands
+from dshconf.kernel import Context
+from dshconf.models.silence import Silence
+from dshconf.session.log import Log
 from dshconf.session.store import name_of
-from dshconf.tools.jobs import JobChanged
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
 
-_COMMAND = re.compile(r"/([\w-]+)(?:\s+(.*))?", re.DOTALL)
-_ALIASES = {"quit": "exit", "clear": "new"}
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _SPINS = 8  # a second
-_WAKE = ""  # in place of a line: answer what plugins have posted
 
 
-class Chat:
+class Chat(FrontEnd):
+    """The terminal's side of a conversation. It is also the screen's listener."""
+
+    asks_for_keys = True
+
     def __init__(self, launch: Launch, result_lines: int, diff_lines: int, recalled_steps: int) -> None:
-        self._launch, self._recalled_steps = launch, recalled_steps
-        self._screen, self._status = Screen(self), Status()
+        self._config, self._recalled_steps = launch.config, recalled_steps
+        self._conversation, self._screen, self._status = Conversation(launch.composer, self), Screen(self), Status()
         self._view = View(self._screen.painter, self._screen.write, result_lines, diff_lines)
-        self._lines: collections.deque[str] = collections.deque()  # submitted, and not dealt with yet
-        self._news = asyncio.Event()  # a line has come, or the work has ended
-        self._agent: Agent | None = None  # while one is open
-        self._work: asyncio.Task[Switch | None] | None = None  # on a line
-        self._work_began = 0.0
+        self._approver = ChatApprover(self._conversation, self._screen.dialogs, self._view)
+        self._lines: asyncio.Queue[str] = asyncio.Queue()  # submitted, and not dealt with yet
+        self._command = ""  # the one that the line in hand turned out to be
+        self._busy = asyncio.Event()
+        self._busy_since, self._silence = 0.0, Silence(0)
         self._exit_status: asyncio.Future[int] = asyncio.Future()
-        self._log_name = ""  # of the newest agent
+        self._log: Log | None = None  # of the newest agent
 
     async def run(self) -> int:
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self.leave, 130)  # ctrl-c is only a key
-        screen = asyncio.create_task(self._screen.run())
-        tasks: list[asyncio.Future[Any]] = [asyncio.create_task(self._sessions()), screen]  # in the order that they end
+        jobs = (self._converse(), self._spin(), self._screen.run())  # in the order that they end
+        tasks: list[asyncio.Future[Any]] = [*map(asyncio.create_task, jobs)]
         try:
             await asyncio.wait([self._exit_status, *tasks], return_when=asyncio.FIRST_COMPLETED)
+            self.leave(130)
             for task in tasks:
                 task.cancel()
                 await asyncio.wait([task])
@@ -61,188 +62,132 @@ class Chat:
                 if not task.cancelled():
                     task.result()
         finally:
-            if self._log_name:
-                self._view.say(f"To go on: dshconf resume={shlex.quote(self._log_name)}", "dim")
+            if self._log and self._log.path:
+                self._view.say(f"To go on: dshconf resume={shlex.quote(name_of(self._log.path))}", "dim")
             self._screen.flush()
-        return self._exit_status.result() if self._exit_status.done() else 130
+        return self._exit_status.result()
 
     def leave(self, status: int = 0) -> None:
         if not self._exit_status.done():
             self._exit_status.set_result(status)
 
     def submit(self, text: str) -> None:
-        self._lines.append(text)
-        self._news.set()
+        self._lines.put_nowait(text)
 
     def cancel(self) -> bool:
         if self._screen.dialogs.is_secret:
             self._screen.dialogs.answer("")
-        elif self._agent and self._agent.busy:
-            self._agent.cancel()
-        elif self._work and not self._work.cancelling():
-            self._work.cancel()
-        return self._work is not None
+        else:
+            self._conversation.cancel()
+        return self._conversation.busy
 
     def unfold(self) -> None:
-        if self._agent:
-            self._view.unfold(self._agent.log.events)
+        if self._log:
+            self._view.unfold(self._log.events)
 
     def status(self) -> str:
         return self._status.line()
 
     def live(self) -> list[str]:
-        if not (self._work and self._agent):
+        if not self._conversation.is_open:
             return []
-        painter, seconds = self._screen.painter, time.monotonic() - self._work_began
-        doing = painter.cut(" ".join(self._view.doing.split()) or "Working", 28)
-        spinner = painter.span(f"{_SPINNER[int(seconds * _SPINS) % len(_SPINNER)]} {doing}", "cyan")
-        waiting = (message.text for message in self._agent.ctx.need(Inbox).waiting if message.source == "user")
-        return [
-            *self._view.live(),
-            "",
-            spinner + painter.span(f" ({seconds:.0f} s, esc cancels)", "dim"),
-            *(painter.span(painter.cut(f"  next step: {text[:400]}".replace("\n", " ")), "blue") for text in waiting),
-            "",
-        ]
+        painter, in_turn, rows = self._screen.painter, self._conversation.in_turn, []
+        if self._conversation.busy:
+            seconds = time.monotonic() - self._busy_since
+            doing = painter.cut(" ".join(self._view.doing.split()) or "Working", 28)
+            spinner = painter.span(f"{_SPINNER[int(seconds * _SPINS) % len(_SPINNER)]} {doing}", "cyan")
+            rows = [*self._view.live(), "", spinner + painter.span(f" ({seconds:.0f} s, esc cancels)", "dim")]
+            rows += [painter.span(painter.cut(f"  {self._silence}"), "yellow")] * bool(self._silence.seconds)
+        for queued in self._conversation.queue.items.values():
+            line = f"  {'next step' if queued.steer and in_turn else 'queued'}: {queued.text[:400]}"
+            rows.append(painter.span(painter.cut(line.replace("\n", " ")), "blue"))
+        return [*rows, ""] if rows else []
 
-    async def _sessions(self) -> None:
-        config, composer, switch, shown = self._launch.config, self._launch.composer, Switch(()), ""
-        before: Config | None = None  # leads back, if a switch fails
-        while True:
-            async with contextlib.AsyncExitStack() as stack:
-                try:
-                    config = composer.compose(switch.args) if before else config
-                    agent = await stack.enter_async_context(Agent(config, composer))
-                except Failure as error:
-                    if not before:
-                        raise
-                    self._view.answer(str(error), "red")
-                    config, before, switch = before, None, Switch((), "Back in the same session.")
-                    continue
-                approver = await self._join(agent)
-                if not shown:
-                    self._greet(agent)
-                if switch.message:
-                    self._view.answer(switch.message)
-                if agent.log.id != shown:
-                    self._view.recall(agent.log.events, self._recalled_steps)
-                shown, switch = agent.log.id, await self._converse(agent, approver)
-            before = config.changed({"resume": self._log_name, "fork": None}) if self._log_name else config
+    def mount(self, ctx: Context) -> None:
+        for part in (self._view, self._approver, self._status, self._screen.completions):
+            part.mount(ctx)
+        ctx.on(Silence, lambda silence: setattr(self, "_silence", silence))
+        if "exit" not in (commands := ctx.need(Commands)).by_name:
+            commands.add(Command("exit", "", "leave the chat", self._exit, while_busy=True), ctx)
 
-    async def _join(self, agent: Agent) -> ChatApprover:
-        """Mount the chat's rows after the config's, so that they only add what is missing."""
-        approver, commands = ChatApprover(agent, self._screen.dialogs, self._view), agent.ctx.need(Commands)
-        rows = {
-            "view": self._view,
-            "approver": approver,
-            "status": self._status,
-            "completions": self._screen.completions,
-        }
-        await agent.ctx.mount({f"chat.{name}": row for name, row in rows.items()})  # type: ignore[misc]
-        if "help" not in commands.by_name:
-            await agent.ctx.mount({"chat.commands": SessionCommands()})
-        if "exit" not in commands.by_name:
-            commands.add(Command("exit", "", "leave the chat", self._exit, while_busy=True), agent.ctx)
-        agent.ctx.on(JobChanged, lambda changed: self.submit(_WAKE) if changed.job.state == "exited" else None)
-        return approver
+    def opened(self, agent: Agent) -> None:
+        before, self._log = self._log, agent.log
+        if not before:
+            painter, past = self._screen.painter, f"{origin(agent)}. " if agent.log.inherited else ""
+            self._screen.write(painter.text(f"dshconf {__version__} in {agent.ctx.need(World).workspace}", "bold"))
+            self._screen.write(painter.text(f"{past}/help lists the commands and the keys.", "dim"))
+        if not (before and before.id == agent.log.id):
+            self._view.recall(agent.log.events, self._recalled_steps)
 
-    def _greet(self, agent: Agent) -> None:
-        painter, past = self._screen.painter, f"{origin(agent)}. " if agent.log.inherited else ""
-        self._screen.write(painter.text(f"dshconf {__version__} in {agent.ctx.need(World).workspace}", "bold"))
-        self._screen.write(painter.text(f"{past}/help lists the commands and the keys.", "dim"))
+    async def check(self, agent: Agent) -> None:
+        if not await self._approver.has_key():
+            raise Failure("")  # the dialog has said why
+
+    async def retries(self, agent: Agent, result: Result) -> bool:
+        return result.cause == "auth" and await self._approver.replaces_key()
+
+    def command_began(self, line: str) -> None:
+        self._command = line
+        self._view.echo(line)
+
+    def changed(self) -> None:
+        if not self._conversation.busy:
+            self._busy.clear()
+        elif not self._busy.is_set():
+            self._busy.set()
+            self._busy_since = time.monotonic()
+        self._screen.write([])
+
+    def stopped(self, error: BaseException | None) -> None:
+        """Messages that the turn did not read return to the input."""
+        if self._exit_status.done():
+            return
+        if isinstance(error, Failure):
+            self._view.say(str(error), "red")
+        elif error:
+            self._exit_status.set_exception(error)
+        queue = self._conversation.queue
+        if all(queued.steer and not queued.images for queued in queue.items.values()):
+            self._screen.give_back("\n".join(queue.remove(item).text for item in list(queue.items)))
 
     async def _exit(self, _: str) -> str:
         self.leave()
         return ""
 
-    async def _converse(self, agent: Agent, approver: ChatApprover) -> Switch:
-        self._agent = agent
+    async def _spin(self) -> None:
+        while await self._busy.wait():
+            await asyncio.sleep(1 / _SPINS)
+            self._screen.write([])
+
+    async def _converse(self) -> None:
+        await self._conversation.open(self._config)
         try:
-            with contextlib.suppress(Failure):  # the first message reports it
-                await approver.has_key()
+            await self._take_up()
             while True:
-                while not self._lines:
-                    await self._wait_for_news(None)
-                line = self._lines.popleft()
-                self._work, self._work_began = asyncio.create_task(self._take(agent, approver, line)), time.monotonic()
-                self._work.add_done_callback(lambda _: self._news.set())
-                while not self._work.done():
-                    await self._wait_for_news(1 / _SPINS)
-                    await self._take_during_turn(agent)
-                    self._screen.write([])
-                work, self._work = self._work, None
-                self._screen.write([])
-                if work.cancelled():
-                    self._view.say("Cancelled.", "yellow")
-                elif switch := work.result():
-                    return switch
+                await self._take(await self._lines.get())
         finally:
-            if self._work:
-                self._work.cancel()
-                await asyncio.wait([self._work])
-            self._agent, self._work = None, None
-            self._log_name = name_of(agent.log.path) if agent.log.path else ""
+            await self._conversation.close()
 
-    async def _wait_for_news(self, seconds: float | None) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._news.wait()
-        self._news.clear()
+    async def _take_up(self) -> None:
+        """Ask for what the session lacks: its key, and the answers that it was left waiting for."""
+        with contextlib.suppress(Failure):  # the first message reports it
+            if await self._approver.has_key() and self._conversation.unanswered:
+                await self._conversation.submit("")
 
-    async def _take_during_turn(self, agent: Agent) -> None:
-        """What is typed during a command waits."""
-        while agent.busy and self._lines:
-            command = await _command_in(agent, self._lines[0])
-            if agent.busy and (line := self._lines.popleft()):
-                if command:
-                    await self._command(agent, command, busy=True)
-                else:
-                    agent.steer(line)
-
-    async def _take(self, agent: Agent, approver: ChatApprover, line: str) -> Switch | None:
-        if command := await _command_in(agent, line):
-            return await self._command(agent, command)
-        inbox = agent.ctx.need(Inbox)
+    async def _take(self, line: str) -> None:
+        self._command = ""
         try:
-            while line or (inbox.urgent and inbox.waiting):
-                if not await approver.has_key():
-                    self._screen.give_back(line)
-                    break
-                result, line = await agent.run(line), ""
-                while result.cause == "auth" and await approver.replaces_key():
-                    result = await agent.run("")
-                if result.status != "completed":
-                    break
-        except Failure as error:
-            self._view.say(str(error), "red")
-            self._screen.give_back(line)
-        self._screen.give_back("\n".join(message.text for message in inbox.waiting if message.source == "user"))
-        inbox.waiting, inbox.urgent = [message for message in inbox.waiting if message.source != "user"], False
-        return None
-
-    async def _command(self, agent: Agent, line: str, busy: bool = False) -> Switch | None:
-        self._view.echo(line)
-        try:
-            answer = await agent.ctx.need(Commands).run(line, busy)
+            reply = await self._conversation.submit(line)
         except (Failure, OSError) as error:
-            self._view.answer(str(error), "red")
-            return None
-        if isinstance(answer, Switch):
-            return answer
-        if answer:
-            self._view.answer(answer + f"\n\n{KEYS}" * (line == "/help"))
-        return None
-
-
-async def _command_in(agent: Agent, line: str) -> str:
-    """The command that a line gives. It may be cut short, if only one starts so. A path gives none."""
-    if not (found := _COMMAND.fullmatch(line)):
-        return ""
-    name, known = found[1], agent.ctx.need(Commands).by_name
-    if name not in known and (name := _ALIASES.get(name, name)) not in known:
-        with contextlib.suppress(OSError):
-            if await agent.ctx.need(World).stat(f"/{name}"):
-                return ""
-        fitting = [whole for whole in known if whole.startswith(name)]
-        name = fitting[0] if len(fitting) == 1 else name
-    return f"/{name} {found[2] or ''}".strip()
+            if not self._conversation.is_open:
+                raise
+            if self._command:
+                return self._view.answer(str(error), "red")
+            if str(error):
+                self._view.say(str(error), "red")
+            return self._screen.give_back(line)
+        if reply and reply.cancelled:
+            self._view.say("Cancelled.", "yellow")
+        elif reply and reply.text:
+            self._view.answer(reply.text + f"\n\n{KEYS}" * (self._command == "/help"))
+        return await self._take_up() if reply and reply.switched else None

@@ -1,4 +1,4 @@
-"""The person at the keyboard, as the agent's approver and asker, and as the source of a missing key."""
+"""Approvals, questions and a missing key, asked in the chat's dialogs."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
 from dshconf.apps.cli.progress import DIFF_STYLES
 from dshconf.apps.cli.terminal_approver import VERDICTS, spelled_out
+from dshconf.apps.conversation.driver import Conversation
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
 from dshconf.models.base import Model
@@ -20,9 +21,15 @@ from dshconf.util.home import home, store_key
 
 @attrs.frozen
 class ChatApprover:
-    agent: Agent
+    """The approver and asker of the chat. It also asks for a missing key."""
+
+    conversation: Conversation
     dialogs: Dialogs
     view: View
+
+    @property
+    def agent(self) -> Agent:
+        return self.conversation.agent
 
     def mount(self, ctx: Context) -> None:
         for service in (Approver, Asker):
@@ -42,11 +49,11 @@ class ChatApprover:
             for line in spelled_out(request.diff).splitlines():
                 rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
         rows += painter.text(spelled_out(request.reason), "yellow", "  ")
-        hint = "Pick one and press enter" + (", or type what to do instead." if self.agent.busy else ".")
+        hint = "Pick one and press enter" + (", or type what to do instead." if self.conversation.in_turn else ".")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))
         verdict = VERDICTS.get(answer.lower(), "no")
-        if verdict == "no" and answer.lower() not in ("n", "no") and self.agent.busy:
-            self.agent.steer(answer)
+        if verdict == "no" and answer.lower() not in ("n", "no") and self.conversation.in_turn:
+            self.conversation.queue.add(answer, (), steer=True)
         said = {"once": "✓ Allowed", "always": "✓ Allowed from now on", "no": "✗ Denied"}[verdict]
         self.view.write(painter.text(said, "red" if verdict == "no" else "green", "  "))
         return verdict

@@ -54,6 +54,7 @@ class View:
 
     def recall(self, events: Sequence[log.Event], steps: int) -> None:
         """Show how a session got here."""
+        self.cards = {}
         starts = [event.seq for event in events if isinstance(event, log.StepStart)]
         first = starts[-steps] if len(starts) > steps else 0
         turn = max((event.seq for event in events[:first] if isinstance(event, log.TurnStart)), default=0)
@@ -61,7 +62,6 @@ class View:
             self.say(f"… {words.count(len(starts) - steps, 'earlier step')}; `dshconf show` has all", "dim")
         for event in [*log.select(events[turn:first], log.UserMessage), *events[first:]]:
             self.hear(event)
-        self.cards = {}
 
     def unfold(self, events: Sequence[log.Event]) -> None:
         """The newest turn in full."""

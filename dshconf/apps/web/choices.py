@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from dshconf.apps.web.manager import SessionManager
+from dshconf.models.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
 
 _GROUPS = ("profile", "model", "permissions")
@@ -15,7 +15,7 @@ _NOT_INHERITED = ("app", "task", "task_file")
 
 
 class Choices(msgspec.Struct, kw_only=True):
-    """An empty field keeps what the server was started with."""
+    """The pickers of a form. An empty field keeps what the server was started with."""
 
     workspace: str = ""
     profile: str = ""
@@ -32,9 +32,7 @@ class Choices(msgspec.Struct, kw_only=True):
             typed = shlex.split(self.overrides)
         except ValueError as error:
             raise ConfigError(f"cannot read the overrides: {error}") from error
-        if bare := next(
-            (override for override in _joined(typed) if "=" not in override and not override.startswith(("~", "-"))), ""
-        ):
+        if bare := next((arg for arg in joined(typed) if "=" not in arg and not arg.startswith(("~", "-"))), ""):
             raise ConfigError(f"an override is KEY=VALUE or ~KEY, not {bare!r}; quote a value that has spaces")
         if self.workspace:
             picks["workspace"] = self.workspace
@@ -43,31 +41,13 @@ class Choices(msgspec.Struct, kw_only=True):
     def for_new_session(self, manager: SessionManager) -> list[str]:
         """The server's own overrides come first, less its settings for a model that is no longer the one."""
         own, config = self.as_overrides(manager), manager.launch.config
-        replaced = {_key(override) for override in own} & {*_GROUPS, "workspace"}
+        replaced = {key_of(override) for override in own} & {*_GROUPS, "workspace"}
 
         def is_kept(override: str) -> bool:
-            root = _key(override).partition(".")[0]
-            if override in ("web", "profile=web") or root in (*_NOT_INHERITED, *config["app"]):
-                return False
-            return _key(override) not in replaced and not (root == "model" and root in replaced)
+            is_for_server = key_of(override).partition(".")[0] in (*_NOT_INHERITED, *config["app"])
+            return not (is_for_server or override in ("web", "profile=web") or key_of(override) in replaced)
 
-        return [*filter(is_kept, _joined(config.args)), *own]
-
-
-def _joined(args: Sequence[str]) -> Iterator[str]:
-    """Each option with its value as one override."""
-    rest = iter(args)
-    for override in rest:
-        joined = (
-            f"{override}={next(rest, '')}"
-            if override in ("--patch", "--profile", "--config-dir", "--like")
-            else override
-        )
-        yield joined.removeprefix("--") if joined.startswith("--profile=") else joined
-
-
-def _key(override: str) -> str:
-    return override.lstrip("+~").partition("=")[0]
+        return extended(manager.composer, config, [*filter(is_kept, joined(config.args))], own)
 
 
 def options(manager: SessionManager) -> dict[str, list[str]]:

@@ -39,7 +39,7 @@ def warm() -> None:
 
 def block(view: SessionView, one: Block) -> Markup:
     is_live = one.step == view.transcript.steps and (view.busy or view.asks) and view.history.in_turn
-    running = view.runner.output if view.runner else dict.fromkeys(list(view.history.open_calls)[:1], "")
+    running = view.live.output if view.live else dict.fromkeys(list(view.history.open_calls)[:1], "")
     for_now = {call: text for call, text in running.items() if all(ask.call != call for ask in view.asks)}
     return html.blocks([one], attrs.evolve(links(view), running=for_now if is_live else None))
 
@@ -56,7 +56,7 @@ def links(view: SessionView) -> html.Options:
 
 def parts(view: SessionView) -> dict[str, Markup]:
     """By the id of the element that each fills."""
-    plans = bool(view.runner and planning(view.runner.agent.ctx))
+    plans = bool(view.live and planning(view.live.agent.ctx))
     drawn = {name: draw(f"conversation.{name}", view) for name in ("live", "asks", "waiting")}
     drawn["meters"] = draw("conversation.meters", view, plans)
     return drawn | {"heading": draw("shared.heading", view), "facts": draw("trajectory.facts", view)}
@@ -66,7 +66,7 @@ def sidebar(manager: SessionManager, fresh: bool = False) -> Markup:
     groups: dict[str, list[tuple[str, str, str, str]]] = {}
     for entry, asking in manager.library.recent(fresh):
         title, state = entry.title, "waiting" if asking else "open" * entry.running
-        if (view := manager.views.get(entry.id)) and view.runner:
+        if (view := manager.views.get(entry.id)) and view.live:
             title, state = title or view.transcript.title, "waiting" if view.asks else "running" * view.busy
         mark = entry.parent.relation if entry.parent else ""
         groups.setdefault(entry.workspace, []).append((entry.id, title, state, mark))

@@ -22,11 +22,13 @@ from dshconf.util.text import user_path
 
 _RECENT = 50
 _FRESH = 1.0  # seconds for which a listing is reused
-_ASKING = re.compile(rb'"(?:approval|question)/asked"[^\n]*\n(?:\{"type":"queue/[^\n]*\n)*\Z')
+_REQUESTS = re.compile(rb'^\{"type":"(approval/\w+|question/\w+|tool/result|turn/\w+)"', re.MULTILINE)
 
 
 @attrs.define
 class Library:
+    """The index of the stored sessions and sweeps."""
+
     config: Config
     _recent: list[tuple[store.Entry, bool]] = attrs.Factory(list)
     _children: list[store.Entry] = attrs.Factory(list)
@@ -90,6 +92,6 @@ def _is_asking(entry: store.Entry) -> bool:
     try:
         with open(entry.path, "rb") as file:
             file.seek(max(entry.size - 16384, 0))
-            return bool(_ASKING.search(file.read(16384)))
+            return b"".join(_REQUESTS.findall(file.read(16384))[-1:]).endswith(b"/asked")
     except FileNotFoundError:
         return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import logging
 import os
 import time
@@ -12,22 +11,21 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.agent import Agent
 from dshconf.apps.base import Launch
 from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access
 from dshconf.apps.web.library import Library
-from dshconf.apps.web.runner import Runner
+from dshconf.apps.web.live import LiveSession
 from dshconf.apps.web.session_view import SessionView
 from dshconf.config import Composer, Config
-from dshconf.models.base import Model
-from dshconf.util.errors import ConfigError, Failure
 
 _KEPT = 40  # logs held in memory, besides those of open agents
 
 
 @attrs.define(eq=False)
 class SessionManager:
+    """The server's state: the sessions that pages look at, and those that it has open."""
+
     launch: Launch
     access: Access
     idle: float
@@ -37,8 +35,8 @@ class SessionManager:
     views: dict[str, SessionView] = attrs.Factory(dict)  # the most recently used last
     watchers: set[asyncio.Event] = attrs.Factory(set)
     closed: bool = False
-    _open: dict[Runner, tuple[asyncio.Task[None], asyncio.Event]] = attrs.Factory(dict)
-    _opening: dict[str, asyncio.Lock] = attrs.Factory(dict)
+    _idle_watch: dict[LiveSession, asyncio.Task[None]] = attrs.Factory(dict)
+    _locks: dict[str, asyncio.Lock] = attrs.Factory(dict)  # by session, held while it opens or closes
 
     @property
     def composer(self) -> Composer:
@@ -53,84 +51,86 @@ class SessionManager:
             view = SessionView(path := path or self.library.find(session), self.library.is_trial(path))
         self.views[session] = view
         if len(self.views) > _KEPT:
-            for old in [old for old in self.views.values() if not old.runner and old is not view][:-_KEPT]:
+            for old in [old for old in self.views.values() if not old.live and old is not view][:-_KEPT]:
                 del self.views[old.id]
         view.refresh()
         if (children := self.library.children(session) if view.busy else []) != view.children:
             view.children, view.version = children, view.version + 1
         return view
 
-    async def runner(self, session: str) -> Runner:
-        """The session's agent, which is resumed if it is not open."""
-        async with self._opening.setdefault(session, asyncio.Lock()):
+    async def live(self, session: str) -> LiveSession:
+        """The open session, which is resumed if need be."""
+        async with self._locks.setdefault(session, asyncio.Lock()):
             view = self.view(session)
-            if view.runner and self._open[view.runner][1].is_set():  # it is closing
-                await self.release(view.runner)
-            return view.runner or await self.open([view.resuming])
+            return view.live or await self._open(self._compose([view.resuming]))
 
-    async def open(self, overrides: Sequence[str]) -> Runner:
-        """Open the agent that these overrides compose. One that they resume is closed first."""
+    async def open(self, overrides: Sequence[str]) -> LiveSession:
+        """Open the session that these overrides compose. One that is open already goes on under them."""
         config = self._compose(overrides)
-        if (view := self.views.get(Path(config["resume"] or "").stem)) and view.runner:
-            if view.busy:
-                raise ConfigError("that has to wait until the turn ends")
-            await self.release(view.runner)
-        runner, ready, closing = Runner(self.wake), asyncio.get_running_loop().create_future(), asyncio.Event()
-        runner.agent = Agent(config, self.composer, {"web": runner})
-        self._open[runner] = asyncio.create_task(self._keep(runner, ready, closing)), closing
-        await ready
-        return runner
+        if not config["resume"]:
+            return await self._open(config)
+        async with self._locks.setdefault(session := Path(config["resume"]).stem, asyncio.Lock()):
+            if not (live := self.views[session].live if session in self.views else None):
+                return await self._open(config)
+        await live.conversation.change(config)
+        return live
 
-    async def release(self, runner: Runner) -> None:
-        if held := self._open.get(runner):
-            held[1].set()
-            await asyncio.wait([held[0]])
+    async def change(self, session: str, overrides: Sequence[str]) -> str:
+        """Go on under other settings. Returns a warning of what that ended, if anything."""
+        config = self._compose([self.view(session).resuming, *overrides])
+        async with self._locks.setdefault(session, asyncio.Lock()):
+            if not (live := self.view(session).live):
+                await self._open(config, check_key=True)
+                return ""
+        return await live.conversation.change(config)
+
+    async def release(self, live: LiveSession) -> None:
+        async with self._locks.setdefault(live.id, asyncio.Lock()):
+            if not (watch := self._idle_watch.pop(live, None)):
+                return
+            if watch is not asyncio.current_task():
+                watch.cancel()
+            try:
+                await live.conversation.close()
+            except Exception:
+                logging.getLogger(__name__).exception("dshconf: an agent did not close cleanly")
+            finally:
+                self._changed(live)
+                self.views[live.id].live = None
 
     async def close(self) -> None:
         self.closed = True
         self.wake()
-        await asyncio.gather(*map(self.release, list(self._open)))
+        await asyncio.gather(*map(self.release, list(self._idle_watch)), *(_free(lock) for lock in self._locks.values()))
 
     def _compose(self, overrides: Sequence[str]) -> Config:
-        """With the slash commands, and without sight of a file that took the printed link, as under nohup."""
+        """Without sight of a file that took the printed link, as under nohup."""
         config = self.composer.compose(overrides)
-        if "session_commands" not in config["plugins"]:
-            config = self.composer.compose([*overrides, "+bundle=[commands]"])
         output, hidden = os.path.realpath("/dev/stdout"), config["permissions"].get("hidden", [])
         if os.path.isfile(output) and output not in hidden:
             return config.changed({"permissions.hidden": [*hidden, output]})
         return config
 
-    async def _keep(self, runner: Runner, ready: asyncio.Future[None], closing: asyncio.Event) -> None:
-        """An agent's whole life is in one task, as the libraries of some plugins require."""
-        try:
-            async with runner.agent as agent:
-                if not agent.config["fork"]:
-                    agent.ctx.need(Model).check()
-                agent.log.begin()
-                if not agent.log.path:
-                    raise Failure("the web UI reads sessions from their files, and plugins.log stores none")
-                runner.view = self.view(agent.log.id, agent.log.path)
-                runner.view.runner, runner.view.elsewhere = runner, False
-                ready.set_result(None)
-                self.wake()
-                while not closing.is_set():
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(closing.wait(), min(self.idle, 60))
-                    if self._is_idle(runner):
-                        closing.set()
-                await runner.close()
-        except Exception as error:
-            if ready.done():
-                logging.getLogger(__name__).exception("dshconf: an agent did not close cleanly")
-            else:
-                ready.set_exception(error)
-        finally:
-            del self._open[runner]
-            if view := runner.view:
-                view.runner, view.version = None, view.version + 1
-            self.wake()
+    async def _open(self, config: Config, check_key: bool = False) -> LiveSession:
+        live = LiveSession(self.composer, self._changed)
+        await live.conversation.open(config, check_key or not (config["resume"] or config["fork"]))
+        view = self.view(live.id, live.agent.log.path)
+        view.live, view.elsewhere = live, False
+        self._idle_watch[live] = asyncio.create_task(self._close_when_idle(live))
+        self._changed(live)
+        return live
 
-    def _is_idle(self, runner: Runner) -> bool:
-        in_use = runner.busy or runner.asks or any(job.state == "running" for job in runner.jobs)
-        return not in_use and time.monotonic() - runner.used > self.idle
+    async def _close_when_idle(self, live: LiveSession) -> None:
+        while live.is_in_use or (live.conversation.is_open and time.monotonic() - live.used < self.idle):
+            await asyncio.sleep(min(self.idle, 60))
+        await self.release(live)
+
+    def _changed(self, live: LiveSession) -> None:
+        if view := self.views.get(live.id):
+            view.version += 1
+        self.wake()
+
+
+async def _free(lock: asyncio.Lock) -> None:
+    async with lock:
+        pass

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import os
 import re
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import yaml
 
 from dshconf.config import Composer, escaped
 from dshconf.util.errors import ConfigError
-from dshconf.util.home import home_patch, private_folder, store_key, write_private
+from dshconf.util.home import home_patch, private_folder, store_key, stored_keys, write_private
 from dshconf.util.text import read_text
 
 PROTOCOLS = {"_chat": "Chat completions", "_responses": "OpenAI Responses", "_messages": "Anthropic Messages"}
@@ -31,12 +33,22 @@ def save_provider(composer: Composer, option: str, protocol: str, url: str, mode
     path = private_folder("conf", "model") / f"{option}.yaml"
     if option in composer.options("model") and not (path.exists() and _OURS.fullmatch(read_text(path))):
         raise ConfigError(f"there is already a model option {option}, built in or written by hand; choose another name")
-    variable = f"DSHCONF_{option.upper().replace('-', '_')}_KEY" if key else None
+    variable = _key_variable(option, url, path) if key else None
     fields = {"name": escaped(model), "base_url": escaped(url), "key_env": variable, "context_window": window}
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}\n" for name, value in fields.items())
     _replace(path, f"{_MARK}defaults: [{protocol}, _self_]\n{''.join(lines)}", composer, [f"model={option}"])
     if variable:
         store_key(variable, key)
+
+
+def _key_variable(option: str, url: str, path: Path) -> str:
+    """Sessions record an address and a variable, so a key for another address must not take an earlier one's variable."""
+    before = yaml.safe_load(read_text(path)) if path.exists() else {}
+    if before.get("key_env") and before["base_url"] == escaped(url):
+        return str(before["key_env"])
+    name = f"DSHCONF_{option.upper().replace('-', '_')}"
+    variables = (f"{name}_{number}_KEY" if number > 1 else f"{name}_KEY" for number in itertools.count(1))
+    return next(variable for variable in variables if not (variable in stored_keys() or variable in os.environ))
 
 
 def save_default(composer: Composer, option: str) -> None:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import attrs
 
-from dshconf.apps.web.backlog import Ask, Backlog
+from dshconf.apps.conversation.pending import Pending, Request
+from dshconf.apps.web.live import LiveSession
 from dshconf.config import Config
 from dshconf.session import codec, store
 from dshconf.session.events import AssistantMessage, ConfigChange, Event, SessionStart, Summary, ToolResult
@@ -18,24 +18,22 @@ from dshconf.transcript.entries import Card
 from dshconf.transcript.view import Block, Transcript
 from dshconf.util.errors import ConfigError
 
-if TYPE_CHECKING:
-    from dshconf.apps.web.runner import Runner
-
 _LOCK_CHECKS = 0.25  # seconds between two
 
 
 @attrs.define(eq=False)
 class SessionView:
+    """A session's log, folded into what its pages show. `refresh` reads what has been added."""
+
     path: Path
     is_trial: bool  # of a sweep, whose record is never changed
-    runner: Runner | None = None  # while this server has the session open
+    live: LiveSession | None = None  # while this server has the session open
     version: int = 0  # rises with each change
     elsewhere: bool = False  # another process has the session open
-    problem: str = ""  # why the agent stopped, where the log cannot say
     events: list[Event] = attrs.field(factory=list, repr=False)
     transcript: Transcript = attrs.field(factory=Transcript, repr=False)
     history: History = attrs.field(factory=History, repr=False)
-    backlog: Backlog = attrs.Factory(lambda self: Backlog(self.path.stem), takes_self=True)
+    pending: Pending = attrs.Factory(lambda self: Pending(self.path.stem), takes_self=True)
     config: Config = attrs.Factory(lambda: Config({}))
     plan: list[tuple[str, str]] = attrs.Factory(list)
     children: list[store.Entry] = attrs.Factory(list)  # its subagents that are running
@@ -62,14 +60,14 @@ class SessionView:
 
     @property
     def busy(self) -> bool:
-        return self.runner.busy if self.runner else self.elsewhere and self.history.in_turn
+        return self.live.conversation.in_turn if self.live else self.elsewhere and self.history.in_turn
 
     @property
-    def asks(self) -> list[Ask]:
+    def asks(self) -> list[Request]:
         """What the user has to answer. The log knows, unless an agent of this server is the one that waits."""
-        if self.runner and (self.runner.busy or self.runner.asks):
-            return list(self.runner.asks)
-        return [ask for ask in self.backlog.asks.values() if self._awaits(ask)]
+        if self.live and (self.busy or self.live.requests):
+            return list(self.live.requests)
+        return [ask for ask in self.pending.requests.values() if self._awaits(ask)]
 
     @property
     def status(self) -> str:
@@ -81,11 +79,11 @@ class SessionView:
     def is_subagent(self) -> bool:
         return self.transcript.parent is not None and self.transcript.parent.relation == "subagent"
 
-    def _awaits(self, ask: Ask) -> bool:
+    def _awaits(self, ask: Request) -> bool:
         """A nested call does not outlive the process that made it."""
         return ask.call in self.history.open_calls or (ask.call in self.history.open_nested and self.busy)
 
-    def is_plan(self, ask: Ask) -> bool:
+    def is_plan(self, ask: Request) -> bool:
         nested = self.history.open_nested.get(ask.call)
         call = nested.call if nested else self.history.open_calls.get(ask.call)
         return call is not None and Card.of(call).proposal == ask.text
@@ -94,7 +92,7 @@ class SessionView:
         try:
             if self.path.stat().st_size > self._offset:
                 self._read()
-            if self.runner:
+            if self.live:
                 self.elsewhere = False
             elif time.monotonic() - self._lock_checked > _LOCK_CHECKS:
                 before, self.elsewhere = self.elsewhere, store.describe(self.path, exact=False).running
@@ -120,7 +118,7 @@ class SessionView:
     def _add(self, event: Event) -> None:
         self.events.append(event)
         self.history.add(event)
-        self.backlog.add(event)
+        self.pending.add(event)
         self._touched.append(blocks := self.transcript.add(event))
         match event:
             case AssistantMessage() if event.usage.input:

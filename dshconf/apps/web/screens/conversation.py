@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import msgspec
@@ -11,14 +10,13 @@ from dshconf.apps.web import drawing
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import PAGE, draw
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.runner import Runner
+from dshconf.apps.web.live import LiveSession
 from dshconf.apps.web.session_view import SessionView
-from dshconf.commands import Commands, Switch
+from dshconf.commands import Commands
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable
 
-_COMMAND = re.compile(r"/[\w:-]+(\s|$)")  # and not a path
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -37,7 +35,7 @@ class Older(Session):
 
 
 class Answer(Session):
-    ask: str
+    ask: int
     value: str = ""
 
 
@@ -65,44 +63,37 @@ def _before(view: SessionView, end: int) -> str:
 
 
 async def send(manager: SessionManager, message: Message) -> dict[str, Any]:
-    return await deliver(manager, await manager.runner(message.session), message)
+    return await deliver(manager, await manager.live(message.session), message)
 
 
-async def deliver(manager: SessionManager, runner: Runner, message: Message) -> dict[str, Any]:
+async def deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
     if any(image.media_type not in _IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
-    if message.images or not _COMMAND.match(message.text):
-        runner.send(message.text.strip(), message.images, steer=not message.queue)
-        return {}
-    outcome = await runner.command(message.text)
-    if isinstance(outcome, Switch):
-        return {"go": f"/s/{(await manager.open(outcome.args)).agent.log.id}", "notice": printable(outcome.message)}
-    return {"output": printable(outcome)}
+    reply = await live.conversation.submit(message.text.rstrip(), message.images, steer=not message.queue)
+    if reply and reply.elsewhere:
+        return {"go": f"/s/{(await manager.open(reply.elsewhere)).id}", "notice": printable(reply.text)}
+    return {"output": "Cancelled." if reply.cancelled else printable(reply.text)} if reply else {}
 
 
 async def commands(manager: SessionManager, given: Session) -> str:
-    offered = (await manager.runner(given.session)).agent.ctx.need(Commands).by_name
+    offered = (await manager.live(given.session)).agent.ctx.need(Commands).by_name
     return draw("conversation.commands", [offered[name] for name in sorted(offered)])
 
 
 async def stop(manager: SessionManager, given: Session) -> dict[str, Any]:
-    if runner := manager.view(given.session).runner:
-        runner.stop()
+    if live := manager.view(given.session).live:
+        live.conversation.cancel()
     return {}
 
 
 async def answer(manager: SessionManager, given: Answer) -> dict[str, Any]:
-    runner = await manager.runner(given.session)
-    if not (ask := next((ask for ask in manager.view(given.session).asks if ask.id == given.ask), None)):
-        raise ConfigError("that has already been answered")
-    if not ask.is_question and given.value not in ("once", "always", "no"):
-        raise ConfigError("the answer must be once, always or no")
-    runner.answer(ask, given.value)
+    await (await manager.live(given.session)).answer(given.ask, given.value)
     return {}
 
 
 async def unqueue(manager: SessionManager, given: Item) -> dict[str, Any]:
-    (await manager.runner(given.session)).unqueue(given.item, given.send)
+    conversation = (await manager.live(given.session)).conversation
+    await conversation.unqueue(given.item, given.send)
     return {}
 
 
@@ -111,11 +102,11 @@ async def settings_form(manager: SessionManager, given: Session) -> str:
 
 
 async def change_settings(manager: SessionManager, changes: Changes) -> dict[str, Any]:
-    await manager.open([manager.view(changes.session).resuming, *changes.as_overrides(manager)])
-    return {"notice": "The session goes on with the new settings."}
+    warning = await manager.change(changes.session, changes.as_overrides(manager))
+    return {"notice": f"The session goes on with the new settings. {printable(warning)}".strip()}
 
 
 async def release(manager: SessionManager, given: Session) -> dict[str, Any]:
-    if runner := manager.view(given.session).runner:
-        await manager.release(runner)
+    if live := manager.view(given.session).live:
+        await manager.release(live)
     return {"notice": f"Closed here. In a terminal: dshconf resume={given.session}"}

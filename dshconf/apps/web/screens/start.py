@@ -46,13 +46,13 @@ async def page(manager: SessionManager, _: Query) -> str:
 async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
     if not (opening.text.strip() or opening.images):
         raise ConfigError("write what the agent should do")
-    runner = await manager.open(opening.for_new_session(manager))
-    log = runner.agent.log
+    live = await manager.open(opening.for_new_session(manager))
+    log = live.agent.log
     try:
-        return {"go": f"/s/{log.id}"} | await deliver(manager, runner, Message(log.id, opening.text, opening.images))
+        return {"go": f"/s/{log.id}"} | await deliver(manager, live, Message(log.id, opening.text, opening.images))
     except Failure:
         if log.path and not log.history.messages:  # a refused message leaves no empty session behind
-            await manager.release(runner)
+            await manager.release(live)
             store.delete(log.path)
         raise
 
