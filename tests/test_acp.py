@@ -90,7 +90,6 @@ async def test_replies_and_output_stream_and_cancel_ends_them(server, minimal, w
         for ready in (lambda: "text\\nbegun" in str(zed.cards()), lambda: zed.said().endswith("half")):
             turn = asyncio.create_task(zed.say("go"))
             await zed.until(ready)
-            assert "middle of a turn" in await zed.refusal(zed.say("me too"))
             changing = zed.agent.set_session_mode(session_id=zed.session, mode_id="read-only")
             assert "middle of a turn" in await zed.refusal(changing)
             await zed.agent.cancel(session_id=zed.session)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Literal, Protocol
+from typing import Literal, Protocol, cast, get_args
 
 import attrs
 
 from dshconf.kernel import Context
 from dshconf.session.events import ApprovalAsked, ApprovalDecided
 from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
 
 Verdict = Literal["once", "always", "no"]  # always: this same action, for as long as the agent is mounted
 
@@ -52,6 +53,12 @@ class Grants(set[str]):
 
 class UnstartedCalls(set[str]):
     """The ids of the calls that the toolbox has taken on, and whose tools have not begun."""
+
+
+def verdict_of(answer: str) -> Verdict:
+    if answer not in get_args(Verdict):
+        raise ConfigError("the answer must be once, always or no")
+    return cast(Verdict, answer)
 
 
 async def approved(ctx: Context, request: Approval) -> ApprovalDecided:

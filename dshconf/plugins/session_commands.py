@@ -76,7 +76,9 @@ class SessionCommands:
         if not (name := self._stored()):
             raise ConfigError("there is nothing to fork yet")
         step = (
-            overrides.pop(0).lstrip("@") if overrides and "=" not in overrides[0] and not overrides[0].startswith(("--", "~")) else ""
+            overrides.pop(0).lstrip("@")
+            if overrides and "=" not in overrides[0] and not overrides[0].startswith(("--", "~"))
+            else ""
         )
         fork = f"fork={name}@{step}" if step else f"fork={name}"
         return self._switch([fork, *overrides], f"Forked {log.id} after step {step or log.history.steps}.")

@@ -126,7 +126,7 @@ def test_ask_steer_cancel_fork_and_resume_in_the_minimal_profile(terminal, serve
 
     chat.send("/hlep", "did you mean /help?")
     chat.send("/cos", "❯ /cost\n")
-    chat.send("/new workspace=/no/such", "Back in the same session.")
+    chat.send("/new workspace=/no/such", "/no/such is not a folder")
     chat.send("/fork 2", "after step 2.")
     server.script("branched", "resumed")
     chat.send("other", "branched")

@@ -100,7 +100,8 @@ def test_steer_queue_and_stop(visit, server, workspace):
 
 def test_an_approval_the_queue_and_a_draft_outlast_a_reload_and_a_restart(visit, site, server, workspace):
     asks = call("ask_user", question="Which?", options=["red", "blue"])
-    server.script(bash("touch first"), bash("touch made; echo once >> count"), asks, "Made it.", "And that too.")
+    made = bash("touch made; echo once >> count")
+    server.script(bash("touch first"), made, made, asks, "Made it.", "And that too.")
     page = visit(*ASKING)
     say(page, "go")
     shows(page, "touch first", "#asks")
@@ -119,6 +120,10 @@ def test_an_approval_the_queue_and_a_draft_outlast_a_reload_and_a_restart(visit,
     expect(page.locator("#locked")).to_be_visible()
     (other := page.context.new_page()).goto(site.link.replace("/?", f"{urlsplit(page.url).path}?"))
     shows(page, "before a restart", "#asks")
+    click(page, "Allow once")
+    shows(page, "this call did not run")  # the shell that `touch first` ran in is gone
+    expect(page.locator("#asks")).not_to_contain_text("before a restart")
+    assert not (workspace / "made").exists()
     click(page, "Allow once")
     click(other, "blue")
     for tab in (page, other):

@@ -106,9 +106,10 @@ def test_a_question_and_a_subagents_approval_outlast_a_restart(site, server, wor
     server.script("ok")
     answer(asking, "green")
     assert "green" in server.results[0]
-    server.script(bash("touch made"), "ok")
+    server.script("ok")
     answer(parent, "once")
-    assert "interrupted" in server.results[0] and (workspace / "made").exists()
+    assert "has since allowed this, and it was not done: touch made" in server.results[0]
+    assert not (workspace / "made").exists()
 
 
 def test_an_idle_session_is_closed_and_goes_on_under_new_settings(site, server):

@@ -41,7 +41,9 @@ def latest_log(id: str) -> str:
 class EditorSession(FrontEnd):
     """The editor's side of a conversation: its prompts, its modes, and the updates that it is sent."""
 
-    def __init__(self, settings: Settings, composer: Composer, approver: EditorApprover, servers: dict[str, Server]) -> None:
+    def __init__(
+        self, settings: Settings, composer: Composer, approver: EditorApprover, servers: dict[str, Server]
+    ) -> None:
         self.settings, self.updates, self._composer, self._approver = settings, approver.updates, composer, approver
         self.conversation = Conversation(composer, self)
         self._servers = servers  # the editor's, which are not saved with the session

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import attrs
@@ -10,6 +11,7 @@ import attrs
 from dshconf.agent import Agent, Result
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
+from dshconf.models.silence import Silence
 from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult
 from dshconf.toolbox import ToolStarted
 from dshconf.transcript.wording import count, shortened
@@ -18,6 +20,7 @@ from dshconf.util.text import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+_SILENCE_PACE = 30  # seconds
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -40,6 +43,21 @@ def _closing_line(result: Result) -> str:
         f"session {result.session}",
     ]
     return " · ".join(parts if result.status == "completed" else [result.status, *parts])
+
+
+@attrs.define(eq=False)
+class SilenceLines:
+    """The lines that tell of a silent provider: one at once, then one every half minute."""
+
+    say: Callable[[str, str], None]
+    _due: float = 0.0
+
+    def hear(self, silence: Silence) -> None:
+        if not silence.seconds:
+            self._due = 0.0
+        elif silence.seconds >= self._due:
+            self._due = (silence.seconds // _SILENCE_PACE + 1) * _SILENCE_PACE
+            self.say(str(silence), "yellow")
 
 
 @attrs.define(eq=False)

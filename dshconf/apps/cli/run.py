@@ -11,8 +11,9 @@ import msgspec
 
 from dshconf.agent import Agent, Result
 from dshconf.apps.base import EXIT_STATUS, Launch, run_async
-from dshconf.apps.cli.progress import Progress, origin
+from dshconf.apps.cli.progress import Progress, SilenceLines, origin
 from dshconf.models.base import Model
+from dshconf.models.silence import Silence
 from dshconf.session import codec
 from dshconf.session.events import Event
 from dshconf.util.errors import ConfigError, nearest
@@ -54,9 +55,14 @@ class Run:
                 await agent.ctx.mount({"terminal_approver": TerminalApprover()})  # last, to see the config's own
             if progress and agent.log.inherited:
                 progress.say(f"{origin(agent)} in {agent.ctx.need(World).workspace}", "dim")
+            agent.ctx.on(Silence, SilenceLines(progress.say if progress else _say).hear)
             if output == "events":
                 agent.ctx.on(Event, lambda event: print(printable_json(codec.encode(event)), flush=True))
             return EXIT_STATUS[(await _turn(agent, task, progress)).status]
+
+
+def _say(text: str, _style: str) -> None:
+    print(text, file=sys.stderr, flush=True)
 
 
 async def _turn(agent: Agent, task: str, progress: Progress | None) -> Result:

@@ -66,7 +66,9 @@ class MessageQueue:
         return self.remove(ready[0]) if ready else None
 
     def _for_next_step(self) -> list[int]:
-        return [] if self.is_held else [item for item, queued in self.items.items() if queued.steer or item in self._due]
+        return (
+            [] if self.is_held else [item for item, queued in self.items.items() if queued.steer or item in self._due]
+        )
 
     async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[Any]]) -> Any:
         for item in self._for_next_step():

@@ -31,7 +31,6 @@ from dshconf.toolbox import Tool, Toolbox
 from dshconf.util.text import render, sendable
 
 
-
 @attrs.define(kw_only=True, eq=False)
 class Recovery:
     """The row that logs such answers, and then gives each call of the unfinished step its result."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
 from collections.abc import Awaitable, Callable
 from typing import cast
@@ -109,7 +108,9 @@ class AgentHolder:
         changed = {key for key in old if old[key] != new[key] and key != _LOG}
         if _RULES in changed or any(key.startswith("tools.") for key in changed):
             return None
-        stale = ctx.with_dependants({*changed, *filter(None, [ctx.provider(Prompt)])}) - {_FRONT_END}  # it names the model
+        stale = ctx.with_dependants({*changed, *filter(None, [ctx.provider(Prompt)])}) - {
+            _FRONT_END
+        }  # it names the model
         fixed = {*map(ctx.provider, _FOUNDATIONS), *self.front_end.rows(config)}
         return stale if stale <= old.keys() - fixed else None
 
@@ -147,7 +148,7 @@ class AgentHolder:
         finally:
             if is_same and self.is_open:
                 self.agent.ctx.need(Inbox).waiting += unread
-                if was_planning and self.agent.ctx.get(Planning):  # which a log without events has not recorded
+                if was_planning and self.agent.ctx.provider(Planning):  # which a log without events has not recorded
                     await self.agent.ctx.need(Commands).run("/plan on")
 
     async def _rehearse(self, config: Config, check: bool) -> None:

@@ -101,7 +101,9 @@ class SessionManager:
     async def close(self) -> None:
         self.closed = True
         self.wake()
-        await asyncio.gather(*map(self.release, list(self._idle_watch)), *(_free(lock) for lock in self._locks.values()))
+        await asyncio.gather(
+            *map(self.release, list(self._idle_watch)), *(_free(lock) for lock in self._locks.values())
+        )
 
     def _compose(self, overrides: Sequence[str]) -> Config:
         """Without sight of a file that took the printed link, as under nohup."""

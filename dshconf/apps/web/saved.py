@@ -42,7 +42,7 @@ def save_provider(composer: Composer, option: str, protocol: str, url: str, mode
 
 
 def _key_variable(option: str, url: str, path: Path) -> str:
-    """Sessions record an address and a variable, so a key for another address must not take an earlier one's variable."""
+    """Sessions record an address with its variable, so a key for a new address gets a new variable."""
     before = yaml.safe_load(read_text(path)) if path.exists() else {}
     if before.get("key_env") and before["base_url"] == escaped(url):
         return str(before["key_env"])

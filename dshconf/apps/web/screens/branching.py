@@ -53,10 +53,10 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
         if (folder := user_path(given.folder)).exists() and any(folder.iterdir()):
             raise ConfigError(f"{folder} is not empty; the files of the step need a new folder")
         overrides += [f"workspace={folder}", "+bundle=[checkpoints]", "plugins.checkpoints.fork_files=true"]
-    runner = await manager.open(overrides)
+    live = await manager.open(overrides)
     if given.text.strip():
-        runner.send(given.text.strip())
-    return {"go": f"/s/{runner.agent.log.id}"}
+        await live.conversation.submit(given.text.strip())
+    return {"go": f"/s/{live.id}"}
 
 
 async def rewind_form(manager: SessionManager, given: Point) -> str:

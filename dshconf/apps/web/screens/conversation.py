@@ -9,8 +9,8 @@ import msgspec
 from dshconf.apps.web import drawing
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import PAGE, draw
-from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.live import LiveSession
+from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.session_view import SessionView
 from dshconf.commands import Commands
 from dshconf.session.events import Image
