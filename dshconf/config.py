@@ -42,9 +42,10 @@ class Config:
     unused: Mapping[str, str] = attrs.field(factory=dict, eq=False)  # why each of these settings has no effect
 
     @classmethod
-    def restored(cls, saved: Tree, folders: Sequence[str] = ()) -> Config:
+    def restored(cls, saved: Tree, folders: Sequence[str] = (), env: Mapping[str, str] = os.environ) -> Config:
         """The inverse of `saved`. A credential that the environment does not hold becomes `NOT_SAVED`."""
-        tree = {key: node if key in FREE_TEXT else mapped(node, _restored) for key, node in migrated(saved).items()}
+        restore = functools.partial(_restored, env)
+        tree = {key: node if key in FREE_TEXT else mapped(node, restore) for key, node in migrated(saved).items()}
         return cls(tree, folders=tuple(map(Path, folders)))
 
     def __getitem__(self, key: str) -> Any:
@@ -118,12 +119,12 @@ def secret_for(tree: Tree, path: Sequence[Any], source: Tree) -> str | None:
     return None
 
 
-def _restored(text: str) -> str:
+def _restored(env: Mapping[str, str], text: str) -> str:
     def plain(found: re.Match[str]) -> str:
         kept, is_literal = divmod(len(found[1]), 2)
         if is_literal or not found[2]:
             return "\\" * kept + found[0].lstrip("\\")
-        return "\\" * kept + os.environ.get(found[3], NOT_SAVED)
+        return "\\" * kept + env.get(found[3], NOT_SAVED)
 
     return _SPELLED.sub(plain, text) if "${" in text else text
 

@@ -1,4 +1,4 @@
-# List sessions, newest first. Try: dshconf sessions | sessions search TEXT | sessions delete ID | sessions salvage ID
+# List sessions, newest first. Try: dshconf sessions | sessions search TEXT | sessions delete|salvage|trust ID
 _target_: dshconf.apps.cli.sessions.Sessions
 limit: null # the most that are listed
 subagents: false # list subagents' sessions too

@@ -56,18 +56,21 @@ class HydraComposer:
         patched, like = [path.parent for path in reversed(arguments.patches)], arguments.options.get("--like", "")
         if operands and (key := repository.header(f"app/{command}", "operand")):
             texts[key] = operands[0]
+        recorded, is_replay = None, _is_replay(arguments)
         if texts.get("resume") or texts.get("fork") or like:
-            recorded = Recorded.named_by(texts | {"--like": like})
-        elif self.base:
-            recorded = Recorded(self.base, {})
-        else:
+            recorded = Recorded.named_by(texts | {"--like": like}, is_replay)
+        if self.base and (not recorded or recorded.is_foreign):
+            recorded = Recorded(self.base, recorded.reference if recorded else {})
+        if not recorded or recorded.is_foreign:
             layers = Layers(repository, pick(repository, overrides, list(files)))
             tree = layers.finished(texts)
-            if not (tree["resume"] or tree["fork"]):
+            if not recorded and (tree["resume"] or tree["fork"]):  # a patch named the session
+                texts |= {key: tree[key] for key in ("resume", "fork") if tree[key]}
+                recorded = Recorded.named_by(texts)
+            if not recorded or recorded.is_foreign:
+                tree |= recorded.reference if recorded else {}
                 folders = [*(path.parent for path in reversed(files.values())), *repository.folders]
                 return Config(tree, tuple(args), tuple(dict.fromkeys(folders))), layers
-            texts |= {key: tree[key] for key in ("resume", "fork") if tree[key]}  # a patch named the session
-            recorded = Recorded.named_by(texts)
 
         # A recorded folder may be a patch's, in the workspace, so its options must not shadow any others.
         searched = [*self._folders(arguments.config_dirs), *recorded.folders]
@@ -111,6 +114,11 @@ def _files(arguments: Arguments) -> dict[str, Path]:
     path = home_patch()
     own = {HOME_PATCH: path} if path.exists() and "no-home-patch" not in arguments.switches else {}
     return own | {f"patch/@{number}": path for number, path in enumerate(arguments.patches)}
+
+
+def _is_replay(arguments: Arguments) -> bool:
+    apps = [*(f"app={word}" for word in arguments.operands[:1]), *arguments.overrides]
+    return [word for word in apps if word.startswith("app=")][-1:] == ["app=replay"]
 
 
 def _overrides(arguments: Arguments) -> list[Override]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import operator
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -13,10 +14,11 @@ import msgspec
 from dshconf.compose import merge
 from dshconf.compose.sources import ALWAYS, HOME_PATCH, Repository
 from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped, mapped, secret_for, unsaved
-from dshconf.session import store
+from dshconf.session import store, trust
 from dshconf.session.past import recorded_config, session_and_step
+from dshconf.session.requests import last_config
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import user_path
+from dshconf.util.text import printable, user_path
 
 NAMING = ("resume", "fork", "--like")  # the ways to name a session
 
@@ -31,11 +33,15 @@ class _Shape(msgspec.Struct):
 
 @attrs.frozen
 class Recorded:
+    """The session that a command line names."""
+
     config: Config
     reference: dict[str, str]  # `resume` or `fork`, with a value that always finds the same events
+    is_foreign: bool = False  # its config must not be used
 
     @classmethod
-    def named_by(cls, texts: Mapping[str, str]) -> Recorded:
+    def named_by(cls, texts: Mapping[str, str], is_replay: bool = False) -> Recorded:
+        """A replay runs nothing, so it may use someone else's config, and the latest session of any workspace."""
         key, *others = (key for key in NAMING if texts.get(key))
         if others:
             raise ConfigError(f"give {key} or {others[0]}, not both")
@@ -43,14 +49,23 @@ class Recorded:
         here = str(user_path(texts.get("workspace") or ".").resolve())
         path = store.find(session, here)
         name = store.name_of(path) + ("" if step is None else f"@{step}")
-        config = recorded_config(path, step)
+        moves = is_replay or key == "--like" or (key == "fork" and texts.get("workspace"))
+        if session == "last" and not moves and (there := store.describe(path).workspace) != here:
+            latest = f"The latest is {store.name_of(path)}, in {there}; to go on with it, write {key}={name}"
+            raise ConfigError(f"no session ran in {here}. {latest}")
+        event, reference = recorded_config(path, step), {} if key == "--like" else {key: name}
+        if is_replay:
+            trust.refuse_foreign_code([event])
+        elif not trust.is_own(event):
+            if key == "--like":  # a session says so itself
+                logging.getLogger("dshconf").warning("dshconf: %s %s", trust.FOREIGN, printable(store.name_of(path)))
+            return cls(Config({}), reference, is_foreign=True)
+        config = last_config([event])
         try:
             msgspec.convert(config.tree, _Shape)
         except msgspec.ValidationError as error:
             raise Failure(f"the config in {path} is damaged: {error}") from error
-        if (key, session) == ("resume", "last") and texts.get("workspace") and config["workspace"] != here:
-            raise ConfigError(f"no session ran in {here}; to bring the newest one there, write resume={name}")
-        return cls(config, {} if key == "--like" else {key: name})
+        return cls(config, reference)
 
     @property
     def folders(self) -> list[Path]:

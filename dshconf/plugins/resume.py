@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Awaitable, Callable
 
 import attrs
@@ -9,8 +10,10 @@ import attrs
 from dshconf.agent import Turn
 from dshconf.config import Config
 from dshconf.kernel import Context
+from dshconf.plugins.notices import warn
 from dshconf.session.events import AssistantMessage, NestedCall, UserMessage
 from dshconf.session.log import Log
+from dshconf.session.trust import FOREIGN
 from dshconf.toolbox.recovery import never_started
 
 _SOURCE = "resume"
@@ -42,5 +45,13 @@ class Resumed:
                 due.clear()
             await proceed(turn)
 
+        async def say_foreign(turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+            if foreign:
+                warn(ctx, f"{FOREIGN} {foreign.pop()}")
+            await proceed(turn)
+
         if due:
             ctx.wrap(Turn, tell)
+        named = ctx.need(Config).tree.get("resume") or ctx.need(Config).tree.get("fork")
+        if foreign := [re.sub(r"@\d+$", "", named)] if named and log.foreign == len(log.events) else []:
+            ctx.wrap(Turn, say_foreign)

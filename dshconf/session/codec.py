@@ -13,7 +13,8 @@ from typing import Any
 
 import msgspec
 
-from dshconf.session.events import BUILT_IN, DISPLAY, FORMAT, Event, Extension
+from dshconf.session import trust
+from dshconf.session.events import BUILT_IN, DISPLAY, FORMAT, Event, Extension, SessionStart
 from dshconf.util.errors import Failure
 
 _TAGS = {kind.__struct_config__.tag for kind in BUILT_IN}
@@ -83,15 +84,18 @@ def parse(data: bytes, path: Path, first_line: int = 1) -> tuple[list[Event], by
     data = data.removeprefix(codecs.BOM_UTF8)
     check_format(data, path)
     events: list[Event] = []
+    torn = b""
     for number, line in enumerate(io.BytesIO(data), first_line):
         try:
             events.append(decode(line))
         except UNREADABLE as error:
             if not line.endswith(b"\n"):
-                return events, line
-            if line.strip():
+                torn = line
+            elif line.strip():
                 raise Damaged(path, number, str(error)) from error
-    return events, b""
+    if events and isinstance(events[0], SessionStart) and not events[0].signature:
+        trust.recognise(path, events)
+    return events, torn
 
 
 def check_format(data: bytes, path: Path) -> None:

@@ -121,6 +121,7 @@ class SessionStart(Event, tag="session/start"):
     config: dict[str, Any]
     folders: list[str] = []  # the user's folders that the config's targets and templates came from
     parent: Parent | None = None
+    signature: str = ""  # shows whose config it is; see trust.py
 
 
 class ConfigChange(Event, tag="session/config"):
@@ -128,6 +129,7 @@ class ConfigChange(Event, tag="session/config"):
 
     config: dict[str, Any]
     folders: list[str] = []
+    signature: str = ""
 
 
 class Fingerprint(Event, tag="session/fingerprint"):

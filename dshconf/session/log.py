@@ -13,7 +13,7 @@ import msgspec
 
 from dshconf.config import FREE_TEXT, NOT_SAVED, Config, mapped
 from dshconf.kernel import Context
-from dshconf.session import codec, store
+from dshconf.session import codec, store, trust
 from dshconf.session.events import FORMAT, ConfigChange, Event, Parent, SessionStart
 from dshconf.session.history import History
 from dshconf.session.past import Past
@@ -51,6 +51,7 @@ class Log:
     events: list[Event] = attrs.field(init=False, factory=list, repr=False)
     history: History = attrs.field(init=False, factory=History, repr=False)
     inherited: int = attrs.field(init=False, default=0)  # how many of the events were there at mount
+    foreign: int = attrs.field(init=False, default=0)  # how many of them, from the first, are someone else's
     begun: bool = attrs.field(init=False, default=False)
     secrets: Secrets = attrs.field(init=False, factory=Secrets)  # masked in each event, and so in each request
     _ctx: Context = attrs.field(init=False, repr=False)
@@ -69,6 +70,10 @@ class Log:
             start = msgspec.structs.replace(past.events[0], id=self.id, parent=self.parent, time=_now())
             self.inherit([start, *past.events[1:]])
 
+    @property
+    def is_stored(self) -> bool:
+        return type(self).write is not Log.write
+
     def reopen(self, path: Path) -> Past:
         """Read the log that this one continues."""
         return Past.read(path)
@@ -76,6 +81,7 @@ class Log:
     def inherit(self, events: list[Event]) -> None:
         """Start from recorded events, the first of which is this session's `SessionStart`."""
         self.events, self.history, self.inherited = events, History.of(events), len(events)
+        self.foreign = trust.foreign_count(events)
 
     def begin(self) -> None:
         """Store what precedes the first new event, which calls this: the start, a fork's copy, a changed config."""
@@ -86,10 +92,13 @@ class Log:
         if not self.events:
             self.append(SessionStart(FORMAT, self.id, config.saved(), folders, self.parent))
             return
+        if self.is_stored:
+            trust.keep(self.events)
         if not config.tree.get("resume"):
             self.write(b"".join(codec.encode(event) + b"\n" for event in self.events))
         recorded = last_config(self.events)
-        if (config.lasting(), config.folders) != (recorded.lasting(), recorded.folders):
+        is_foreign = self.foreign == len(self.events)
+        if is_foreign or (config.lasting(), config.folders) != (recorded.lasting(), recorded.folders):
             self.append(ConfigChange(config.saved(), folders))
 
     def conceal(self, secret: str) -> None:
@@ -105,6 +114,9 @@ class Log:
         line = codec.encode(event)
         if self.secrets.occur_in(line):
             line = codec.encode(event := self._masked(event))
+        if isinstance(event, SessionStart | ConfigChange) and self.is_stored:
+            trust.sign(event)
+            line = codec.encode(event)
         self.write(line + b"\n")
         self.events.append(event)
         self.history.add(event)

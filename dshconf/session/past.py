@@ -9,10 +9,9 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.session import codec, store
 from dshconf.session.events import ConfigChange, Event, Extension, SessionStart
-from dshconf.session.requests import last_config, last_step, through
+from dshconf.session.requests import last_configured, last_step, through
 from dshconf.util.errors import ConfigError
 
 
@@ -25,17 +24,17 @@ def session_and_step(fork: str) -> tuple[str, int | None]:
     return fork, None
 
 
-def recorded_config(path: Path, step: int | None) -> Config:
-    """The config at a step, or at the end, for which one line of a long log is enough."""
+def recorded_config(path: Path, step: int | None) -> SessionStart | ConfigChange:
+    """The event with the config at a step, or at the end, for which one line of a long log is enough."""
     if step is not None:
-        return last_config(through(Past.read(path).events, step))
+        return last_configured(through(Past.read(path).events, step))
     data = path.read_bytes()
     start = data.rfind(b'"session/config"')
     line = data[data.rfind(b"\n", 0, max(start, 0)) + 1 : data.find(b"\n", max(start, 0))]
     with contextlib.suppress(*codec.UNREADABLE):
-        if isinstance(event := codec.decode(line), ConfigChange if start >= 0 else SessionStart):
-            return last_config([event])
-    return last_config(Past.read(path).events)
+        if isinstance(event := codec.decode(line), SessionStart | ConfigChange) and event.signature:
+            return event
+    return last_configured(Past.read(path).events)
 
 
 @attrs.frozen

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dshconf.config import Composer, Config
+from dshconf.session import trust
 from dshconf.session.events import (
     AssistantMessage,
     ConfigChange,
@@ -21,10 +22,17 @@ from dshconf.util.errors import ConfigError, Failure
 
 
 def last_config(events: Sequence[Event]) -> Config:
-    """The config in force after these events."""
+    """The config in force after these events. Someone else's reads no variable and names no folder."""
+    event = last_configured(events)
+    return (
+        Config.restored(event.config, event.folders) if trust.is_own(event) else Config.restored(event.config, (), {})
+    )
+
+
+def last_configured(events: Sequence[Event]) -> trust.Configured:
     for event in reversed(events):
         if isinstance(event, SessionStart | ConfigChange):
-            return Config.restored(event.config, event.folders)
+            return event
     raise Failure("the log has no session/start event, so its config is unknown")
 
 
@@ -40,6 +48,7 @@ def config_at(events: Sequence[Event], step: int) -> Config:
 def request_at(events: Sequence[Event], step: int, composer: Composer) -> bytes:
     """The exact body of a step's request. Where history was compacted between attempts, that of the last attempt."""
     end = _next(events, _start(events, step), (AssistantMessage, StepStart, TurnEnd, TurnStart))
+    trust.refuse_foreign_code([last_configured(events[: _start(events, step)])])
     model = composer.build(config_at(events, step), "model")
     return bytes(model.encode(History.of(events[:end]).request()))
 

@@ -10,7 +10,7 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.session import codec
+from dshconf.session import codec, trust
 from dshconf.session.events import (
     FORMAT,
     AssistantMessage,
@@ -49,9 +49,12 @@ class Salvage:
             with contextlib.suppress(*codec.UNREADABLE):
                 event = codec.decode(line)
             if not self.events and not isinstance(event, SessionStart):
-                self._add(SessionStart(FORMAT, "", fallback.saved(), time=path.stat().st_mtime))
+                self._add(start := SessionStart(FORMAT, "", fallback.saved(), time=path.stat().st_mtime))
+                trust.sign(start)
             if line.strip() and not (event and self._keep(event)):
                 self.dropped.append(number)
+        trust.recognise(path, self.events)
+        trust.keep(self.events)
         name, parent = new_id(), Parent(path.stem, self._history.steps, "salvage")
         self.events[0] = msgspec.structs.replace(self.events[0], id=name, parent=parent)
         target = private_folder("sessions") / f"{name}.jsonl"

@@ -112,7 +112,9 @@ def test_last_prefers_this_workspace_and_skips_subagents(session, minimal, works
             await agent.run("help")
 
     asyncio.run(subagent())
-    assert compose("resume=last")["resume"] == elsewhere
+    for word in ("resume=last", "fork=last"):
+        with pytest.raises(dshconf.ConfigError, match=f"no session ran in .* The latest is {elsewhere}"):
+            compose(word)
     with pytest.raises(dshconf.ConfigError, match="no session ran in"):
         compose("resume=last", f"workspace={tmp_path}")
     monkeypatch.chdir(workspace)

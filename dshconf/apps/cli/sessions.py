@@ -1,4 +1,4 @@
-"""`dshconf sessions`: list, search, delete and salvage."""
+"""`dshconf sessions`: list, search, delete, salvage and trust."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure, nearest
 from dshconf.util.text import printable, printable_json, render, sendable, user_path
 
-_VERBS = ("search", "delete", "salvage")
+_VERBS = ("search", "delete", "salvage", "trust")
 
 
 @attrs.frozen(kw_only=True)
@@ -39,6 +39,10 @@ class Sessions:
         if self.folder:
             raise ConfigError(f"to {verb} a log of another folder, give its path in place of folder=")
         here = launch.config["workspace"]
+        if verb == "trust":
+            from dshconf.apps.cli.trust import review
+
+            return review(store.find(words[0], here), *words[1:2])
         if verb == "delete" and "last" in words and store.describe(store.find("last", here)).workspace != here:
             raise ConfigError(f"no session ran in {here}; name the one to delete by its id")
         paths = list(dict.fromkeys(store.find(word, here) for word in words))

@@ -10,7 +10,6 @@ import attrs
 from dshconf.apps.base import Launch, print_request
 from dshconf.session import codec, store
 from dshconf.session.requests import request_at
-from dshconf.session.trust import refuse_foreign_code
 from dshconf.transcript.terminal import Terminal
 from dshconf.transcript.view import Transcript
 from dshconf.util.errors import ConfigError
@@ -32,6 +31,5 @@ class Show:
             terminal = Terminal(sys.stdout.isatty() and not os.environ.get("NO_COLOR"), self.lines)
             sys.stdout.writelines(f"{line}\n" for line in terminal.lines(Transcript.of(events)))
         else:
-            refuse_foreign_code(path, events)
             print_request(request_at(events, self.step, launch.composer))
         return 0

@@ -9,7 +9,7 @@ import attrs
 import msgspec
 
 from dshconf.config import Config
-from dshconf.session import codec
+from dshconf.session import codec, trust
 from dshconf.session import events as log
 from dshconf.session.log import new_id
 from dshconf.transcript.dsh.reader import Row, attachment, read
@@ -49,6 +49,7 @@ class Importer:
     def load(self, config: Config) -> log.SessionStart:
         """Fill `events` with a new session that has this config."""
         start = log.SessionStart(log.FORMAT, new_id(), config.saved(), [*map(str, config.folders)])
+        trust.sign(start)
         for number, row in read(self.path).items():
             try:
                 if self.events:

@@ -25,7 +25,7 @@ class Replay:
         overrides = list(launch.config.args)
         overrides.remove(launch.words[0])
         past = Past.forked(launch.config["fork"])
-        refuse_foreign_code(past.path, past.events)
+        refuse_foreign_code(past.events)
         outcome = run_async(replay(past, launch.composer, overrides, self.compactors))
         differs, count = outcome.difference, outcome.requests
         if launch.config["output"] == "json":
