@@ -33,6 +33,12 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
+def in_workspace(workspace, monkeypatch):
+    """Run from the workspace, as `resume=last` needs."""
+    monkeypatch.chdir(workspace)
+
+
+@pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
     with ModelServer() as server:

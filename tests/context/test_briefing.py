@@ -9,6 +9,8 @@ from support import require
 import dshconf
 from dshconf.commands import Commands
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 
 def put(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)

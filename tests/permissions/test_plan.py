@@ -4,6 +4,8 @@ from scripted import bash, call, editor
 
 SUBMIT = call("exit_plan_mode", plan="1. Add b")
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 
 @pytest.fixture
 def words(minimal):

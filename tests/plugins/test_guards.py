@@ -10,6 +10,8 @@ GUARDS = ["+bundle=[guards]"]
 VIEW = editor("view", "a.py")
 EDIT = editor("str_replace", "a.py", old_str="x = 1", new_str="x = 2")
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 
 @pytest.fixture
 def file(workspace):

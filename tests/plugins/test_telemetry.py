@@ -15,6 +15,8 @@ from dshconf.apps.cli.main import dispatch
 
 ENDPOINT = "plugins.telemetry.endpoint"
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 
 class Receiver(BaseHTTPRequestHandler):
     """OTLP over HTTP."""

@@ -20,6 +20,8 @@ from dshconf.loop import Inbox, Step, ask
 from dshconf.models.base import ModelCall
 from dshconf.session.events import Pruned, Summary, UserMessage
 from dshconf.session.history import Request
+
+pytestmark = pytest.mark.usefixtures("in_workspace")
 from dshconf.toolbox import Toolbox
 
 
@@ -62,8 +64,8 @@ def test_a_replay_needs_no_model_key_or_workspace_and_writes_nothing(cli, play, 
     cut = Reply(calls=[("bash", '{"comm')], finish="length")
     play(bash("touch made"), failure(500), cut, overrides=["prompt=standard", f"workspace={gone}"])
     server.script(failure(400), "ok")
-    dshconf.run("fails", "resume=last", "tools=[editor]")
-    dshconf.run("works", "resume=last", "model.name=other")
+    dshconf.run("fails", "resume=last", f"workspace={gone}", "tools=[editor]")
+    dshconf.run("works", "resume=last", f"workspace={gone}", "model.name=other")
     shutil.rmtree(gone)
     monkeypatch.delenv("DEEPSEEK_API_KEY")
     sent, files = len(server.requests), {path: path.stat().st_mtime_ns for path in home.rglob("*")}

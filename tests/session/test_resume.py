@@ -13,6 +13,8 @@ from dshconf.session import codec, store
 from dshconf.session.events import ConfigChange, Event, Fingerprint, Parent, select
 from dshconf.session.requests import config_at, request_at
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 
 @pytest.fixture
 def session(server, minimal):
@@ -112,6 +114,7 @@ def test_last_prefers_this_workspace_and_skips_subagents(session, minimal, works
             await agent.run("help")
 
     asyncio.run(subagent())
+    monkeypatch.chdir(tmp_path)
     for word in ("resume=last", "fork=last"):
         with pytest.raises(dshconf.ConfigError, match=f"no session ran in .* The latest is {elsewhere}"):
             compose(word)

@@ -56,7 +56,7 @@ def test_readers_resolve_none_of_its_variables(theirs, capfd):
     dispatch(["sessions", "salvage", str(theirs)])
     dispatch(["--dump-config", "resume=last", f"workspace={store.describe(theirs).workspace}"])
     shown = capfd.readouterr().out
-    assert SECRET not in shown and "touch" not in shown
+    assert SECRET not in shown and "/ran" not in shown
 
 
 def test_its_config_counts_once_it_was_shown_and_accepted(theirs, tmp_path, capfd):

@@ -14,6 +14,7 @@ from sshd import free_port
 from support import require, running, unique_sleep, wait_for
 
 import dshconf
+from dshconf.session import store
 from dshconf.tools.shell import Shell
 from dshconf.world.base import run
 from dshconf.world.remote.world import LARGEST_FILE
@@ -197,7 +198,7 @@ def test_a_fork_never_mistakes_the_parents_folder_for_a_new_one(shell, server, s
         dshconf.run("go", "fork=last@1", f"workspace={tmp_path}/new")
     (sshd.home / "copy").mkdir()
     server.script("done")
-    assert dshconf.run("go", "fork=last@1", "world.folder=copy").status == "completed"
+    assert dshconf.run("go", f"fork={store.find('last').stem}@1", "world.folder=copy").status == "completed"
     assert [(folder / "a").read_text() for folder in (sshd.home / "copy", far)] == ["first\n", "second\n"]
 
 
