@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
@@ -16,7 +17,15 @@ from dshconf.kernel import Context, Stage
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.shell import simple_commands
 from dshconf.plugins.subagents.base import Spawned
-from dshconf.session.events import AssistantMessage, Event, StepStart, ToolResult, select
+from dshconf.session.events import (
+    ApprovalAsked,
+    ApprovalDecided,
+    AssistantMessage,
+    Event,
+    StepStart,
+    ToolResult,
+    select,
+)
 from dshconf.toolbox import Output, ToolCall
 from dshconf.tools.jobs import JobChanged
 
@@ -74,8 +83,12 @@ def unrecorded(events: Sequence[Event], last: Checkpoint) -> Iterator[Activity]:
     first = last.step + (last.at != "between")  # a step's checkpoint may be logged after the next step's reply
     events = events[next((start.seq for start in select(events, StepStart) if start.step >= first), len(events)) :]
     ends = {result.call: result.time for result in select(events, ToolResult)}
+    waiting = Counter(asked.call for asked in select(events, ApprovalAsked) if asked.before_start)
+    waiting -= Counter(decided.call for decided in select(events, ApprovalDecided) if decided.allowed)
     for reply in select(events, AssistantMessage):
         for call in reply.calls:
+            if call.id in waiting and call.id not in ends:  # neither it nor the calls after it have begun
+                return
             try:
                 activity = _of(msgspec.json.decode(call.meant.arguments, type=dict[str, Any]), reply.time)
             except (msgspec.DecodeError, RecursionError):

@@ -10,9 +10,8 @@ from pathlib import PurePath
 from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
-from dshconf.plugins.checkpoints.preview import Preview as Preview
 from dshconf.plugins.checkpoints.store import Owner, Store
-from dshconf.plugins.checkpoints.timeline import Timeline as Timeline
+from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.session import codec
 from dshconf.session.events import ConfigChange, SessionStart, select
 from dshconf.session.store import entries, find

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -15,8 +13,12 @@ from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Session
 from dshconf.apps.web.session_view import SessionView
 from dshconf.plugins.checkpoints.events import Checkpoint
-from dshconf.plugins.checkpoints.rewind import Preview, Timeline, open_timeline
+from dshconf.plugins.checkpoints.plugin import Checkpoints
+from dshconf.plugins.checkpoints.preview import Change, Preview
+from dshconf.plugins.checkpoints.rewind import open_timeline
+from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.session.events import select
+from dshconf.session.fork_copy import unused_folder
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 
@@ -34,16 +36,17 @@ class Fork(Choices):
 
 
 class Point(Session):
-    point: str
+    point: str  # or `list`, for the saved states
+    exact: bool = False
+    overwrite: str = ""  # the numbers of the conflicts that the user chose to rewind, with commas between
     shown: str = ""  # the digest of the preview that the user agreed to
 
 
 async def fork_form(manager: SessionManager, at: At) -> str:
     view = manager.view(at.session)
-    names = (f"{view.config['workspace']}-fork{number}" for number in itertools.count(1))
-    folder = next(name for name in names if not os.path.lexists(name))
+    folder = unused_folder(view.config["workspace"])
     step = view.transcript.steps if at.step is None else at.step
-    has_files = any(taken.step == step for taken in select(view.events, Checkpoint))
+    has_files = any(taken.step == step and taken.at != "between" for taken in select(view.events, Checkpoint))
     return draw("trajectory.fork", view, step, folder if has_files else "", options(manager))
 
 
@@ -53,6 +56,8 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
         if (folder := user_path(given.folder)).exists() and any(folder.iterdir()):
             raise ConfigError(f"{folder} is not empty; the files of the step need a new folder")
         overrides += [f"workspace={folder}", "+bundle=[checkpoints]", "plugins.checkpoints.fork_files=true"]
+    elif given.folder and not (view := manager.view(given.session)).is_trial:  # a copy was offered and declined
+        overrides.append(f"workspace={view.config['workspace']}")
     live = await manager.open(overrides)
     if given.text.strip():
         await live.conversation.submit(given.text.strip())
@@ -61,22 +66,37 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
 
 async def rewind_form(manager: SessionManager, given: Point) -> str:
     async with _timeline(manager, view := manager.view(given.session)) as timeline:
-        preview = await timeline.preview(given.point)
-    return draw("trajectory.rewind", view, preview, _digest(preview))
+        if given.point == "list":
+            return draw("trajectory.saved", view, await timeline.saved())
+        preview, conflicts = await _preview(timeline, given)
+    return draw("trajectory.rewind", view, given, preview, conflicts, _digest(preview))
 
 
 async def rewind(manager: SessionManager, given: Point) -> dict[str, Any]:
     async with _timeline(manager, manager.view(given.session)) as timeline:
-        if _digest(preview := await timeline.preview(given.point)) != given.shown:
+        preview, _ = await _preview(timeline, given)
+        if _digest(preview) != given.shown:
             raise ConfigError("the files have changed since this list was made; close it and rewind again")
         await timeline.rewind(preview)
-    return {"notice": f"Paths rewound: {preview.count}. “Undo the last rewind”, in the session's menu, leads back."}
+    return {"notice": f"{preview.outcome()} “Saved states”, in the session's menu, leads back."}
+
+
+async def _preview(timeline: Timeline, given: Point) -> tuple[Preview, list[Change]]:
+    """The preview with the user's choices, and the conflicts that there were to choose from."""
+    preview = await timeline.preview(given.point, given.exact)
+    conflicts, numbers = preview.conflicts, given.overwrite.split(",")
+    if chosen := [conflict.path for number, conflict in enumerate(conflicts) if str(number) in numbers]:
+        preview = await timeline.preview(given.point, overwrite=chosen)
+    return preview, conflicts
 
 
 @asynccontextmanager
 async def _timeline(manager: SessionManager, view: SessionView) -> AsyncIterator[Timeline]:
     if view.busy:
         raise ConfigError("a rewind has to wait until the turn ends")
+    if view.live and (checkpoints := view.live.agent.ctx.get(Checkpoints)):  # it knows of the jobs that run
+        yield checkpoints.timeline
+        return
     async with open_timeline(
         manager.composer.compose([f"--like={view.name}"]), manager.composer, view.name
     ) as timeline:
