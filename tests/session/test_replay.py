@@ -12,6 +12,8 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.session import store
 from dshconf.session.past import Past
 
+pytestmark = pytest.mark.usefixtures("in_workspace")
+
 MEDDLER = '''
 from pathlib import Path
 
@@ -20,8 +22,6 @@ from dshconf.loop import Inbox, Step, ask
 from dshconf.models.base import ModelCall
 from dshconf.session.events import Pruned, Summary, UserMessage
 from dshconf.session.history import Request
-
-pytestmark = pytest.mark.usefixtures("in_workspace")
 from dshconf.toolbox import Toolbox
 
 
