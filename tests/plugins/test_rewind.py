@@ -11,7 +11,7 @@ import time
 
 import pytest
 from rewinding import ON, git, on_timeline, rewind, state
-from scripted import bash, call
+from scripted import bash, call, editor
 from support import require, wait_for
 
 import dshconf
@@ -67,6 +67,16 @@ def test_edits_made_while_the_model_answers_or_a_command_waits_stay(play, worksp
     play(bash("echo agent > first"), thinking, bash("touch begun; cat $PWD/none; sleep 0.4"), overrides=[ON])
     rewind(0)
     assert texts(workspace) == {"notes": ["user"], "both": ["user"], "during": []}
+
+
+def test_a_path_is_the_agents_however_it_was_spelled(play, workspace):
+    by_hand(workspace, "echo old | tee real ./-rf other; ln -s real link")
+    start = state(workspace)
+    edit = editor("str_replace", f"{workspace}/link", old_str="old", new_str="new")
+    commands = """touch "it's" a\\ b; rm -- -rf""", """touch "it's 2" 'x\\y'""", f"chmod -R o+w {workspace}"
+    for step in (edit, *map(bash, commands)):
+        play(step, overrides=[ON])
+        assert rewind(0) and state(workspace) == start
 
 
 def test_two_sessions_at_once_each_undo_their_own(server, minimal, workspace):

@@ -30,6 +30,7 @@ from dshconf.toolbox import Output, ToolCall
 from dshconf.tools.jobs import JobChanged
 
 _FOREVER = 1e11
+_MOST_NAMES = 200
 _LAST_MOMENT = 0.25  # seconds before a job exits, in which a change is taken for its result
 _READERS = re.compile(r"|:|\[|sleep|echo|printf|cat|ls|pwd|true|false|grep|rg|head|tail|wc|cd|test|date|wait|diff|seq")
 _WRITERS = re.compile(r"touch|mkdir|rm|rmdir|mv|cp|ln|tee|chmod|truncate")  # they change only what they name
@@ -56,12 +57,12 @@ class Activity:
             reads, writes = _READERS.fullmatch(one.program), _WRITERS.fullmatch(one.program)
             outputs += [*one.appends, *one.overwrites, *(one.operands if writes else ())]
             names += [] if reads else one.operands
-            anywhere |= not (reads or writes)
+            anywhere |= not (reads or writes) or "--" in one.words
         anywhere |= "$(" in self.command or "`" in self.command
-        anywhere |= any(re.search(r"[${~]|(^|/)\.\.?/?$", name) for name in outputs)
-        outputs = outputs[:200]
+        anywhere |= any(re.search(r"[${~\\]|(^|/)\.\.?/?$", name) for name in outputs) or len(outputs) > _MOST_NAMES
+        outputs = outputs[:_MOST_NAMES]
         return (
-            [*outputs, *names[:200]],
+            [*outputs, *names[:_MOST_NAMES]],
             [] if self.detached else [*map(os.path.basename, outputs)],
             anywhere,
             self.background,

@@ -10,6 +10,7 @@ import attrs
 _TOKEN = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\.|[^\s;&|<>()"'\\])+|&&|\|\||>&[\d-]|&?>[>|]?|<<|[;&|()\n]""", re.DOTALL
 )
+_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|\\(.)""", re.DOTALL)
 _PREFIXES = {"sudo", "env", "command", "exec", "nohup", "time", "nice", "do", "then", "else", "if", "!", "{"}
 _LONGEST = 20_000  # characters that are read from each end
 
@@ -32,7 +33,7 @@ def simple_commands(text: str) -> list[SimpleCommand]:
         text = f"{text[:_LONGEST]}\n…\n{text[-_LONGEST:]}"
     commands, redirect = [SimpleCommand()], ""
     for token in _TOKEN.findall(text):
-        last, word = commands[-1], re.sub(r"""["'\\]""", "", token)
+        last, word = commands[-1], _QUOTED.sub(lambda found: found[found.lastindex or 0], token)
         if token in ("&&", "||", "<<", *";&|()\n"):
             last.detached = token == "&"
             commands.append(SimpleCommand())

@@ -57,8 +57,11 @@ def attributed(
     changes: list[Change], activities: list[Activity], places: Places, span: tuple[float, float]
 ) -> Iterator[Change]:
     """The changes that the agent made, or may have made, within a span of time."""
-    for one in activities:  # a name may be a link
-        one.names.extend([os.path.basename(os.path.realpath(f"{places.root}/{name}")) for name in one.names])
+    for one in activities:  # a name may be a link, or stand for the whole workspace
+        real = [os.path.realpath(os.path.join(places.root, name)) for name in one.names if "\0" not in name]
+        one.names.extend(map(os.path.basename, real))
+        if not one.anywhere and any(f"{places.root}/".startswith(f"{path}/") for path in real):
+            one.names.append("*")
     patterns = [[os.path.basename(name.rstrip("/")) for name in one.names] for one in activities]
     for change in changes:
         earliest, latest = _when(places.full(change.path), change, span)
