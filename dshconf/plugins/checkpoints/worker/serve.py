@@ -121,7 +121,8 @@ class Worker:
         chosen = {change.path for change in ours if shown(change.path) in overwrite}
         edits = plan.plan(self._repository, self._scope, Tree(self._repository, now), ours, chosen, request["first"])
         touched = {change.path for change in ours}
-        others = [one.path for one in everything if one.path not in touched and SKIPPED not in (one.old, one.new)]
+        copied = [one for one in everything if SKIPPED[0] not in (one.old[0], one.new[0])]  # so known to differ
+        others = [one.path for one in copied if one.path not in touched]
         return edits, [shown(path) for path in others if not (gitdir.split(path)[0] or path.endswith("/"))]
 
     def preview(self, now: str, request: dict[str, Any]) -> dict[str, Any]:
