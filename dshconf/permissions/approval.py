@@ -22,6 +22,17 @@ class Approval:
     action: str  # what would be done, in full: a command, a path to write, an address, a plan
     reason: str  # why it needs approval
     diff: str = ""  # the change to files that it would make, as a unified diff
+    folder: str = ""  # where a command would run, if that is not the workspace
+
+    @property
+    def explanation(self) -> str:
+        """What a front end shows beside the action."""
+        return f"{self.reason} It runs in {self.folder}." if self.folder else self.reason
+
+    @property
+    def grant(self) -> str:
+        """What `always` covers: the same command in another folder is another action."""
+        return f"{self.folder}\0{self.action}" if self.folder else self.action
 
 
 @attrs.frozen
@@ -66,13 +77,13 @@ async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
     log, approver = ctx.need(Log), ctx.get(Approver)
     if decision := ctx.need(Grants).once.pop(request, None):
         return decision
-    if request.action in ctx.need(Grants):
+    if request.grant in ctx.need(Grants):
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
     if approver is None:
         return log.append(ApprovalDecided(request.call, request.action, False, "nobody"))
     before_start = request.call in (ctx.get(UnstartedCalls) or ())
-    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff, before_start))
+    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff, before_start, request.folder))
     verdict = await approver.approve(request)
     if verdict == "always":
-        ctx.need(Grants).add(request.action)
+        ctx.need(Grants).add(request.grant)
     return log.append(ApprovalDecided(request.call, request.action, verdict in ("once", "always"), "approver"))

@@ -251,6 +251,7 @@ class ApprovalAsked(Event, tag="approval/asked"):
     reason: str
     diff: str = ""
     before_start: bool = False  # the tool had not begun, so the call can be run from its start
+    folder: str = ""
 
 
 class ApprovalDecided(Event, tag="approval/decided"):

@@ -88,18 +88,21 @@ class Log:
         if self.begun:
             return
         config, self.begun = self._ctx.need(Config), True
-        folders = [*map(str, config.folders)]
         if not self.events:
-            self.append(SessionStart(FORMAT, self.id, config.saved(), folders, self.parent))
+            self.append(SessionStart(FORMAT, self.id, config.saved(), [*map(str, config.folders)], self.parent))
             return
         if self.is_stored:
             trust.keep(self.events)
         if not config.tree.get("resume"):
             self.write(b"".join(codec.encode(event) + b"\n" for event in self.events))
-        recorded = last_config(self.events)
+        self.record_config()
+
+    def record_config(self) -> None:
+        """Log the agent's config, if it is not the recorded one. Call it only after `begin`."""
+        config, recorded = self._ctx.need(Config), last_config(self.events)
         is_foreign = self.foreign == len(self.events)
         if is_foreign or (config.lasting(), config.folders) != (recorded.lasting(), recorded.folders):
-            self.append(ConfigChange(config.saved(), folders))
+            self.append(ConfigChange(config.saved(), [*map(str, config.folders)]))
 
     def conceal(self, secret: str) -> None:
         """Keep a credential out of every later event, and so out of every later request."""

@@ -36,7 +36,7 @@ class EditorApprover:
         updates = self.updates
         display = updates.calls.get(request.call) or updates.display(Call(request.call, "approval", "{}"))
         options = [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, (name, kind) in _OPTIONS.items()]
-        call = schema.ToolCallUpdate(**display.asking(request.action, request.reason, request.diff))
+        call = schema.ToolCallUpdate(**display.asking(request.action, request.explanation, request.diff))
         async with self._turn:
             updates.hold(request.call)
             await updates.flush()

@@ -48,7 +48,7 @@ class ChatApprover:
             rows = [painter.span("Allow this?", "bold yellow"), *action]
             for line in spelled_out(request.diff).splitlines():
                 rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
-        rows += painter.text(spelled_out(request.reason), "yellow", "  ")
+        rows += painter.text(spelled_out(request.explanation), "yellow", "  ")
         hint = "Pick one and press enter" + (", or type what to do instead." if self.conversation.in_turn else ".")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))
         verdict = VERDICTS.get(answer.lower(), "no")

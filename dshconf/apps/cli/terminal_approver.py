@@ -45,7 +45,7 @@ class TerminalApprover:
     async def approve(self, request: Approval) -> Verdict:
         shown = "\n".join(filter(None, [request.action, request.diff.removesuffix("\n")]))
         action = textwrap.indent(spelled_out(shown), "  │ ", lambda _: True)
-        answer = await self._prompt(f"\n{action}\n{spelled_out(request.reason)}\nAllow? [y]es, [a]lways, [N]o: ")
+        answer = await self._prompt(f"\n{action}\n{spelled_out(request.explanation)}\nAllow? [y]es, [a]lways, [N]o: ")
         return VERDICTS.get(answer.lower(), "no")
 
     async def ask(self, question: Question) -> str | None:

@@ -6,6 +6,7 @@ import attrs
 
 from dshconf.permissions.approval import Approval, Question
 from dshconf.session import events as log
+from dshconf.session import trust
 from dshconf.session.events import Event, EventDisplay, Extension, select
 
 
@@ -84,13 +85,18 @@ class Pending:
     session: str
     queue: dict[int, Queued] = attrs.Factory(dict)  # by seq, so in the order typed
     requests: dict[int, Request] = attrs.Factory(dict)
+    _is_own: bool = True
 
     def add(self, event: Event) -> None:
         if isinstance(event, Extension) and event.type in _OWN:
             event = next(select([event], _OWN[event.type]))
         match event:
+            case log.SessionStart() | log.ConfigChange():
+                self._is_own = trust.is_own(event)
+            case log.ApprovalAsked() | QuestionAsked() | Queued() if not self._is_own:
+                pass  # someone else's log gives its conversation only
             case log.ApprovalAsked():
-                self._ask(event, Approval(event.call, event.action, event.reason, event.diff))
+                self._ask(event, Approval(event.call, event.action, event.reason, event.diff, event.folder))
             case QuestionAsked():
                 self._ask(event, Question(event.call, event.text, tuple(event.options)))
             case log.ApprovalDecided():

@@ -24,7 +24,6 @@ from dshconf.session import store
 from dshconf.session.events import AssistantMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
-from dshconf.util.errors import Failure
 from dshconf.world.base import World
 
 _LOG, _FRONT_END = "plugins.log", "front_end"
@@ -108,9 +107,15 @@ class AgentHolder:
         changed = {key for key in old if old[key] != new[key] and key != _LOG}
         if _RULES in changed or any(key.startswith("tools.") for key in changed):
             return None
-        stale = ctx.with_dependants({*changed, *filter(None, [ctx.provider(Prompt)])}) - {
-            _FRONT_END
-        }  # it names the model
+        variable = config["model"].get("key_env") or ""
+        if (
+            variable != before["model"].get("key_env")
+            and variable in os.environ
+            and ctx.need(World).policy.passes(variable)
+        ):
+            return None  # only a new world hides it from commands
+        changed |= {key for key in old if key == ctx.provider(Prompt)}  # it may name the model
+        stale = ctx.with_dependants(changed) - {_FRONT_END}
         fixed = {*map(ctx.provider, _FOUNDATIONS), *self.front_end.rows(config)}
         return stale if stale <= old.keys() - fixed else None
 
@@ -120,13 +125,12 @@ class AgentHolder:
         try:
             await agent.remount(config, rows)
             self._check_key(agent, config["model"] != before["model"])
-        except Failure:
+        except Exception:
             await agent.remount(before, rows)
             raise
         else:
             if agent.log.begun:
-                agent.log.begun = False
-                agent.log.begin()  # as after a resume, it logs the config if that differs
+                agent.log.record_config()
         finally:
             await self._attach()
 
@@ -141,7 +145,7 @@ class AgentHolder:
         await self.close()
         try:
             await self.open(config, unused_id if is_same else "", check)
-        except Failure:
+        except Exception:
             is_same = True
             await self.open(before, unused_id)
             raise
