@@ -41,6 +41,7 @@ class SecretMasking:
     _ctx: Context = attrs.field(init=False)
     _secrets: Secrets = attrs.field(init=False)
     _finder: LocalFiles | RemoteFiles = attrs.field(init=False)
+    _workspace: str = attrs.field(init=False)
     _lock: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
     _variables: dict[str, str] = attrs.field(init=False, factory=dict, repr=False)  # those that were looked at
     _written: dict[str, str] = attrs.field(init=False, factory=dict, repr=False)  # the last reply's arguments, by call
@@ -49,14 +50,14 @@ class SecretMasking:
         self._ctx, self._secrets, world, config = ctx, ctx.need(Log).secrets, ctx.need(World), ctx.need(Config)
         if ctx.need(Agent).dry:
             return
+        self._workspace = world.workspace
         if isinstance(world, Distant):
             self._finder = RemoteFiles(world, self.files, self.skip)
         else:
             self._finder = LocalFiles(world.workspace, self.files, self.skip)
         self._take_variables(os.environ)
         self._take_variables({name: str(value) for name, value in config["world"].get("env", {}).items()})
-        self._secrets.discover = self._discover
-        ctx.effect(lambda: setattr(self._secrets, "discover", None))
+        self._secrets.discover = self._discover  # it outlasts the session, since a verifier runs afterwards
         ctx.wrap(Turn, self._turn, order=Stage.SYNC)
         ctx.wrap(Step, self._step, order=Stage.GUARD)
         ctx.wrap(ModelCall, self._reply, order=Stage.SYNC)
@@ -81,9 +82,8 @@ class SecretMasking:
                 self._take(detect.in_variable(name, value))
 
     def _take(self, secrets: Iterable[detect.Found]) -> None:
-        workspace = self._ctx.need(World).workspace
         for secret in secrets:
-            if secret.before or secret.value not in workspace:  # the model could not name a file otherwise
+            if secret.before or secret.value not in self._workspace:  # the model could not name a file otherwise
                 self._secrets.add(*secret)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
