@@ -32,3 +32,8 @@ def rows(out):
 
 def rewards(out):
     return {row["task"]: row["reward"] for row in rows(out)}
+
+
+def every_result(server):
+    """The tool results of all trials."""
+    return [text for request in server.requests for text in messages(request, "tool")]

@@ -14,6 +14,8 @@ from dshconf.experiments.tasks.task import Evidence, NamedTests
 Outcome = Literal["passed", "skipped", "failed"]
 _Found = Iterator[tuple[str, Outcome]]
 
+NO_TEST = "no test ran"
+
 _WORST_LAST: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 _WORDS: dict[str, Outcome] = dict.fromkeys(["passed", "PASS", "ok"], "passed")
 _WORDS |= dict.fromkeys(["skipped", "pending", "todo", "SKIP", "ignored", "expected failure"], "skipped")
@@ -40,7 +42,7 @@ def shortfall(tests: NamedTests, found: Mapping[str, Outcome], status: int, outp
     if tests.output and not re.search(tests.output, output, re.MULTILINE):
         return f"the output does not hold {tests.output}"
     if not found and tests.evidence != "exit":
-        return "no test ran"
+        return NO_TEST
     if tests.must_pass or tests.must_not_fail:
         of = _lookup(found)
         bad = [(name, of(name)) for name in tests.must_pass if of(name) != "passed"]
