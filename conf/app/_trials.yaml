@@ -11,6 +11,8 @@ isolation:
     world.keep_background: false
   no_checkpoints: # unless checkpoints=true; null removes a row
     plugins.checkpoints: null
+  for_harbor: # tasks in Harbor's format
+    plugins.secrets: null # finding a password may be the task
   private: [world.cache] # each names a new, empty folder
   paths: [permissions.writable, permissions.readable, plugins.rules.deny] # those into the original move to the copy
   # Landlock has no private /tmp, but makes a /tmp that holds a hidden path read-only. $TMPDIR stays writable.

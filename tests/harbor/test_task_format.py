@@ -1,9 +1,8 @@
 import pytest
+from harbor.models.task.task import Task
 from suites import write
 
 from dshconf.experiments.tasks.suite import SuiteOptions
-
-harbor_task = pytest.importorskip("harbor.models.task.task")
 
 OLDER = """version = "1.0"
 [environment]
@@ -35,7 +34,7 @@ def test_a_task_is_read_as_harbor_reads_it(settings, tmp_path):
     files = {"instruction.md": "<!-- CANARY 1 -->\n# canary 2\n\nDo it.\n# canary 3\n", "task.toml": settings}
     folder = write(tmp_path / "a", files | {"environment/Dockerfile": "FROM scratch", "tests/test.sh": "true"})
     [ours] = SuiteOptions().read_suite(folder, tmp_path, lambda path: False).tasks
-    config, image = (theirs := harbor_task.Task(folder)).config, ours.environment
+    config, image = (theirs := Task(folder)).config, ours.environment
     wanted = config.environment
 
     assert ours.harbor and ours.instruction == theirs.instruction.strip()

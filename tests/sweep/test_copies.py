@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from suites import add_task, rows, write
+from suites import every_result, add_task, rows, write
 from support import require
 
 from dshconf.compose.composer import HydraComposer
@@ -99,7 +99,7 @@ def test_idle_copies_are_dropped_and_made_again(sweep, server, suite, out, home,
         add_task(suite, name, f"touch done; find {home}/tmp -name start.txt | wc -l")
     sweep(f"suite={suite}", "trials=2", "concurrency=1", "permissions=full-access")
     assert [row["reward"] for row in rows(out)] == [1] * 6
-    assert max(int(result.split()[0]) for result in server.results) == 4  # two of this task, and two of the last
+    assert max(int(result.split()[0]) for result in every_result(server)) == 4  # two of this task, and two of the last
 
 
 def test_a_task_that_is_edited_before_its_first_use_is_refused(suite, tmp_path):

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 from podman import IMAGE, Podman
-from suites import rewards, rows, write
+from suites import add_task, every_result, rewards, rows, write
 from support import require
 
 from dshconf.experiments.results import diff_path
@@ -49,7 +49,7 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
     found = {row["task"]: row for row in rows(out)}
     assert found["named"]["metrics"] == {"style": 1} and "wrote no reward" in found["silent"]["error"]
     assert b"-1\n+2\n" in diff_path(out, found["solved"]["session"]).read_bytes()
-    [seen] = [result for result in server.results if "/app" in result]
+    [seen] = [result for result in every_result(server) if "/app" in result]
     assert seen.startswith("/app built c\n") and "test.sh" not in seen and "solve.sh" not in seen
     assert not any(b"canary" in request.body for request in server.requests)
     assert podman("images", "--format={{.Repository}}").split().count("localhost/dshconf-task") == 3
@@ -98,3 +98,9 @@ def test_a_task_gets_no_secret_that_the_user_has_not_allowed(sweep, suite, out, 
         sweep(f"suite={suite}")
     assert "permissions.allow_env=[JUDGE_KEY]" in rows(out)[0]["error"]
     assert sweep(f"suite={suite}", "permissions.allow_env=[JUDGE_KEY]")[0]["reward"] == 1
+
+
+def test_a_task_of_our_own_may_borrow_from_harbor(sweep, suite):
+    settings = "difficulty = 'easy'\n[environment]\ncpus = 1\nmemory = '2G'\ngpus = 0\nallow_internet = true"
+    add_task(suite, "a", test="echo 1 > ${REWARD_FILE:-/logs/verifier/reward.txt}", **{"task.toml": settings})
+    assert sweep(f"suite={suite}")[0]["reward"] == 1

@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from suites import rewards, rows, write
+from suites import every_result, rewards, rows, write
 from support import require
 
 from dshconf.experiments.tasks.evidence import outcomes, shortfall
@@ -77,7 +77,7 @@ def test_a_task_starts_from_a_commit_and_sees_no_other(sweep, server, suite, out
 
     assert [row["reward"] for row in done] == [1, 1]
     assert "first" in server.results[0] and "ANSWER" not in server.results[0]
-    assert len({result.split()[-1] for result in server.results}) == 1  # the setup ran once
+    assert len({result.split()[-1] for result in every_result(server)}) == 1  # the setup ran once
     assert cli(f"fork={out}/sessions/{done[0]['session']}.jsonl@0", f"workspace={tmp_path}/again").returncode == 0
     assert git(tmp_path / "again", "log", "--format=%H") == first
 

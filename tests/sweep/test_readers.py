@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from scripted import bash
-from suites import add_task, messages, rewards, rows, write
+from suites import every_result, add_task, messages, rewards, rows, write
 from support import require
 
 from dshconf.util.errors import ConfigError
@@ -39,7 +39,7 @@ def test_tasks_are_picked_and_the_rest_stay_hidden(sweep, server, suite, out, tm
 
     assert [*map(len, picked)] == [2, 3] and picked[1] < {"t1", "t2", "t3", "t4"} and len(server.requests) == 6
     assert len(sweep(f"suite={suite}", "only=t0")) == 4
-    assert not any("SECRET" in result for result in server.results)
+    assert not any("SECRET" in result for result in every_result(server))
     for word, cause in (("only=t9", "no task matches t9"), ("skip=*", "leave no task"), ("sample=0", "sample")):
         with pytest.raises(ConfigError, match=cause):
             sweep(f"suite={suite}", word)
@@ -79,7 +79,7 @@ def test_swebench_instances(sweep, server, suite, out):
     sweep(f"suite={suite}/set.jsonl")
 
     assert rewards(out) == {"calc-0": 1, "calc-1": 0, "calc-2": None}
-    assert not any("ANSWER" in result for result in server.results) and not any(row["error"] for row in rows(out))
+    assert not any("ANSWER" in result for result in every_result(server)) and not any(row["error"] for row in rows(out))
     predictions = [*map(json.loads, (out / "predictions/variant-1-trial-1.jsonl").read_text().splitlines())]
     assert [(each["instance_id"], "+def add" in each["model_patch"]) for each in predictions] == [
         ("calc-0", True), ("calc-1", False), ("calc-2", True),

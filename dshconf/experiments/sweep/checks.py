@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -59,6 +60,13 @@ async def check(runner: TaskRunner, task: Task) -> Checked:
         return Checked(problem=str(error))
     memory.write_text(_PASSES if untouched.reward >= top else _FAILS)
     return Checked(untouched.reward >= top, output=untouched.output)
+
+
+def forget(runner: TaskRunner, task: Task) -> None:
+    """Have the task checked again before its next trial."""
+    with contextlib.suppress(OSError):
+        task.pool.notes.pop(str(memory := _memory(runner, task)), None)
+        memory.unlink()
 
 
 def _memory(runner: TaskRunner, task: Task) -> Path:

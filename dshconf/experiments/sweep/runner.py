@@ -15,6 +15,7 @@ from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.tasks import git, verifier
 from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
 from dshconf.experiments.tasks.diff import Diff, take_diff
+from dshconf.experiments.tasks.evidence import NO_TEST
 from dshconf.experiments.tasks.faults import Sign, find_sign
 from dshconf.experiments.tasks.machinery import is_restored, matches
 from dshconf.experiments.tasks.pool import Copy, Start
@@ -117,12 +118,16 @@ class TaskRunner:
             return
         if shutil.disk_usage(self.store).free < _FULL_DISK:
             raise BrokenVerifier(f"the disk of {self.store} is full")
-        if (sign := await asyncio.to_thread(find_sign, task, verdict.output)) and await self._is_real(task, sign):
+        sign = await asyncio.to_thread(find_sign, task, verdict.output)
+        if task.solvable:
+            cause = sign or verdict.note or (NO_TEST if verdict.reason == NO_TEST else "")
+            if cause and (await self.run(task, solved=True)).reward < task.bounds[1]:
+                raise BrokenVerifier(f"{cause}; the task's own solution fails as well")
+        elif sign and await self._is_real(task, sign):
             raise BrokenVerifier(str(sign))
 
     async def _is_real(self, task: Task, sign: Sign) -> bool:
-        if task.solvable:
-            return (await self.run(task, solved=True)).reward < task.bounds[1]
+        """Whether an untouched copy shows the fault too."""
         if sign.probe:
             async with self.copy(task) as copy, self.world(task, copy.root) as world:
                 if (await verifier.act(world, task, sign.probe)).status != 0:

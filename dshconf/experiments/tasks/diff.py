@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import attrs
@@ -33,6 +33,15 @@ class Diff:
     omitted: list[str] = attrs.Factory(list)  # the changes that the patch does not hold
 
 
+def without_secrets(diff: Diff, mask: Callable[[str], str]) -> Diff:
+    """The diff without the files whose part of the patch shows a secret. Masked, they could not be applied."""
+    parts = re.split(rb"(?m)^(?=diff --git )", diff.patch)
+    secret = [part for part in parts if mask(text := part.decode(errors="replace")) != text]
+    paths = sorted(path for part in secret for path in git.patched_paths(part))
+    patch = b"".join(part for part in parts if part not in secret)
+    return Diff(patch, diff.flagged, diff.omitted + _shortened(f"{path}, which holds a secret" for path in paths))
+
+
 def take_diff(copy: Copy, changes: list[str]) -> Diff:
     """The diff for `copy.changes()`. It is safe while the agent's processes still run."""
     omitted = [".git"] if any(re.match(r"\.git/(HEAD|packed-refs|refs/.*[^/])$", path) for path in changes) else []
@@ -43,10 +52,11 @@ def take_diff(copy: Copy, changes: list[str]) -> Diff:
     if files and not shutil.which("git"):
         return Diff(omitted=["everything, as git is not installed"])
     start = Path(copy.start.folder)
-    left_out = _ignored(start, [path for path in files if path not in copy.stamps]) | set(copy.start.anchored)
+    left_out = {*copy.start.anchored, *(path for path in files if matches(path, INSTALLED))}
+    left_out |= _ignored(start, [path for path in files if path not in copy.stamps and path not in left_out])
     pairs, room = {}, LARGEST_TOTAL
     for path in files:
-        if path in left_out or matches(path, INSTALLED):
+        if path in left_out:
             omitted.append(path)
             continue
         try:

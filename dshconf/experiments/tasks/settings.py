@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import tomllib
 from pathlib import Path
@@ -16,11 +17,7 @@ from dshconf.util.text import read_text
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 _Text = Annotated[str, msgspec.Meta(min_length=1)]
 
-# They describe the task, or say what to keep of a run.
-_NO_EFFECT = {
-    "schema_version", "version", "task", "metadata", "source", "artifacts", "environment.storage",
-    "environment.storage_mb",
-}  # fmt: skip
+_NOT_ENFORCED = ("environment.storage", "environment.storage_mb")
 # The values with which Harbor's other fields ask for nothing.
 _AS_WE_DO = {"environment.os": "linux", "verifier.environment_mode": "shared"}
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
@@ -112,7 +109,10 @@ def _check_known(data: dict[str, Any], known: msgspec.Struct, prefix: str = "") 
                 _check_known(value, table, f"{key}.")
         elif name.startswith("timeout"):
             raise ValueError(f"unknown key {key}; a time limit is timeout_sec under [agent] or [verifier]")
-        elif value and key not in _NO_EFFECT and _AS_WE_DO.get(key) != value:
+        elif not prefix and name != "steps":  # the rest of the top level only describes the task
+            if close := difflib.get_close_matches(name, known.__struct_fields__, cutoff=0.8):
+                raise ValueError(f"unknown key {key}; is it {close[0]}?")
+        elif value and key not in _NOT_ENFORCED and _AS_WE_DO.get(key) != value:
             raise ValueError(f"{key} is not supported; notes of your own go under [metadata]")
 
 

@@ -15,6 +15,7 @@ import attrs
 from dshconf.experiments.tasks.copies import Skip, scripts_digest
 from dshconf.experiments.tasks.settings import Settings, read_settings
 from dshconf.experiments.tasks.task import SOLUTION, TEST, Entry, Image, Task
+from dshconf.experiments.tasks.verifier import HARBOR_LOGS
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import read_text, sendable
 from dshconf.world.sandbox.layout import git_folder
@@ -86,7 +87,7 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
         part: source / part for part in ("tests", "solution") if part in names and (source / part).is_dir()
     }
     in_image = "environment" in names and "workspace" not in names and not start.commit
-    harbor = "/logs/verifier" in script or (in_image and not settings.tests)
+    harbor = not settings.tests and (in_image or _writes_harbors_reward(source, script, settings))
     origin = source / "workspace"
     if "workspace" in names:
         if start.commit:
@@ -131,6 +132,13 @@ def _required(source: Path, name: str) -> str:
     return text
 
 
+def _writes_harbors_reward(source: Path, script: str, settings: Settings) -> bool:
+    """A script with files of its own that also knows $REWARD_FILE was written for both formats."""
+    if settings.environment.docker_image and not (source / "workspace").exists():
+        return any(HARBOR_LOGS.encode() in path.read_bytes() for path in source.glob("tests/**/*") if path.is_file())
+    return HARBOR_LOGS in script and "REWARD_FILE" not in script
+
+
 def _image(source: Path, settings: Settings) -> Image:
     folder, wanted = (source / "environment").resolve(), settings.environment
     if compose := next((name for name in _COMPOSE if (folder / name).exists()), None):
@@ -149,7 +157,5 @@ def _image(source: Path, settings: Settings) -> Image:
 
 
 def _check_no_container(settings: Settings) -> None:
-    table = settings.environment
-    fields = {"workdir": table.workdir, "cpus": table.cpus, "memory_mb": table.megabytes, "user": settings.agent.user}
-    if name := next((name for name, value in fields.items() if value is not None), None):
-        raise ConfigError(f"task.toml: {name} is supported only where the starting files are in an image")
+    if settings.environment.workdir or settings.agent.user is not None:
+        raise ConfigError("task.toml: workdir and user are supported only where the starting files are in an image")
