@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from suites import every_result, add_task, rows, write
+from suites import add_task, every_result, rows, write
 from support import require
 
 from dshconf.compose.composer import HydraComposer
@@ -108,3 +108,11 @@ def test_a_task_that_is_edited_before_its_first_use_is_refused(suite, tmp_path):
     write(suite, {"a/tests/test.sh": "true"})
     with pytest.raises(ConfigError, match="task a has changed during the sweep"):
         stage(task)
+
+
+def test_no_secret_is_stored_with_a_diff_or_a_verdict(sweep, suite, out):
+    files = {"workspace/.env": "DB_PASSWORD=made-up-password-123\n"}
+    add_task(suite, "a", "echo A=1 >> .env; touch done", "cat .env; test -e done", **files)
+    [row] = sweep(f"suite={suite}")
+    assert row["omitted"] == [".env, which holds a secret"] and b"done" in diff_path(out, row["session"]).read_bytes()
+    assert not [path for path in out.rglob("*") if path.is_file() and b"made-up-password" in path.read_bytes()]

@@ -50,6 +50,11 @@ def test_a_check_is_remembered_and_a_failed_one_is_made_again(sweep, suite, out,
     sweep(*words, f"out={out}2")
     assert len(calls.read_text()) == 6
 
+    write(tools, {"runner": "#!/bin/sh\necho 'sh: pytest: command not found'; false"})
+    with pytest.raises(Failure, match="2 trial"):
+        sweep(*words, f"out={out}3", "concurrency=1")
+    assert [bool(row["session"]) for row in rows(out.with_name("out3"))] == [True, False]  # the second cost nothing
+
 
 def test_a_verifier_that_cannot_write_to_tmp_is_an_error(sweep, suite, out, backend):
     add_task(suite, "a", test="test -e done && rm $(mktemp /tmp/scratch.XXXXXX)")

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from scripted import bash
-from suites import every_result, add_task, messages, rewards, rows, write
+from suites import add_task, every_result, messages, rewards, rows, write
 from support import require
 
 from dshconf.util.errors import ConfigError

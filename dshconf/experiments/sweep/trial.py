@@ -14,10 +14,11 @@ import msgspec
 from dshconf.agent import Agent, Result
 from dshconf.config import Composer, Config
 from dshconf.experiments.results import SESSIONS, Trial, diff_path, verifier_path
-from dshconf.experiments.sweep.checks import checked
+from dshconf.experiments.sweep.checks import checked, forget
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.trial_state import TEAM, Shared, Team, TrialState
+from dshconf.experiments.tasks.diff import without_secrets
 from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
@@ -79,6 +80,9 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
                 with contextlib.suppress(shutil.Error):  # another disk takes all but pipes, sockets and the like
                     await asyncio.to_thread(shutil.move, copy.root, out / WORKSPACES / log.id)
     except Exception as error:
+        if isinstance(error, BrokenVerifier) and log.events:  # the machine may have changed since the check
+            forget(runner, job.task)
+            error = BrokenVerifier(log.secrets.mask(str(error)))
         return Attempt.failed(job, error, **fields | _used(log, job.digest) | {"reward": None})
     finally:
         TEAM.reset(joined)
@@ -99,15 +103,17 @@ async def _run(
         fields |= ending
         if cause:
             return cause
+        await log.secrets.update()
         if task.tests:  # nothing that the agent started may outlive the restoring of the tests
             await session.aclose()
         diff, changes = await runner.diff(task, copy)
+        diff = without_secrets(diff, log.secrets.mask)
         fields |= {"flagged": diff.flagged, "omitted": diff.omitted}
         _store(diff_path(out, log.id), diff.patch)
         if task.verifiable:
             verdict = await runner.score(task, copy, world, changes)
             fields |= {"reward": verdict.reward, "metrics": verdict.metrics, "error": verdict.note or result.error}
-            _store(verifier_path(out, log.id), verdict.output.encode())
+            _store(verifier_path(out, log.id), log.secrets.mask(verdict.output).encode())
     return ""
 
 
