@@ -1,5 +1,5 @@
 # @package _global_
-# @guard true
+# @guard start
 # Try: dshconf +bundle=[plan] plugins.plan.start=true
 plugins:
   plan:

@@ -25,16 +25,19 @@ _STDIN_SECONDS = 5
 
 @attrs.frozen
 class Launch:
+    """A command's config, and the rest of its command line."""
+
     config: Config
     composer: Composer
-    words: list[str]  # the bare words after the app's name
+    arguments: list[str]  # the operands after the command's name
+    opens_chat: bool = False  # on a terminal, the task is only the chat's first message
 
     def operands(self, *names: str) -> list[str]:
-        """The words, which must be as many as `names`."""
-        if len(self.words) != len(names):
-            wanted = " ".join(names) or "no further word (quote a task that has spaces)"
-            raise ConfigError(f"this command takes {wanted}, but got {' '.join(self.words) or 'nothing'}")
-        return self.words
+        """The operands, which must be as many as `names`."""
+        if len(self.arguments) != len(names):
+            wanted = " ".join(names) or "no operand (quote a task that has spaces)"
+            raise ConfigError(f"this command takes {wanted}, but got {' '.join(self.arguments) or 'nothing'}")
+        return self.arguments
 
     def task(self, may_be_empty: bool = False) -> str | None:
         """The text of `task=` or `task_file=`, followed by any piped input. None on a terminal with neither."""

@@ -122,13 +122,11 @@ def _refuse_clash(module: str, folders: tuple[Path, ...]) -> None:
 
 
 def _hint(factory: Any, parameter: inspect.Parameter) -> Any:
-    """A hint written as a string belongs to the module of the class that declares the field."""
-    fields = {field.alias: field.type for field in attrs.fields(factory)} if attrs.has(factory) else {}
+    fields = {field.alias: field.type for field in attrs.fields(factory) if field.init} if attrs.has(factory) else {}
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
     if annotation == "Setting":  # attrs shows the hint of the field's converter
         annotation = fields[parameter.name]
-    owners = (base for base in getattr(factory, "__mro__", ()) if parameter.name in inspect.get_annotations(base))
-    return hint_in(next(owners, factory).__module__, annotation)
+    return hint_in(factory, parameter.name, annotation)
 
 
 def _root_cause(error: BaseException) -> str:

@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dshconf.compose.hydra_private import ConfigLoaderImpl, start_hydra
 from dshconf.compose.layers import Layers
-from dshconf.compose.overrides import first_lines
+from dshconf.compose.overrides import first_lines, parse_override
 from dshconf.compose.sources import search_path
 from dshconf.config import FREE_TEXT, Config, Tree, escaped
 from dshconf.util.errors import ConfigError, nearest
@@ -63,8 +63,13 @@ class HydraLoader(ConfigLoaderImpl):
         super().__init__(search_path(folders))
 
     def load(self, overrides: Sequence[str], mode: RunMode = RunMode.MULTIRUN) -> DictConfig:
+        params = [override for override in overrides if key_of(override) == "hydra.sweeper.params"]
         try:
-            return self.load_configuration(None, [*_QUIET, *overrides], mode)
+            node = self.load_configuration(None, [*_QUIET, *(each for each in overrides if each not in params)], mode)
+            for override in params:  # Hydra 1.3 cannot override a mapping that is null
+                before = OmegaConf.to_container(node.hydra.sweeper.params or OmegaConf.create())
+                node.hydra.sweeper.params = OmegaConf.merge(before, parse_override(override).value())
+            return node
         except MissingConfigException as error:
             group, _, name = (path := str(error.missing_cfg_file)).rpartition("/")
             if path.partition("_")[0] in _EXTRAS:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import hydra
@@ -97,7 +97,7 @@ def describe(args: list[str], composer: HydraComposer) -> int:
         for group in ("hydra/launcher", "hydra/sweeper"):
             print(f"  {group + '=':30}{' '.join(loader.get_group_options(group))}")
         return 0
-    topics = {
+    topics: dict[str, Callable[[], Iterable[str]]] = {
         "plugins": _plugins,
         "searchpath": lambda: map(str, layers.repository.folders),
         "defaults-tree": lambda: _tree(layers),

@@ -58,17 +58,18 @@ def _from_hydra(cfg: DictConfig, overrides: Sequence[str]) -> tuple[Config, Hydr
     composer = HydraComposer(composer.config_dirs, Config(tree, folders=tuple(repository.folders)))
     config = Config(tree, ("--no-home-patch",), tuple(repository.folders))
     arguments = Arguments.parse(overrides)
-    if overrides:
+    session = {key: text for key in ("resume", "fork") if (text := arguments.texts.get(key, tree[key]))}
+    if overrides := [text for text in overrides if text.partition("=")[0].lstrip("+") not in session]:
         config = composer.compose([*config.args, *overrides])
         unused.refuse(config.unused)
         kept = {key: tree[key] for key in PER_RUN if key in FREE_TEXT and key not in arguments.texts}
         if (folder := tree["plugins"].get("log", {}).get("folder")) and not config["plugins"]["log"]["folder"]:
             kept["plugins.log.folder"] = folder
         config = config.changed(kept)
-    if tree["resume"] or tree["fork"]:
-        texts = {key: tree[key] for key in ("resume", "fork") if tree[key]}
+    if session:  # it goes on under this config, and in its own workspace unless one is named
         is_placed = "workspace" in arguments.texts or _raw(cfg)["workspace"] != "."
-        recorded = Recorded.named_by(texts | {"workspace": config["workspace"]})
+        recorded = Recorded.named_by(session | ({"workspace": config["workspace"]} if is_placed else {}))
+        is_placed |= recorded.is_foreign
         config = config.changed(recorded.reference | ({} if is_placed else {"workspace": recorded.config["workspace"]}))
     return config, composer
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 import typing
-from collections.abc import Callable, Mapping, MutableSequence
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 import msgspec
+from omegaconf import OmegaConf
 
 from dshconf.util.errors import ConfigError, nearest
 
+_DATA = (dict, list, str, int, float, type(None))
 Setting = Any  # a value as the config holds it
 
 
@@ -20,7 +23,7 @@ def converted(value: Any, hint: Any, key: str) -> Any:
     """`value` as the type `hint`, or an error that names `key`."""
     if value == "???":
         raise ConfigError(f"{key} is not set; add {key}=...")
-    if hint is Any or type(value) is hint:
+    if hint is Any or type(value) is hint or not isinstance(value, _DATA):
         return value
     if hint in (str, str | None) and type(value) is int:
         return str(value)
@@ -34,39 +37,32 @@ def converted(value: Any, hint: Any, key: str) -> Any:
         raise ConfigError(f"{key}: {str(error).replace('`', '')} (the value is {value!r:.60})") from error
 
 
-def hint_in(module: str, annotation: Any) -> Any:
-    """The type that an annotation names. One that is imported only for type checkers allows anything."""
+def hint_in(owner: Any, name: str, annotation: Any) -> Any:
+    """The type that a field's annotation names, in the module of the class that declares the field."""
+    bases = (base for base in getattr(owner, "__mro__", ()) if name in inspect.get_annotations(base))
+    module = next(bases, owner).__module__
     try:
         return eval(annotation, vars(sys.modules[module])) if isinstance(annotation, str) else annotation
-    except NameError:
+    except NameError:  # imported only for type checkers
         return Any
 
 
 def typed(cls: type, fields: list[attrs.Attribute[Any]]) -> list[attrs.Attribute[Any]]:
-    """An attrs `field_transformer` for a row whose settings hold records or tuples.
+    """An attrs `field_transformer` for a row whose settings hold records, tuples or other rows.
 
     With it, plain `hydra.utils.instantiate` can build the row, though it passes mappings and lists.
     """
     return [
-        field.evolve(converter=_converter(cls.__module__, field))
-        if field.init and field.converter is None and not field.inherited
-        else field
-        for field in fields
+        field.evolve(converter=field.converter or _converter(cls, field)) if field.init else field for field in fields
     ]
 
 
-def _converter(module: str, field: attrs.Attribute[Any]) -> Callable[[Any], Any]:
-    hint = functools.cache(lambda: hint_in(module, field.type))
+def _converter(cls: type, field: attrs.Attribute[Any]) -> Callable[[Any], Any]:
+    hint = functools.cache(lambda: hint_in(cls, field.name, field.type))
 
     def convert(value: Setting) -> Any:
-        if not isinstance(value, Mapping | MutableSequence):
-            return value
-        return converted(_plain(value), hint(), field.name)
+        if OmegaConf.is_config(value):
+            value = OmegaConf.to_object(value)  # also for a nested row, which OmegaConf took for a structured config
+        return converted(value, hint(), field.name) if isinstance(value, dict | list) else value
 
     return convert
-
-
-def _plain(node: Any) -> Any:
-    if isinstance(node, Mapping):
-        return {key: _plain(child) for key, child in node.items()}
-    return [*map(_plain, node)] if isinstance(node, MutableSequence) else node

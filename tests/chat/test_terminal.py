@@ -278,3 +278,11 @@ def test_a_resumed_task_names_the_folder_of_a_remote_world(cli, server, minimal,
     with Sshd(tmp_path / "sshd") as sshd:
         first = dshconf.run("go", *minimal, *sshd.words, f"world.folder={far}")
         assert f"Resuming {first.session} in {far}\n" in cli("resume=last", "task=more").stderr
+
+
+def test_a_bare_task_opens_the_chat_with_it(terminal, server):
+    server.script("first answer", "second answer")
+    chat = terminal("fix the tests", until="first answer")
+    chat.send("and more", "second answer")
+    said = [message["content"] for message in server.requests[1].json["messages"] if message["role"] == "user"]
+    assert said == ["fix the tests", "and more"]

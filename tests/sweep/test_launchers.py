@@ -9,7 +9,7 @@ from pathlib import Path
 
 from scripted import HANG, Raw, bash
 from suites import add_task, messages, obey, rows, write
-from support import ROOT, require, unavailable, wait_for
+from support import KEY, ROOT, require, unavailable, wait_for
 
 from dshconf.world.local.watchdog import descendants
 
@@ -58,6 +58,22 @@ def test_joblib_outlives_a_worker(cli, server, words, suite, out):
             os.kill(pid, signal.SIGKILL)
     _, said = process.communicate(timeout=60)
     assert [(row["reward"], row["attempts"]) for row in rows(out)] == [(1, 2)], said
+
+
+def test_submitit_runs_a_sweep_and_cancels_its_jobs_when_interrupted(cli, server, words, suite, out):
+    add_task(suite, "quick")
+    add_task(suite, "stuck", "hang")
+    server.fallback = lambda request: Raw([HANG]) if "hang" in messages(request, "user") else obey(request)
+    process = cli.start(*words, "hydra/launcher=submitit_local", f"suite={suite}")
+    wait_for(lambda: len(server.requests) == 3 and rows(out), 90)
+    workers, [pickled] = descendants(process.pid), out.glob(".submitit/*/*_submitted.pkl")
+    assert KEY.encode() not in pickled.read_bytes()
+    process.send_signal(signal.SIGTERM)
+    _, said = process.communicate(timeout=60)
+
+    assert process.returncode == 130 and said.count("Traceback") == said.count("submitit/local/_local.py"), said
+    assert [(row["task"], row["reward"]) for row in rows(out)] == [("quick", 1)]
+    wait_for(lambda: not any(map(_is_alive, workers)))
 
 
 def test_ray_on_two_nodes_without_a_shared_disk_outlives_a_worker(tmp_path):

@@ -255,7 +255,7 @@ def test_optuna_maximises_the_score(sweep, server, suite, out):
     add_task(suite, "a", test="echo 0.$(wc -l < n) > $REWARD_FILE")
     server.fallback = bash("echo >> n")
     optuna = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=14", "hydra.sweeper.sampler.seed=1"
-    done = sweep(f"suite={suite}", *optuna, "limits.steps=range(1,4)")
+    done = sweep(f"suite={suite}", *optuna, "limits.steps=1,2,3,4")
     best = yaml.safe_load((out / "optimization_results.yaml").read_text())
     assert (best["best_params"], best["best_value"]) == ({"limits.steps": 4}, 0.4)
     assert len(done) == len(json.loads((out / "sweep.json").read_text())["variants"]) == 4

@@ -40,7 +40,7 @@ class Check(SuiteOptions):
 
     def run(self, launch: Launch) -> int:
         config = self.isolation.compose(launch.composer, launch.config.args, hermetic=True)
-        if launch.words:
+        if launch.arguments:
             config = config.changed({"suite": launch.operands("SUITE")[0]})
         if not (path := path_at(config, "suite")):
             raise ConfigError("check needs a suite: dshconf check PATH")

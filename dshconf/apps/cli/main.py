@@ -90,15 +90,15 @@ def dispatch(args: list[str]) -> int:
     app = composer.build(config, "app")
     gc.freeze()
     gc.enable()
-    return int(app.run(Launch(config, composer, arguments.operands[1:])))
+    return int(app.run(Launch(config, composer, arguments.operands[1:], opens_chat=bool(opening))))
 
 
 def _bare_task(arguments: "Arguments") -> str | None:
     """The task of `dshconf "fix the tests"`. What could be a command, mistyped or not, is never one."""
     if len(arguments.operands) != 1 or ((text := arguments.operands[0]).isascii() and len(text.split()) < 2):
         return None
-    if given := arguments.texts.keys() & {"task", "task_file"}:
-        raise ConfigError(f"there are two tasks: {text!r:.60} and {given.pop()}=")
+    if "task" in arguments.texts:
+        raise ConfigError(f"there are two tasks: {text!r:.60} and task=")
     return text
 
 

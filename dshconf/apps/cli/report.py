@@ -20,11 +20,11 @@ class Report:
     gate: bool = False
 
     def run(self, launch: Launch) -> int:
-        if len(launch.words) not in (1, 2):
+        if len(launch.arguments) not in (1, 2):
             raise ConfigError("report takes a sweep's folder, or two to compare: dshconf report DIR [DIR]")
         if (output := launch.config["output"]) not in ("text", "json"):
             raise ConfigError(f"output cannot be {output!r} for a report; it is text or json")
-        *first, last = map(user_path, launch.words)
+        *first, last = map(user_path, launch.arguments)
         sweep = stored.read_both(first[0], last) if first else stored.read(last)
         folder = last / f"against-{first[0].resolve().name}" if first else last
         if launch.config["out"]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import signal
 import sys
 
@@ -35,14 +36,20 @@ class Run:
             raise ConfigError(f"output cannot be {output!r}; {nearest(str(output), _OUTPUTS)}")
         continues = launch.config["resume"] or launch.config["fork"]
         task = launch.task(may_be_empty=bool(continues))
-        if task is None and not (output == "text" and sys.stdout.isatty()):
+        can_chat = output == "text" and sys.stdout.isatty()
+        if task is None and not can_chat:
             raise ConfigError("the chat needs output=text and a terminal to draw on; or give task=TEXT")
-        return run_async(self._chat(launch) if task is None else self._once(launch, task))
+        if task is None or (launch.opens_chat and can_chat and os.isatty(0)):
+            return run_async(self._chat(launch, task))
+        return run_async(self._once(launch, task))
 
-    async def _chat(self, launch: Launch) -> int:
+    async def _chat(self, launch: Launch, first: str | None) -> int:
         from dshconf.apps.chat.app import Chat
 
-        return await Chat(launch, self.result_lines, self.diff_lines, self.recalled_steps).run()
+        chat = Chat(launch, self.result_lines, self.diff_lines, self.recalled_steps)
+        if first:
+            chat.submit(first)
+        return await chat.run()
 
     async def _once(self, launch: Launch, task: str) -> int:
         output = launch.config["output"]

@@ -24,10 +24,10 @@ class Sessions:
     folder: str | None = None
 
     def run(self, launch: Launch) -> int:
-        verb, *words = launch.words or [""]
+        verb, *words = launch.arguments or [""]
         if (output := launch.config["output"]) not in ("text", "json"):
             raise ConfigError(f"output cannot be {output!r} here; choose from: json, text")
-        if launch.words and verb not in _VERBS:
+        if launch.arguments and verb not in _VERBS:
             raise ConfigError(f"sessions cannot {verb!r}; {nearest(verb, _VERBS)}")
         if verb and not words:
             raise ConfigError(f"write: dshconf sessions {verb} {'TEXT' if verb == 'search' else 'ID'}")

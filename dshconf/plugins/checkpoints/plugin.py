@@ -32,6 +32,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.home import private_folder
+from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
@@ -41,7 +42,7 @@ _DAY = 86400
 NextStep = Callable[[Step], Awaitable[AssistantMessage]]
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Checkpoints(Settings):
     """Snapshots of the workspace. It is also a service, whose `timeline` rewinds and compares them."""
 

@@ -21,6 +21,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.util.errors import Failure, nearest
 from dshconf.util.secrets import head
+from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
@@ -35,7 +36,7 @@ class Alias(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     when: dict[str, str] = {}  # arguments that the call must have
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Hooks:
     """The row that fires the user's hooks around prompts, tool calls and stops."""
 

@@ -9,9 +9,10 @@ from dshconf.plugins.subagents.base import Assignment, Provider
 from dshconf.session.events import ToolSpec
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.settings import typed
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Subagent(Tool):
     """The tool that hands a task to one of the configured agents."""
 

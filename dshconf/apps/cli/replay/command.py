@@ -23,7 +23,7 @@ class Replay:
     def run(self, launch: Launch) -> int:
         launch.operands("ID")
         overrides = list(launch.config.args)
-        overrides.remove(launch.words[0])
+        overrides.remove(launch.arguments[0])
         past = Past.forked(launch.config["fork"])
         refuse_foreign_code(past.events)
         outcome = run_async(replay(past, launch.composer, overrides, self.compactors))

@@ -18,6 +18,7 @@ from dshconf.plugins.subagents.external.program import Program, ProgramRun, cost
 from dshconf.plugins.subagents.external.screening import passes
 from dshconf.session.events import Usage
 from dshconf.util.errors import Failure
+from dshconf.util.settings import typed
 
 Json = dict[str, Any]
 
@@ -25,7 +26,7 @@ _PROVIDER = "dshconf"
 _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "cacheWriteInputTokens", "reasoningOutputTokens")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class Codex(Program):
     """A subagent that is Codex, driven through its app server."""
 
