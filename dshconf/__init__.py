@@ -4,6 +4,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from dshconf.apps.api import *  # noqa: F403
+    from dshconf.apps.sweep_api import *  # noqa: F403
 
 __version__ = "0.1.0"
 
@@ -11,6 +12,10 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> object:
     import importlib
 
+    if name in ("sweep", "rescore", "report", "SweepResult"):
+        return getattr(importlib.import_module("dshconf.apps.sweep_api"), name)
+    if name in ("Scorer", "Submission"):
+        return getattr(importlib.import_module("dshconf.experiments.scoring.base"), name)
     if name[0].isupper() or name in ("run", "arun", "stream", "agent_for"):
         return getattr(importlib.import_module("dshconf.apps.api"), name)
     raise AttributeError(f"module 'dshconf' has no attribute {name!r}")

@@ -1,6 +1,7 @@
-# Write a session as one document. Try: dshconf export last out=session.html
+# Write a session as one document, or a sweep's trials as JSONL. Try: dshconf export last out=session.html
 _target_: dshconf.apps.cli.export.Export
-format: null # by the extension of out=, or else the default
+format: null # by the extension of out=, or else the default; for a sweep, messages
+passing: false # of a sweep, only the trials that passed
 default: markdown
 extensions: {html: html, htm: html, json: atif}
 formats:
@@ -10,3 +11,5 @@ formats:
     _target_: dshconf.apps.cli.export.Html
   atif:
     _target_: dshconf.apps.cli.export.Atif
+  messages:
+    _target_: dshconf.apps.cli.export.Messages

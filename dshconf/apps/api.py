@@ -5,6 +5,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 
 from dshconf.agent import Agent, Result
+from dshconf.apps.blocking import run_blocking
 from dshconf.compose.plain import Setting, configured
 from dshconf.kernel import Context
 from dshconf.session.events import Event
@@ -23,6 +24,9 @@ def agent_for(*overrides: Setting) -> Agent:
     config, composer = configured(overrides)
     if "files" in config["app"]:
         raise ConfigError("the demo makes its own workspace, so it runs only from the command line")
+    for key, unset in (("suite", None), ("trials", 1)):
+        if config.tree.get(key, unset) != unset:
+            raise ConfigError(f"{key}= asks for a sweep, and one agent would work in the workspace; use dshconf.sweep")
     return Agent(config, composer)
 
 
@@ -39,8 +43,8 @@ async def arun(task: str, *overrides: Setting, on_event: Callable[[Event], objec
 
 
 def run(task: str, *overrides: Setting, on_event: Callable[[Event], object] | None = None) -> Result:
-    """`arun` for code that has no event loop."""
-    return asyncio.run(arun(task, *overrides, on_event=on_event))
+    """`arun` as a blocking call, which also works in a notebook."""
+    return run_blocking(arun(task, *overrides, on_event=on_event))
 
 
 async def stream(task: str, *overrides: Setting) -> AsyncIterator[Event]:

@@ -56,7 +56,8 @@ def pick(repository: Repository, overrides: list[Override], files: list[str]) ->
     paths = [path.removeprefix("patch/") for path in files]
     lists["patch"] = [*paths[:own], *named, *paths[own:]]
     if added:  # Hydra would let the profile's list replace what `+` adds
-        picked = _defaults(repository, others, lists).overrides.override_choices
+        plain = [change for change in others if not change.package]  # a group at a package may be an added option's
+        picked = _defaults(repository, plain, lists).overrides.override_choices
         for key, names in added.items():
             before = picked.get(key) or []
             lists[key] = [before, *names] if isinstance(before, str) else [*before, *names]

@@ -55,6 +55,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     flagged: list[str] = []  # the test and runner files that its diff touches
     omitted: list[str] = []  # the changes that its diff does not hold
     passes_untouched: bool = False  # the task's verifier passes with no change at all
+    verified: dict[str, float] = {}  # what the task's tests gave, where other scorers had a say
     full_reward: float = 1.0  # what a pass earns
     scoring: str = ""  # a hash of the scorers' settings; empty where the task's tests alone score
 
@@ -161,11 +162,11 @@ def read_settings(out: Path, digest: str) -> dict[str, Any] | None:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """Write a file in one step, so that a reader or a crash finds the old one or the new one."""
+    """Write an owner-only file in one step, so that a reader or a crash finds the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

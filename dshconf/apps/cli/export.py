@@ -1,71 +1,138 @@
-"""`dshconf export ID`: a session as one document, on stdout or in the file `out=`."""
+"""`dshconf export`: a session as one document, or a sweep's trials as JSONL, on stdout or in the file `out=`."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 import msgspec
 
 from dshconf.apps.base import Launch
+from dshconf.experiments import export, results
+from dshconf.experiments.export import Json
 from dshconf.session import codec, store
 from dshconf.session.events import Event
 from dshconf.transcript import atif, html, markdown
-from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.errors import ConfigError, Failure, nearest
 from dshconf.util.text import printable_json, user_path
 
 
 class Format(Protocol):
+    """A row under `formats`. One that can hold a sweep's trials also has `records(path, trial)`."""
+
     def render(self, path: Path) -> str:
         """The document for the log at this path."""
 
 
 class Markdown:
+    """A transcript to read or paste."""
+
     def render(self, path: Path) -> str:
         return markdown.document(codec.read(path))
 
 
 class Html:
+    """A transcript as one page that loads nothing."""
+
     def render(self, path: Path) -> str:
         return html.page(codec.read(path))
 
 
 class Atif:
+    """Harbor's trajectory format, with the subagents' sessions inside."""
+
     def render(self, path: Path) -> str:
+        lines = msgspec.json.format(msgspec.json.encode(self._trajectory(path)))
+        return printable_json(lines) + "\n"
+
+    def records(self, path: Path, trial: Json) -> Iterable[Json]:
+        trajectory = self._trajectory(path)
+        return [trajectory | {"extra": trajectory.get("extra", {}) | trial}]
+
+    def _trajectory(self, path: Path) -> Json:
         def sibling(session: str) -> list[Event] | None:
             child = path.parent / f"{session}.jsonl"
             return codec.read(child) if session.isalnum() and child.is_file() else None
 
-        document = msgspec.json.format(msgspec.json.encode(atif.trajectory(codec.read(path), sibling)))
-        return printable_json(document) + "\n"
+        return atif.trajectory(codec.read(path), sibling)
+
+
+class Messages:
+    """Chat messages with their tools, as JSONL."""
+
+    def render(self, path: Path) -> str:
+        return "".join(map(_line, self.records(path, {})))
+
+    def records(self, path: Path, trial: Json) -> Iterable[Json]:
+        return [conversation | trial for conversation in export.conversations(codec.read(path))]
 
 
 @attrs.frozen
 class Export:
+    """The export command."""
+
     format: str | None
     default: str
     extensions: dict[str, str]
     formats: dict[str, Format]
+    passing: bool = False
 
     def run(self, launch: Launch) -> int:
         (reference,) = launch.operands("ID")
-        extension = Path(launch.config["out"] or "").suffix[1:].lower()
-        name = self.format or self.extensions.get(extension, self.default)
+        out = user_path(launch.config["out"]) if launch.config["out"] else None
+        is_sweep = os.path.isfile(user_path(reference) / results.MANIFEST)
+        by_extension = self.extensions.get(out.suffix[1:].lower() if out else "", self.default)
+        name = self.format or ("messages" if is_sweep else by_extension)
         if not (chosen := self.formats.get(name)):
             raise ConfigError(f"format cannot be {name!r}; {nearest(name, self.formats)}")
-        path = store.find(reference, launch.config["workspace"])
-        if not launch.config["out"]:
-            sys.stdout.buffer.write(chosen.render(path).encode())
+        if is_sweep:
+            if not hasattr(chosen, "records"):
+                fit = " or ".join(name for name, each in self.formats.items() if hasattr(each, "records"))
+                raise ConfigError(f"format cannot be {name!r} for a sweep; it is {fit}")
+            source, parts = user_path(reference) / results.MANIFEST, self._trials(user_path(reference), chosen)
+        elif self.passing:
+            raise ConfigError("passing=true picks among the trials of a sweep's folder")
+        else:
+            source = store.find(reference, launch.config["workspace"])
+            parts = iter([chosen.render(source)])
+        if not out:
+            sys.stdout.buffer.writelines(part.encode() for part in parts)
             return 0
-        out = user_path(launch.config["out"])
-        if out.exists() and (out.samefile(path) or out.suffix == ".jsonl"):
-            raise ConfigError(f"out={out} is a session log, which an export never replaces")
-        text = chosen.render(path)
+        if out.is_file() and (out.samefile(source) or (out.suffix == ".jsonl" and not _is_export(out))):
+            raise ConfigError(f"out={out} is a session log or other stored data, which an export never replaces")
+        first = next(parts)  # a refusal leaves an older export as it is
         with open(out, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if out.is_file():  # an older export may have been readable; a device stays as it is
                 os.fchmod(file.fileno(), 0o600)
-            file.write(text)
+            file.writelines(itertools.chain([first], parts))
         return 0
+
+    def _trials(self, sweep: Path, chosen: Any) -> Iterator[str]:
+        """One log is read at a time. One that cannot be is reported after all the others."""
+        manifest, problems = results.read_manifest(sweep), []
+        trials = [trial for trial in results.read_trials(sweep) if trial.session and (trial.passed or not self.passing)]
+        if not trials:
+            raise Failure(f"{sweep} has no {'passing ' * self.passing}trial to export")
+        for trial in trials:
+            try:
+                records = chosen.records(results.session_path(sweep, trial.session), export.about(trial, manifest))
+            except (Failure, OSError) as error:
+                problems.append(error)
+            else:
+                yield from map(_line, records)
+        if problems:
+            raise Failure(f"{len(problems):,} of {len(trials):,} trials were left out; the first: {problems[0]}")
+
+
+def _line(record: Json) -> str:
+    return printable_json(msgspec.json.encode(record)) + "\n"
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(20).startswith((b'{"messages":', b'{"schema_version":'))

@@ -35,6 +35,13 @@ def read(out: Path) -> StoredSweep:
     return StoredSweep(out.resolve().name, manifest, trials, results.read_spent(out), folders)
 
 
+def read_one_or_both(outs: Sequence[Path]) -> tuple[StoredSweep, Path]:
+    """Also the folder for the report, which for two sweeps lies inside the second."""
+    if len(outs) == 1:
+        return read(outs[0]), outs[0]
+    return read_both(*outs), outs[1] / f"against-{outs[0].resolve().name}"
+
+
 def read_both(first: Path, second: Path) -> StoredSweep:
     """A variant of the second is compared with its namesake in the first, or else with the first's baseline."""
     outs = first.resolve(), second.resolve()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from dshconf.experiments import results
 from dshconf.experiments.results import PENDING, Trial
-from dshconf.experiments.scoring.base import VERIFIER, Metrics, Scorer, Submission
+from dshconf.experiments.scoring.base import VERIFIER, Metrics, Scorer, ScriptVerifier, Submission
 from dshconf.experiments.tasks.task import Task
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
@@ -25,6 +25,10 @@ class Panel:
     digest: str  # of the scorers' settings; empty where the task's tests alone score
     model_labelled: set[str] = attrs.Factory(set)  # the metrics that a model has given so far
 
+    @property
+    def verifies(self) -> bool:
+        return any(isinstance(scorer, ScriptVerifier) for scorer in self.scorers.values())
+
     async def check(self, priced: bool) -> None:
         for scorer in self.scorers.values():
             await scorer.check(priced)
@@ -35,7 +39,7 @@ class Panel:
         if not self.digest or row.status == "error":
             return row
         verified = row.metrics if row.reward is None else {VERIFIER: row.reward, **row.metrics}
-        return replace(row, reward=None, metrics=verified, scoring=PENDING)
+        return replace(row, reward=None, metrics={}, verified=verified, scoring=PENDING)
 
     async def score(self, row: Trial, submission: Submission) -> Trial:
         """Raises `Failure`, which names the scorer, if one gives no usable score."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import hashlib
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from dshconf.experiments.sweep.upgrade import built_in
 from dshconf.experiments.sweep.variants import BuiltVariant, short_hash
 from dshconf.experiments.tasks.task import Task
 from dshconf.util.errors import ConfigError
+from dshconf.util.home import private_folder
 from dshconf.util.text import sendable
 
 ADVICE = "Undo the change to go on with it, or give a new out=."
@@ -90,7 +92,12 @@ class Ledger:
             label = labels.get(built.name, known.get(built.name, built.variant).label)
             known[built.name] = msgspec.structs.replace(built.variant, label=label, defaults=defaults.digest)
         self.update(variants=list(known.values()))
+        self.vouch()
         self.tidy()
+
+    def vouch(self) -> None:
+        """Note, outside `out`, that the manifest's command is this user's own."""
+        _receipt(self.manifest).touch()
 
     def update(self, **fields: Any) -> None:
         """Store the manifest with these fields changed."""
@@ -130,6 +137,16 @@ class Ledger:
         return any(row.variant == variant and row.status != "error" for row in self.rows.values())
 
 
+def ran_here(manifest: Manifest) -> bool:
+    """Whether this user gave its command. Someone else's could name any code."""
+    return _receipt(manifest).exists()
+
+
+def _receipt(manifest: Manifest) -> Path:
+    facts = [manifest.command, manifest.folder, [variant.values for variant in manifest.variants]]
+    return private_folder("sweep-commands") / hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
+
+
 def start_of(task: Task) -> str:
     """A hash of what an agent is given, without what scores it."""
     return short_hash(
@@ -145,7 +162,7 @@ def _mean(values: Sequence[float]) -> float:
 def _locked(out: Path) -> Iterator[None]:
     """The folders made for a sweep that is then refused are removed again."""
     made = [folder for folder in (out, *out.parents) if not folder.exists()]
-    out.mkdir(parents=True, exist_ok=True)
+    out.mkdir(0o700, parents=True, exist_ok=True)
     fd = os.open(out, os.O_RDONLY)
     try:
         try:

@@ -92,7 +92,7 @@ class Scheduler:
         if self.shared.exhausted:
             return None
         out, spend = self.ledger.out, self.shared.spend
-        submission = Submission(task=job.task, out=out, session=row.session, verify=known(row.metrics), spend=spend)
+        submission = Submission(task=job.task, out=out, session=row.session, verify=known(row.verified), spend=spend)
         try:
             row = await self.panel.score(row, submission)
         except Failure as error:

@@ -119,6 +119,7 @@ async def _run(
 
 def _store(path: Path, data: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
+    path.touch(0o600)
     path.write_bytes(data)
 
 

@@ -7,7 +7,7 @@ are in `defaults-0.1.txt`: `built_in()` made it from that release's `conf/`, and
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import attrs
 import msgspec
 
 from dshconf import __version__
+from dshconf.compose.arguments import spelled_out
 from dshconf.compose.sources import BUILT_IN
 from dshconf.compose.yaml_text import parse
 from dshconf.config import Tree
@@ -98,15 +99,10 @@ def users_changes(
     return [*filter(is_users, differing(stored, settings))]
 
 
-def without_files(args: Sequence[str]) -> Iterator[str]:
+def without_files(args: Sequence[str]) -> list[str]:
     """A command line that reads no patch or config folder of the user's."""
-    rest = iter(args)
-    for arg in rest:
-        if arg in ("--patch", "--config-dir"):
-            next(rest, None)
-        elif not arg.startswith(("--patch=", "--config-dir=")):
-            yield arg
-    yield "--no-home-patch"
+    kept = [arg for arg in spelled_out(args) if not arg.startswith(("--patch=", "--config-dir="))]
+    return [*kept, "--no-home-patch"]
 
 
 def _mark(key: str, value: Any) -> str:

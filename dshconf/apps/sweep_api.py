@@ -1,0 +1,93 @@
+"""Sweeps from Python. Overrides are as on the command line, and `name=value` is short for `"name=value"`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from dshconf.apps.base import Launch
+from dshconf.apps.blocking import run_blocking
+from dshconf.apps.cli.export import Export
+from dshconf.apps.cli.sweep import Sweep
+from dshconf.compose.arguments import Arguments, spelled_out
+from dshconf.compose.composer import HydraComposer
+from dshconf.experiments import report as reports
+from dshconf.experiments.report import records, stored
+from dshconf.experiments.report.records import Record
+from dshconf.experiments.scoring.base import Scorer, Submission
+from dshconf.experiments.sweep import rescore as rescoring
+from dshconf.experiments.sweep.engine import open_sweep
+from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.progress import Progress, TerminalProgress
+from dshconf.experiments.sweep.settings import variant_args
+from dshconf.util.text import user_path
+
+__all__ = ["Scorer", "Submission", "SweepResult", "report", "rescore", "sweep"]
+
+Location = str | os.PathLike[str]
+
+
+@attrs.frozen
+class SweepResult:
+    """A sweep's results. Each list of records is ready for `pandas.DataFrame`."""
+
+    headline: str
+    out: Path  # the folder with report.html
+    cautions: list[str]
+    savings: list[str]
+    differences: list[str] = attrs.field(repr=False)  # between two sweeps
+    rows: list[Record] = attrs.field(repr=False)  # one for each trial
+    verdicts: list[Record] = attrs.field(repr=False)  # one for each variant and measure
+    effects: list[Record] = attrs.field(repr=False)  # one for each key and value
+
+    def export(self, file: Location, format: str = "messages", passing: bool = False) -> None:
+        """Write the trials as JSONL, as `dshconf export` does."""
+        composer = HydraComposer()
+        config = composer.compose(["export", f"format={format}", f"passing={passing}", f"out={os.fspath(file)}"])
+        app: Export = composer.build(config, "app")
+        app.run(Launch(config, composer, [str(self.out)]))
+
+
+def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
+    """Run a sweep, or what its `out` lacks. A trial that met an error is a row like any other, and is not raised."""
+    args = _args(overrides, settings)
+    words, composer = Words.parse(["-m", *args]), HydraComposer(tuple(Arguments.parse(args).config_dirs))
+    config = composer.compose(variant_args(words, words.first()))
+    app: Sweep = composer.build(config, "app")
+    has_task = config["suite"] is None and (config["task"], config["task_file"]) != (None, None)  # never stdin
+    instruction, run = Launch(config, composer, []).task() if has_task else None, None
+    try:
+        with open_sweep(app, words, composer, config, instruction, progress or TerminalProgress(), run_blocking) as run:
+            run.search()
+    except (Exception, KeyboardInterrupt) as error:
+        if run and run.variants:
+            reports.write(stored.read(run.out), run.out)
+            error.add_note(f"The finished trials are in {run.out}, and the same call with that out= runs the rest.")
+        raise
+    return report(run.out, gate=app.gate)
+
+
+def rescore(folder: Location, *overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
+    """Score a stored sweep's trials anew, with no agent. Raises `Failure` if some could not be."""
+    out, args = user_path(os.fspath(folder)).resolve(), _args(overrides, settings)
+    failure = run_blocking(rescoring.rescore(out, args, HydraComposer(), progress or TerminalProgress()))
+    result = report(out, gate=bool(settings.get("gate")) and not failure)
+    if failure:
+        raise failure
+    return result
+
+
+def report(folder: Location, second: Location | None = None, gate: bool = False) -> SweepResult:
+    """The results of a stored sweep, or of a second one against it. With `gate`, a worse variant raises `Failure`."""
+    sweeps, out = stored.read_one_or_both([user_path(os.fspath(each)) for each in (folder, second) if each])
+    summary = reports.write(sweeps, out)
+    if gate:
+        reports.gate(summary)
+    return SweepResult(out=out, rows=records.rows(summary), **records.document(summary))
+
+
+def _args(overrides: tuple[str, ...], settings: dict[str, Any]) -> list[str]:
+    return spelled_out([*overrides, *(f"{name}={value}" for name, value in settings.items() if value is not None)])
