@@ -13,5 +13,6 @@ extras:
   telemetry: {module: opentelemetry.exporter.otlp.proto.http, needed_by: [plugins.telemetry]}
   joblib: {module: hydra_plugins.hydra_joblib_launcher}
   ray: {module: hydra_plugins.hydra_ray_launcher}
+  submitit: {module: hydra_plugins.hydra_submitit_launcher}
   optuna: {module: hydra_plugins.hydra_optuna_sweeper}
   harbor: {module: harbor}

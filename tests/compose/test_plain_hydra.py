@@ -1,8 +1,11 @@
 """Every built-in file is valid Hydra. New options are found by listing `conf/`."""
 
+import re
+
 import hydra
 import pytest
 from omegaconf import OmegaConf
+from support import ROOT
 
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.sources import BUILT_IN
@@ -51,3 +54,9 @@ def test_the_tree_nests_under_a_key_of_another_app(profile, tmp_path, workspace)
         nested = hydra.compose("config", [*picks, f"agent.workspace={workspace}"])
     overrides = [f"profile={profile}", "+tools=[lsp]", "+bundle=[codex]", "patch=[offline]", f"workspace={workspace}"]
     assert OmegaConf.to_container(nested) == {"seed": 1, "agent": HydraComposer().compose(overrides).tree}
+
+
+def test_one_file_imports_what_is_private():
+    private = re.compile(r"^\s*(from|import) (hydra|omegaconf)\b(\S*\._|.* import _)", re.MULTILINE)
+    files = [path for package in ("dshconf", "hydra_plugins") for path in (ROOT / package).rglob("*.py")]
+    assert [path.name for path in files if private.search(path.read_text())] == ["hydra_private.py"]
