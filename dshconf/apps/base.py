@@ -77,6 +77,8 @@ def print_request(body: bytes) -> None:
 
 
 class App(Protocol):
+    """What the `app` row builds: one command of the command line."""
+
     def run(self, launch: Launch) -> int:
         """Returns the exit status."""
 

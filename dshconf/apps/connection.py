@@ -33,6 +33,8 @@ _OTHERWISE = "check model.base_url and model.name"
 
 
 class Check(msgspec.Struct, frozen=True):
+    """The outcome of one check of the setup."""
+
     name: str
     status: Literal["ok", "note", "failed"]
     detail: str

@@ -19,6 +19,8 @@ _STYLES = {"code": "cyan", "h1": "bold underline", "h2": "bold", "h3": "bold", "
 
 @attrs.frozen
 class Painter:
+    """The renderer of text as rows that fit the terminal."""
+
     width: Callable[[], int]
     _console: Console = attrs.Factory(lambda: Console(theme=Theme({f"markdown.{k}": v for k, v in _STYLES.items()})))
 

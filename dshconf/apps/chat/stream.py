@@ -16,6 +16,8 @@ _TABLE_RULE = re.compile(r"[ :-]*\|[ |:-]*")
 
 @attrs.define
 class Stream:
+    """A reply that is arriving. `feed` gives the rows of each Markdown block once it is whole."""
+
     painter: Painter
     _block: list[str] = attrs.Factory(list)  # whole lines that wait
     _size: int = 0  # of those

@@ -31,6 +31,8 @@ _TOLD_ELSEWHERE = {"prompt", "spend", "config", "asked", "completed"}  # the sta
 
 @attrs.define(eq=False)
 class View:
+    """The transcript of the chat. It hears an agent's events and writes their rows."""
+
     painter: Painter
     write: Callable[[list[str]], None]
     result_lines: int

@@ -15,6 +15,8 @@ from dshconf.models.scripted import ScriptedModel
 
 @attrs.frozen(kw_only=True)
 class Demo(Run):
+    """The `demo` command: a run on a scratch copy of a small project."""
+
     files: dict[str, str]
 
     def run(self, launch: Launch) -> int:

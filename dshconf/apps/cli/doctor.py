@@ -23,17 +23,23 @@ from dshconf.world.local.world import Local
 
 
 class Program(msgspec.Struct, forbid_unknown_fields=True):
+    """A system program to look for, and the rows that need it."""
+
     remedy: str
     needed_by: list[str] = []
 
 
 class Extra(msgspec.Struct, forbid_unknown_fields=True):
+    """An optional Python dependency to look for, and the rows that need it."""
+
     module: str
     needed_by: list[str] = []
 
 
 @attrs.frozen(kw_only=True, field_transformer=typed)
 class Doctor:
+    """The `doctor` command: what works on this machine, with a remedy for what does not."""
+
     ask: bool
     question: str
     timeout: float = attrs.field(validator=attrs.validators.gt(0))

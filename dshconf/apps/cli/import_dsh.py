@@ -21,6 +21,8 @@ from dshconf.util.text import printable, user_path
 
 @attrs.frozen
 class Import:
+    """The `import` command, which converts a session of DeepSeek Harness."""
+
     overrides: list[str]  # compose the config of the new session
     notes: dict[str, str]
 

@@ -62,6 +62,8 @@ class SilenceLines:
 
 @attrs.define(eq=False)
 class Progress:
+    """The row that prints a single task as it runs."""
+
     result_lines: int
     diff_lines: int
     _console: Console | None = attrs.field(init=False, default=None)

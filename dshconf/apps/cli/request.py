@@ -13,6 +13,8 @@ from dshconf.util.text import printable
 
 @attrs.frozen
 class ShowRequest:
+    """The `request` command, which prints what the model would be sent."""
+
     placeholder: str  # the task, where none is given
 
     def run(self, launch: Launch) -> int:

@@ -26,6 +26,8 @@ _OUTPUTS = ("text", "json", "events")
 
 @attrs.frozen(kw_only=True)
 class Run:
+    """The default command: one task, or else the chat."""
+
     result_lines: int = attrs.field(default=6, validator=attrs.validators.gt(0))
     diff_lines: int = attrs.field(default=40, validator=attrs.validators.gt(0))
     recalled_steps: int = attrs.field(default=10, validator=attrs.validators.gt(0))

@@ -19,6 +19,8 @@ _VERBS = ("search", "delete", "salvage", "trust")
 
 @attrs.frozen(kw_only=True)
 class Sessions:
+    """The `sessions` command, which lists, searches and manages stored sessions."""
+
     limit: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.gt(0)))
     subagents: bool = False
     folder: str | None = None

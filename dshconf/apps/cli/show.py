@@ -17,6 +17,8 @@ from dshconf.util.errors import ConfigError
 
 @attrs.frozen
 class Show:
+    """The `show` command, which prints a stored session."""
+
     step: int | None
     lines: int | None  # of each result; None shows all
 

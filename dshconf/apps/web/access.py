@@ -49,6 +49,8 @@ def _is_in_a_command_line(text: str) -> bool:
 
 @attrs.define
 class Access:
+    """The secrets of one launch: the link's token, the cookie and the page's key."""
+
     cookie_name: str
     names: frozenset[str]  # that the Host header may hold
     announce: Callable[[str], None]  # shows the user the token that replaces an exposed one

@@ -35,6 +35,8 @@ class _Server(uvicorn.Server):
 
 @attrs.frozen(kw_only=True)
 class Web:
+    """The `web` command. `conf/app/web.yaml` explains its settings."""
+
     port: int = attrs.field(validator=[attrs.validators.ge(0), attrs.validators.le(65535)])
     host: str
     public_names: list[str]

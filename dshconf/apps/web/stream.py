@@ -27,6 +27,8 @@ _MOST_BLOCKS = 300  # past this, the page is told to load afresh
 
 
 class Watch(msgspec.Struct):
+    """The sessions that a browser follows."""
+
     sessions: dict[str, int]  # how many events of each the browser has seen
 
 

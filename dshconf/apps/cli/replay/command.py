@@ -18,6 +18,8 @@ from dshconf.util.text import printable, printable_json
 
 @attrs.frozen
 class Replay:
+    """The `replay` command, which checks that a session's requests come out the same."""
+
     compactors: list[str] = attrs.Factory(list)
 
     def run(self, launch: Launch) -> int:

@@ -24,10 +24,14 @@ from dshconf.util.text import user_path
 
 
 class At(Session):
+    """A request about one step of a session."""
+
     step: int | None = None  # by default the latest
 
 
 class Fork(Choices):
+    """The fields of the fork dialog."""
+
     session: str
     step: int
     copy: bool = False  # work in `folder`, on the files of that step
@@ -36,6 +40,8 @@ class Fork(Choices):
 
 
 class Point(Session):
+    """The fields of the rewind dialog."""
+
     point: str  # or `list`, for the saved states
     exact: bool = False
     overwrite: str = ""  # the numbers of the conflicts that the user chose to rewind, with commas between

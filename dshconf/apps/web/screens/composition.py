@@ -21,6 +21,8 @@ _SECTION, _TOOL = "prompt.sections.", "tools."
 
 
 class Composition(Choices):
+    """The form of the composition screen, with the switches that were flipped."""
+
     session: str = ""  # start from its settings, rather than the server's
     flipped: list[str] = []  # noqa: RUF012
 

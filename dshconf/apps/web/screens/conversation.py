@@ -21,30 +21,42 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Session(msgspec.Struct):
+    """A request about one session."""
+
     session: str
 
 
 class Message(Session):
+    """What the user sent from the message box."""
+
     text: str = ""
     images: list[Image] = []
     queue: bool = False  # during a run: wait for its end, rather than steer it
 
 
 class Older(Session):
+    """A request for the blocks before an index."""
+
     before: int
 
 
 class Answer(Session):
+    """The user's answer to an approval or a question."""
+
     ask: int
     value: str = ""
 
 
 class Item(Session):
+    """A request to withdraw a queued message, or to send it now."""
+
     item: int
     send: bool = False
 
 
 class Changes(Choices):
+    """The fields of the dialog for the model and the permissions."""
+
     session: str
 
 

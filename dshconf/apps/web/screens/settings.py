@@ -21,11 +21,15 @@ from dshconf.util.home import home, store_key, stored_keys
 
 
 class Option(msgspec.Struct):
+    """A request about one model option, with the key that was typed for it."""
+
     option: str = ""
     key: str = ""
 
 
 class NewProvider(msgspec.Struct):
+    """The form that adds a provider."""
+
     option: str
     protocol: str
     url: str
@@ -37,6 +41,8 @@ class NewProvider(msgspec.Struct):
 
 @attrs.frozen
 class Provider:
+    """The card of one model option."""
+
     option: str
     state: str
     name: str = ""

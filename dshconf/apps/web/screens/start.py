@@ -23,15 +23,21 @@ _FOUND = 200
 
 
 class Opening(Choices):
+    """The form that starts a session."""
+
     text: str = ""
     images: list[Image] = []  # noqa: RUF012
 
 
 class Query(msgspec.Struct):
+    """A search of the stored sessions."""
+
     q: str = ""
 
 
 class Folder(msgspec.Struct):
+    """A request for what the folder picker shows at a path."""
+
     workspace: str = ""
 
 

@@ -28,11 +28,15 @@ _CONFINED = (
 
 
 class Named(msgspec.Struct):
+    """A request about one sweep."""
+
     name: str = ""
     signature: str = ""
 
 
 class Folder(msgspec.Struct):
+    """The form that adds a sweep by its folder."""
+
     folder: str
 
 

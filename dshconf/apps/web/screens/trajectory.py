@@ -29,20 +29,28 @@ _LONGEST = 400_000  # characters of a request; a download has all of it
 
 
 class Rows(Session):
+    """A request for a page of the trajectory's rows."""
+
     q: str = ""
     before: int | None = None  # a block's index
 
 
 class Anchor(Session):
+    """A request for the block at a link."""
+
     at: str  # step-N, eSEQ or bINDEX
 
 
 class RequestOf(Session):
+    """A request for what the model was sent in one step."""
+
     step: int
     show: str = "changes"  # or whole, or file
 
 
 class Export(Session):
+    """A request for the session as a document."""
+
     format: str
 
 
