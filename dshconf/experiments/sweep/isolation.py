@@ -158,7 +158,8 @@ def _in_image(world: Tree, task: Task) -> Tree:
     own = {name: value for name, value in image.env.items() if SECRET_NAME.search(name)}  # a world would drop them
     user = world["user"] if wanted.user is None else wanted.user
     values = {"image": image.name, "folder": image.workdir, "user": user, "env": own | world["env"]}
-    return world | values | {"run_options": [*options, *world["run_options"]]}
+    options += [option for option in world["run_options"] if task.network or not option.startswith("--network=")]
+    return world | values | {"run_options": options}
 
 
 def _policy(config: Config) -> Policy:
