@@ -49,6 +49,8 @@ def masked(file, text=None):
         ("URL=https://x.test/a?api_key=k1e2y3k4e5&b=1", "URL=https://x.test/a?api_key=[secret:URL]&b=1"),
         ("STRIPE=sk_live_4eC39HqLyjWDarjtT1zdp7dc", "STRIPE=[secret:STRIPE]"),
         ("PASS=postgres\nUSER=postgres", "PASS=[secret:PASS]\nUSER=postgres"),
+        ("# hint: 'tis\nPASS=a1b2c3d4 # it\nB=''", "# hint: 'tis\nPASS=[secret:hint] # it\nB=''"),
+        ("URL=amqp://me:a1/b2+c3d4@mq/", "URL=amqp://me:[secret:URL]@mq/"),
         ("PASSWORD=пароль-2024", "PASSWORD=[secret:PASSWORD]"),
         ('KEY="-----A-----\nMIIEv1QIBA\nDANBgkq2hk\n"', 'KEY="-----A-----\n[secret:KEY]\n[secret:KEY#2]\n"'),
     ],
@@ -59,7 +61,7 @@ def test_secrets_are_found_as_people_write_them(line, shown):
 
 def test_ordinary_words_and_settings_are_left_alone():
     settings = """MAX_TOKENS=100000\nCACHE_KEY=users\nSECRET_MODE=true\nKEY_FILE=certs/key-2024.pem\nAUTHOR=Jo-Ann2
-    SSH_KEY=~/.ssh/id_ed25519\nURL=http://localhost:3000/@me\nAPI_TOKEN=${OTHER}\nLLM=claude-sonnet-4-5-20250929"""
+    SSH_KEY=~/.ssh/id_ed25519\nURL=http://localhost:3000/pkg/@me\nAPI_TOKEN=${OTHER}\nLLM=claude-sonnet-4-5-20250929"""
     assert masked(settings) == settings
     prose = "the password of postgres is changeme in development"
     assert masked("A_PASS=password\nB_PASS=postgres\nSECRET=changeme\nKEY=development", prose) == prose

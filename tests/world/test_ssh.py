@@ -62,6 +62,16 @@ def test_the_tools_move_with_the_world(play, server, sshd, far, workspace, monke
     assert os.listdir(sshd.home / ".dshconf/tmp") == ["empty"]
 
 
+def test_secrets_are_masked_there(play, sshd, far):
+    (far / "seed").write_text("t3pLn5bV2kX9w7qZ")
+    results = play(
+        bash('mkdir api; echo "API_KEY=$(rev seed)" > api/.env; rev seed'),
+        editor("str_replace", "api/.env", old_str="API_KEY=[secret:API_KEY]", new_str="KEY=[secret:API_KEY]"),
+        overrides=sshd.words,
+    )
+    assert (results[0], (far / "api/.env").read_text()) == ("[secret:API_KEY]", "KEY=Zq7w9Xk2Vb5nLp3t\n")
+
+
 def test_the_preset_holds_there(play, server, sshd, far):
     require("git")
     subprocess.run(["git", "init", "-q", "--template="], cwd=far, check=True)

@@ -15,7 +15,7 @@ _ABOUT_A_SECRET = r"PUBLI(C|SHABLE)|^GIT_CONFIG_KEY|_(FILE|PATH|DIR|UR[LI]|NAME|
 _IDENTIFIER = r"PUBLI(C|SHABLE)|(^|_)(ID|SHA\d*|COMMIT|HASH|DIGEST|VERSION|IMAGE|MODEL|HOST|BUCKET|PATH|DIR)$"
 _ASSIGNMENT = (
     r"(?m)^[ \t#]*(?:export[ \t]+)?(?P<lead>(?P<name>[A-Za-z_][\w.-]*)[ \t]*[=:][ \t]*)"
-    r"""(?:"(?P<double>(?:\\.|[^"\\])*)"(?!\w)|'(?P<single>[^']*)'(?!\w)|(?P<bare>.*?)(?:[ \t]+#.*|[ \t]*)$)"""
+    r"""(?="(?P<double>(?:\\.|[^"\\])*)"(?!\w)|'(?P<single>[^']*)'(?!\w)|(?P<bare>.*))"""  # a stray quote hides no line
 )
 
 
@@ -31,7 +31,7 @@ class Found(NamedTuple):
 def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
     """By its name, and inside any URL or connection string. `lead` is how its file spells `NAME=`."""
     if "://" in value:
-        for user, password in re.findall(r"://([^\s:/@]*)(?::([^\s/]+|[^\s@]*[^\s\d/@][^\s@]*))?@", value):
+        for user, password in re.findall(r"://([^\s:/@]*)(?::([^\s/]{1,999}|(?!\d+/)[^\s@]{0,999}))?@", value):
             if not password and _is_random(user):
                 yield Found(user, name)
             for spelling in dict.fromkeys([password, unquote(password)]) if password else ():
@@ -59,7 +59,10 @@ def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
 def in_file(text: str, is_template: bool) -> Iterator[Found]:
     """The secrets of a `.env` file, also in lines that are commented out. A template's placeholders are not secret."""
     for line in re.finditer(_ASSIGNMENT, text.replace("\r\n", "\n")):
-        name, value = line["name"], line["double"] or line["single"] or line["bare"] or ""
+        name, value = (
+            line["name"],
+            line["double"] or line["single"] or re.split(r"[ \t]#", line["bare"] or "")[0].strip(),
+        )
         lead = line["lead"] + ('"' if line["double"] else "'" if line["single"] else "")
         spellings = dict.fromkeys([value, re.sub(r"""\\(["\\$])""", r"\1", value) if line["double"] else value])
         found = [secret for spelling in spellings for secret in in_variable(name, spelling, lead)]
