@@ -13,6 +13,8 @@ from scripted import DONE, HANG, Raw, Reply, bash, call, chunk, editor, failure
 from support import ROOT, running, unique_sleep
 
 import dshconf
+from dshconf.models import silence
+from dshconf.session import store
 
 
 def in_a_loop(test):
@@ -121,6 +123,28 @@ async def test_the_person_at_the_editor_decides(server, minimal, workspace):
         await zed.agent.cancel(session_id=zed.session)
         assert await turn == "cancelled"
     assert sorted(path.name for path in workspace.iterdir()) == ["always", "once"]
+
+
+@in_a_loop
+async def test_a_prompt_steers_a_job_wakes_and_a_silence_is_counted(server, minimal, workspace, monkeypatch):
+    monkeypatch.setattr(silence, "PATIENCE", 0.05)
+    job = call("job", action="start", command="until [ -e go ]; do sleep 0.02; done")
+    server.script(Raw([(heard := threading.Event()), *job.pieces(1)]), "steered", "woken")
+    async with editing(*minimal, "+tools=[jobs]") as zed:
+        await zed.new(workspace)
+        first = asyncio.create_task(zed.say("one"))
+        await zed.until(zed.cards)
+        second = asyncio.create_task(zed.say("two"))
+        await zed.until(lambda: b"queue/added" in store.find(zed.session).read_bytes())
+        heard.set()
+        assert await asyncio.gather(first, second) == ["end_turn"] * 2
+        assert server.requests[1].json["messages"][-1]["content"] == "two"
+        (workspace / "go").touch()
+        await zed.until(lambda: "woken" in zed.said())
+    assert (
+        zed.cards()[0]["title"].startswith("The provider has sent nothing for")
+        and zed.cards()[0]["status"] == "completed"
+    )
 
 
 @in_a_loop

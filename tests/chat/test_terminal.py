@@ -179,6 +179,18 @@ def test_approvals_questions_plans_rewinds_and_jobs(terminal, server, workspace)
     chat.see("woken")
 
 
+def test_an_approval_that_was_left_waiting_is_asked_again(terminal, server, workspace, logged):
+    server.script(bash("touch made"), "settled")
+    chat = terminal("plugins.rules.ask=[{command: touch}]")
+    chat.send("go", "│ touch made", idle=False)
+    chat.type(CTRL_D)
+    assert chat.status() == 0
+    chat = terminal(f"resume={logged()[0]['id']}", until="│ touch made")
+    chat.send("n", "settled")
+    assert "the user denied this" in chat.text and not (workspace / "made").exists()
+    assert [event["allowed"] for event in logged("approval/decided")] == [False]
+
+
 def test_a_cancelled_call_keeps_its_output_and_a_long_error_is_whole(terminal, server):
     server.script(call("no_such_tool_" + "x" * 60), bash("echo so far | tr a-z A-Z; sleep 600"))
     chat = terminal()

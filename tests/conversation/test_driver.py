@@ -6,6 +6,7 @@ from scripted import HANG, Raw, bash, call
 from support import running, unique_sleep
 
 import dshconf
+from dshconf.apps.cli.progress import SilenceLines
 from dshconf.apps.conversation.parsing import command_in
 from dshconf.loop import Inbox
 from dshconf.models import silence
@@ -151,6 +152,14 @@ def test_a_row_keeps_a_one_shot_run_going_within_its_limits(server, minimal, lim
 
     result = asyncio.run(main())
     assert (result.status, result.text) == (status, "checked" if status == "completed" else "first")
+
+
+def test_a_single_task_reports_a_silence_at_once_and_then_each_half_minute():
+    lines = SilenceLines(lambda text, _: told.append(text.rpartition("for ")[2]))
+    told = []
+    for seconds in [*range(10, 70), 0, 10]:
+        lines.hear(silence.Silence(seconds))
+    assert told == ["10 s", "30 s", "1 min 0 s", "10 s"]
 
 
 def test_a_silent_provider_is_told_of_until_the_wait_ends(opener, server, minimal, monkeypatch, logged):
