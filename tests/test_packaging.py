@@ -20,3 +20,6 @@ def test_the_demo_runs_from_a_wheel(tmp_path, workspace):
     done = subprocess.run(argv, cwd=workspace, env=env, capture_output=True, text=True, check=True)
     assert done.stdout.startswith(f"{tmp_path}/site/dshconf/conf\n")
     assert "  OK" in done.stderr
+    argv = [sys.executable, ROOT / "examples/hydra_app/fix.py", "model=scripted", "hydra.run.dir=run", "limits.steps=9"]
+    done = subprocess.run(argv, cwd=workspace, env=env, capture_output=True, text=True, check=True)
+    assert "(This reply is scripted.)" in done.stdout
