@@ -4,7 +4,25 @@ mode: ???
 network: true
 writable: []
 readable: []
-hidden: [
+hide_home: true # but for the workspace, its repository, the programs on PATH and the paths here; other reads ask
+home_readable: [
+  # toolchains
+  ~/.pyenv, ~/.nvm, ~/.rustup, ~/.cargo/bin, ~/.cargo/env, ~/.local/lib, ~/.local/share/uv/python,
+  ~/.local/share/uv/tools, ~/.local/share/pipx, ~/.local/pipx, ~/.local/share/virtualenvs, ~/.virtualenvs,
+  ~/.local/share/pypoetry, ~/.cache/pypoetry/virtualenvs, ~/miniconda3, ~/anaconda3, ~/miniforge3, ~/mambaforge,
+  ~/micromamba, ~/.conda/envs, ~/.local/share/mamba, ~/.pixi/envs, ~/.rye/py, ~/.asdf, ~/.local/share/mise, ~/.volta,
+  ~/.local/share/fnm, ~/.fnm, ~/.local/share/pnpm, ~/.bun, ~/.deno/bin, ~/.rbenv, ~/.rvm, ~/.gem/ruby,
+  ~/.local/share/gem/ruby, ~/.sdkman/candidates, ~/.m2/repository, ~/.dotnet, ~/.nuget/packages, ~/.ghcup, ~/.opam,
+  ~/.elan, ~/.julia/juliaup, ~/sdk, ~/Library/Python, ~/.cache/ms-playwright,
+  $VIRTUAL_ENV, $CONDA_PREFIX, $PYTHONPATH, $PYENV_ROOT, $NVM_DIR, $RUSTUP_HOME, $GOROOT, $JAVA_HOME, $ANDROID_HOME,
+  $NODE_PATH, $LD_LIBRARY_PATH, $SSL_CERT_FILE, $REQUESTS_CA_BUNDLE, $CURL_CA_BUNDLE, $NODE_EXTRA_CA_CERTS,
+  # settings; git's come with the files that they name
+  ~/.gitconfig, ~/.config/git/config, ~/.config/git/ignore, ~/.config/git/attributes, $GIT_CONFIG_GLOBAL,
+  ~/.config/pip, ~/.pip/pip.conf, $PIP_CONFIG_FILE, ~/.config/uv/uv.toml, ~/.condarc, ~/.cargo/config.toml,
+  ~/.config/go/env, ~/.config/mise, ~/.config/ruff, ~/.tool-versions, ~/.python-version, ~/.nvmrc, ~/.editorconfig,
+  ~/.agents/skills,
+]
+hidden: [ # these stay out of reach also where you approve a read around them
   ~/.ssh, ~/.gnupg, ~/.aws, ~/.azure, ~/.kube, ~/.docker, ~/.config/gcloud, ~/.config/gh, ~/.password-store,
   ~/.netrc, ~/.git-credentials, ~/.config/git/credentials, ~/.npmrc, ~/.pypirc, ~/.pgpass, ~/.cargo/credentials.toml,
   ~/.cache/huggingface/token, ~/.local/share/keyrings, ~/Library/Keychains, ~/.mozilla, ~/.config/google-chrome,

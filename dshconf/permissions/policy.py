@@ -17,12 +17,17 @@ Mode = Literal["read-only", "workspace-write", "full-access"]
 
 @attrs.frozen(kw_only=True)
 class Policy:
-    """Paths are the world's own, may start with `~`, and are otherwise relative to the workspace."""
+    """The limits that a world puts on commands and file operations.
+
+    Paths are the world's own, may start with `~`, and are otherwise relative to the workspace.
+    """
 
     mode: Mode
     hidden: tuple[str, ...] = ()  # neither read nor written
     readable: tuple[str, ...] = ()  # exceptions inside a hidden folder
     writable: tuple[str, ...] = ()  # besides the workspace and the temp folder
+    hide_home: bool = True  # all of it but the workspace, the programs on PATH and the paths named here
+    home_readable: tuple[str, ...] = ()  # toolchains and settings, unless `hidden`; `$NAME` is a variable's paths
     network: bool = True
     allow_env: tuple[str, ...] = ()  # patterns of variables that are kept although their names look secret
     drop_env: tuple[str, ...] = ()  # patterns of more variables to drop

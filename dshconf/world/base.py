@@ -19,6 +19,8 @@ Kind = Literal["file", "folder", "other"]
 
 @attrs.frozen
 class FileInfo:
+    """What `World.stat` tells of a path."""
+
     kind: Kind
     size: int
     stamp: str  # differs whenever the file has changed
@@ -64,6 +66,8 @@ class Terminal(Protocol):
 
 
 class World(Protocol):
+    """The files and processes of one workspace, under one policy."""
+
     @property
     def workspace(self) -> str: ...
 
@@ -122,6 +126,8 @@ class Distant(Protocol):
 
 @attrs.frozen
 class Finished:
+    """The status and output of a program that `run` ran."""
+
     status: int
     stdout: bytes
     stderr: bytes

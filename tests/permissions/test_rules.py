@@ -253,7 +253,7 @@ def test_a_denied_path_cannot_be_read_or_written(bubblewrap, server, words, work
     steps.insert(1, bash("cd app"))
     assert len(converse(server, [*words, deny], *steps).denied) == 3
     assert "vendor/lib:made-up" in server.results[4]
-    assert ".env" not in server.results[4]
+    assert ".env:made-up" not in server.results[4]
     assert (workspace / "vendor/lib").read_text() == "made-up"
 
 
@@ -282,11 +282,24 @@ def test_the_example_approver(server, words, workspace):
 
 
 def test_a_denied_path_outside_is_hidden_by_every_sandbox(server, words, outside, workspace, backend):
-    for file in (outside / "key", outside / "open", workspace / ".env"):
+    for file in (outside / "key", outside / "open"):
         file.write_text(f"in {file.name}\n")
     deny = f"plugins.rules.deny=[{{path: {outside}/key}}, {{path: .env}}]"
     converse(server, [*words, backend, deny], bash(f"grep -rhs in {outside} || :"))
     assert server.results == ["in open"]
+
+
+def test_a_denied_file_in_the_workspace_is_hidden_or_the_run_refused(server, words, workspace, backend):
+    (workspace / "a/b/c").mkdir(parents=True)
+    (workspace / "a/b/c/.env").write_text("made-up")
+    steps = [*words, backend, "plugins.rules.deny=[{path: .env}]"], bash("grep -rs made . || echo none")
+    if backend.endswith("landlock"):
+        converse(server, *steps)
+        assert server.results == ["none"]
+    else:
+        with pytest.raises(dshconf.ConfigError, match=r"(?s)deny cannot hold.*apt install bubblewrap"):
+            converse(server, *steps)
+        assert server.requests == []
 
 
 def test_a_sandbox_that_cannot_start_is_named_once_instead_of_prompting(server, words, tmp_path):

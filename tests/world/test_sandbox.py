@@ -9,9 +9,11 @@ import tempfile
 
 import pytest
 from scripted import bash, editor
-from support import KEY, require, running, unique_sleep, wait_for
+from support import KEY, require, running, unavailable, unique_sleep, wait_for
 
 import dshconf
+from dshconf.world.sandbox.bubblewrap import Bubblewrap
+from dshconf.world.sandbox.landlock import Landlock
 
 GIT = "git -c user.name=a -c user.email=a@example.com"
 NO_RULES = "~plugins.rules"  # they would refuse the command before the sandbox has to
@@ -101,26 +103,41 @@ def test_a_worktree_can_commit_and_a_forged_one_gains_nothing(shell, backend, wo
     assert subprocess.check_output(["git", "rev-list", "--count", "tree"], cwd=tmp_path / "main") == b"2\n"
 
 
-def test_bubblewrap_guards_git_and_hides_sockets_and_tmp(bubblewrap, play, workspace, tmp_path):
-    require("git")
-    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
-    config = (workspace / ".git/config").read_text()
+def test_bubblewrap_has_its_own_tmp(bubblewrap, shell, tmp_path):
+    assert shell(f"touch /tmp/{tmp_path.name}-private") == ["(no output)"]
+    assert not os.path.exists(f"/tmp/{tmp_path.name}-private")
+
+
+POOLS = """import concurrent.futures, multiprocessing, sys
+if __name__ == "__main__":
+    for method in sys.argv[1:]:
+        with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+            print(pool.submit(abs, -1).result(), end="")
+"""
+
+
+@pytest.mark.parametrize("kind", ["bubblewrap", "landlock", "landlock before Linux 7.1"])
+def test_the_hosts_sockets_are_out_of_reach_and_pools_work(shell, kind, workspace, monkeypatch):
+    sandbox = Bubblewrap() if kind == "bubblewrap" else Landlock()
+    if problem := sandbox.problem():
+        unavailable(problem)
+    if "before" in kind:
+        monkeypatch.setattr(Landlock, "guards_sockets", False)
+    methods = ["fork", "forkserver"] if getattr(sandbox, "guards_sockets", True) else ["fork", "spawn"]
+    (workspace / "pools.py").write_text(POOLS)
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s")
         listener.listen()
+        listener.setblocking(False)
+        monkeypatch.setenv("DSHCONF_HOME", f"{folder}/state")  # a socket's path must be short
         connect = f"{BASE_PYTHON} -c \"import socket; socket.socket(1).connect('{folder}/s')\""
-        results = play(
-            bash("echo x >> .git/config; touch .git/hooks/pre-commit; mv .git moved"),
-            editor("create", ".git/hooks/pre-push", file_text="x"),
-            bash(connect),
-            bash(f"touch /tmp/{tmp_path.name}-private"),
-            overrides=[f"permissions.readable=[{folder}]"],
-        )
-        assert play(bash(connect), overrides=["permissions=full-access"]) == ["(no output)"]
-    assert "[exit code: 1]" in results[2]
-    assert (workspace / ".git/config").read_text() == config
-    assert not any((workspace / ".git/hooks" / name).exists() for name in ("pre-commit", "pre-push"))
-    assert not os.path.exists(f"/tmp/{tmp_path.name}-private")
+        other = f"~world.sandboxes.{'landlock' if kind == 'bubblewrap' else 'bubblewrap'}"
+        overrides = [other, f"permissions.readable=[{folder}]", "permissions=read-only", "patch=[offline]"]
+        refused, pools = shell(connect, f"{BASE_PYTHON} pools.py {' '.join(methods)}", overrides=overrides)
+        assert ("[exit code: 1]" in refused, pools) == (True, "11")
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+        assert shell(connect, overrides=["permissions=full-access"]) == ["(no output)"]
 
 
 def test_the_editor_cannot_reach_the_hosts_shared_memory(bubblewrap, play):
@@ -143,6 +160,12 @@ def test_the_network_can_be_turned_off(shell, server, backend):
     connect = f"(: </dev/tcp/127.0.0.1/{server.server_port}) 2>/dev/null"
     assert shell(connect, overrides=[backend]) == ["(no output)"]
     assert shell(connect, overrides=[backend, "patch=[offline]"]) == ["[exit code: 1]"]
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", 0))
+        listener.setblocking(False)
+        shell(f"echo x >/dev/udp/127.0.0.1/{listener.getsockname()[1]}", overrides=[backend, "patch=[offline]"])
+        with pytest.raises(BlockingIOError):
+            listener.recv(9)
 
 
 def test_without_a_sandbox_it_refuses(cli, minimal):

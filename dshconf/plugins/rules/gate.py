@@ -10,14 +10,17 @@ import attrs
 from dshconf.kernel import Context, Stage
 from dshconf.permissions.approval import Approval, Approver, approved
 from dshconf.plugins.rules import worlds
+from dshconf.plugins.rules.beyond import diff_of, need_of
 from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.reading import Arguments, Reading
+from dshconf.plugins.rules.repository import Reach, Repository
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
 from dshconf.plugins.rules.shell import UNKNOWN, Part
-from dshconf.session.events import ApprovalDecided
+from dshconf.session.events import ApprovalDecided, TurnStart
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials
+from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import World
@@ -47,24 +50,31 @@ class _ToolRules:
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Rules:
+    """The row that allows, denies or asks about each call."""
+
     allow: list[Rule] = attrs.Factory(list)
     ask: list[Rule] = attrs.Factory(list)
     deny: list[Rule] = attrs.Factory(list)
     shipped: dict[str, Rule | None]  # ask rules that hold wherever there is a sandbox
     arguments: dict[str, Arguments]  # by tool; the last pattern that matches counts
     programs: Programs
+    repository: dict[str, Reach | None] = attrs.Factory(dict)  # commands that may write outside a subfolder
     marker: str = attrs.field(validator=attrs.validators.min_len(1))  # opens a command that asks to leave the sandbox
     blocked: list[str]  # output that suggests the sandbox was in the way
     offline: list[str]  # the same, while the network is off
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
     _tools: dict[tuple[str, str], _ToolRules] = attrs.field(init=False, factory=dict)
-    _denied: dict[str, bool] | None = attrs.field(init=False, default=None)
-    _narrowed: dict[World, World] = attrs.field(init=False, factory=dict)
+    _repository: Repository = attrs.field(init=False)
+    _narrowed: dict[World, World] = attrs.field(init=False, factory=dict)  # in this turn
+    _shells: dict[tuple[str, World], World] = attrs.field(init=False, factory=dict)  # where each tool's shell last ran
 
-    def mount(self, ctx: Context) -> None:
+    async def mount(self, ctx: Context) -> None:
         ctx.need(Log)
-        self._ctx = ctx
+        self._ctx, self._repository = ctx, await Repository.of(ctx)
+        if (world := ctx.need(World)).policy.mode != "full-access":
+            await self._without_denied(world)  # refuses now what the sandbox cannot hide
+        ctx.on(TurnStart, lambda _: self._narrowed.clear())
         ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)
         ctx.wrap(Detour, self._detour, order=Stage.GUARD)
         ctx.provide(Denials, self)
@@ -101,21 +111,21 @@ class Rules:
         return render(self.notes[name], marker=self.marker, **values)
 
     async def _guard(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
-        rules, mode = self._rules_for(call), call.world.policy.mode
-        if mode == "full-access":
+        rules, given = self._rules_for(call), call.world
+        if given.policy.mode == "full-access":
             if not (rules.ask or rules.deny):
                 return await proceed(call)
             rules = attrs.evolve(rules, shipped=[])
-        elif self.deny:
-            call = attrs.evolve(call, world=await self._without_denied(call.world))
         try:
-            reading = Reading(call, rules.arguments, self.programs)
-            if reading.command and any(self._is_unsettled(part, rules.about(part)) for part in reading.parts):
-                await reading.settle()
+            reading = await self._read(call, rules)
         except RecursionError:
             raise ToolError(self._note("too_deep")) from None
         try:
-            cleared = await self._clear(reading, rules)
+            reasons = await self._judge(reading, rules)
+            if await self._open_repository(reading, given):
+                held, reading = reading.held, await self._read(call, rules)
+                reading.held = held + reading.held
+            cleared = await self._clear(reading, reasons)
         except ToolError as error:
             raise ToolError("\n".join(filter(None, [str(error), reading.held]))) from None
         output = await proceed(cleared)
@@ -129,12 +139,25 @@ class Rules:
 
         await self._guard(detour.call, cleared)
 
+    async def _read(self, call: ToolCall, rules: _ToolRules) -> Reading:
+        """The call in the world that it runs in unless it is granted more."""
+        given = world = call.world
+        if given.policy.mode != "full-access":
+            world = await self._without_denied(self._repository.opened(given) if self._repository.is_open else given)
+        reading = Reading(call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs)
+        if rules.arguments.shell:
+            old, self._shells[call.tool.name, given] = self._shells.get((call.tool.name, given), world), world
+            if old is not world:
+                await reading.move_shell(old)
+                reading.held = "\n".join(filter(None, [reading.held, self._note("moved")]))
+        if reading.command and any(self._is_unsettled(part, rules.about(part)) for part in reading.parts):
+            await reading.settle()
+        return reading
+
     async def _without_denied(self, world: World) -> World:
-        if self._denied is None:
-            self._denied = await worlds.denied_paths(world, self.deny)
-        if world not in self._narrowed:
-            self._narrowed[world] = await worlds.narrowed(world, self._denied)
-        return self._narrowed[world]
+        if self.deny and world not in self._narrowed:
+            self._narrowed[world] = await worlds.without_denied(world, self.deny)
+        return self._narrowed.get(world, world)
 
     def _is_unsettled(self, part: Part, rules: _ToolRules) -> bool:
         """Whether the verdict could turn on the shell's folder or variables, which cost a round trip to learn."""
@@ -149,8 +172,8 @@ class Rules:
                 return True
         return False
 
-    async def _clear(self, reading: Reading, all_rules: _ToolRules) -> ToolCall:
-        """The call as it may run. Raises `ToolError` if it may not."""
+    async def _judge(self, reading: Reading, all_rules: _ToolRules) -> list[str]:
+        """The rules' reasons to ask. Raises `ToolError` if one denies the call."""
         call, log = reading.call, self._ctx.need(Log)
         reasons: list[str] = []
         allowed_by = None
@@ -167,44 +190,59 @@ class Rules:
             for rule in asks:
                 if await reading.matches(rule, part) and not (rule.local and await _changes_nothing(reading)):
                     reasons.append(rule.reason or self._note("ask", rule=str(rule)))
-        cleared, action = call, ""
-        if wider := await self._wider(reading):
-            world, reason, action = wider
-            reasons.append(reason)
-            cleared = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)
-        if reasons:
-            reason = " ".join(dict.fromkeys(reasons))
-            decision = await approved(self._ctx, Approval(call.id, action or _action(reading), reason))
-            if not decision.allowed:
-                raise ToolError(self._note("nobody" if decision.by == "nobody" else "refused", reason=reason))
-        elif allowed_by:
+        if allowed_by and not reasons:
             log.append(ApprovalDecided(call.id, _action(reading), True, f"allow rule ({allowed_by})"))
-        return cleared
+        return reasons
 
-    async def _wider(self, reading: Reading) -> tuple[World, str, str] | None:
-        """The wider world that the call needs, why, and the action to approve."""
-        call, world, leaves = reading.call, reading.call.world, reading.command.lstrip().startswith(self.marker)
+    async def _open_repository(self, reading: Reading, given: World) -> bool:
+        """Ask for the rest of the repository if the call needs it. Returns whether it was opened."""
+        repository, reaches = self._repository, [*filter(None, self.repository.values())]
+        if repository.is_open or not reading.arguments.confined or self._leaves(reading):
+            return False
+        if not await repository.is_needed_by(reading, reaches):
+            return False
+        try:
+            opened = await self._without_denied(repository.opened(given))
+        except ConfigError as error:
+            raise ToolError(self._note("no_repository", top=repository.top, problem=str(error))) from None
+        reason = self._note("repository", action=_action(reading)[:_TAIL])
+        await self._ask(Approval(reading.call.id, repository.action, reason, await diff_of(reading, opened)))
+        repository.remember_if_always()
+        return True
+
+    def _leaves(self, reading: Reading) -> bool:
+        return reading.command.lstrip().startswith(self.marker)
+
+    async def _clear(self, reading: Reading, reasons: list[str]) -> ToolCall:
+        """The call as it may run, in a wider world if it needs one. Raises `ToolError` if it may not."""
+        call, mode, action = reading.call, reading.call.world.policy.mode, ""
         acts_outside = not (reading.arguments.confined or call.tool.is_read_only(call.arguments))
-        if (leaves or acts_outside) and world.policy.mode == "read-only":
+        if mode == "read-only" and (self._leaves(reading) or acts_outside):
             self._ctx.need(Log).append(ApprovalDecided(call.id, _action(reading), False, "read-only mode"))
             raise ToolError(self._note("read_only"))
-        if world.policy.mode != "workspace-write" or not reading.arguments.confined:
-            return None
-        if not (leaves or await reading.refused_writes()):
-            return None
-        await reading.settle()
-        paths = await reading.refused_writes()
-        if not reading.command:
-            wider = await worlds.widened(world, paths)
-            return (wider, self._note("write"), f"write {', '.join(paths)}") if wider else None
-        if not leaves:
-            if not paths:
-                return None
-            folders = sorted({await worlds.existing_folder(world, path) for path in paths})
-            if wider := await worlds.widened(world, folders):
-                return wider, self._note("write_in", folders=folders), reading.carried_to(wider)
-        wider = worlds.unconfined(world)
-        return wider, self._note("leave"), reading.carried_to(wider)
+        if (
+            mode != "full-access"
+            and reading.arguments.confined
+            and (need := await need_of(reading, self._leaves(reading)))
+        ):
+            reasons = [*reasons, *(self._note(name, folders=paths) for name, paths in need.notes.items())]
+            world, action = need.world if "leave" in need.notes else await self._without_denied(need.world), need.action
+            call = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)
+        if reasons:
+            await self._ask(
+                Approval(
+                    call.id,
+                    action or _action(reading),
+                    " ".join(dict.fromkeys(reasons)),
+                    await diff_of(reading, call.world),
+                )
+            )
+        return call
+
+    async def _ask(self, request: Approval) -> None:
+        decision = await approved(self._ctx, request)
+        if not decision.allowed:
+            raise ToolError(self._note("nobody" if decision.by == "nobody" else "refused", reason=request.reason))
 
     def _afterword(self, reading: Reading, cleared: ToolCall, output: Output) -> str:
         world = reading.call.world

@@ -18,9 +18,12 @@ def is_flag(word: str) -> bool:
 
 
 class Programs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What is known of programs, for taking a command apart."""
+
     valued: dict[str, str] = {}  # a program's options that take the next word
     prefixes: dict[str, int] = {}  # they run the command that follows their options and this many operands
     shells: list[str] = []  # they run the script after -c, or their input
+    textual: list[str] = []  # they open none of their operands
     writers: dict[str, Literal["all", "last"]] = {}  # the operands that they write to
 
     def positions(self, words: list[str]) -> Iterator[int]:

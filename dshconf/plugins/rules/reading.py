@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import re
@@ -18,6 +19,7 @@ from dshconf.toolbox import Output, ToolCall
 from dshconf.world.base import World
 
 _LONGEST_PATH = 4096
+_UPWARDS = re.compile(r"(^|/)\.\.(/|$)")
 _MENTIONED = re.compile(r"\$\{?([A-Za-z_]\w*)", re.ASCII)
 _SHELLS_OWN = re.compile(r"HOME|E?UID|PPID|S?RANDOM|SECONDS|LINENO|SHELLOPTS|GROUPS|BASH\w*|EPOCH\w+|_")
 
@@ -30,11 +32,14 @@ class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: str = ""
     shell: bool = False  # it keeps its folder and variables between calls
     confined: bool = True  # it acts through the world
+    dry_run: bool = False  # it changes nothing but through `World.write`, so it can be tried to get its diff
     like: str = ""  # another tool, whose rules also hold for its calls that have a command
 
 
 @attrs.define
 class Reading:
+    """A tool call, taken apart for the rules."""
+
     call: ToolCall
     arguments: Arguments
     programs: Programs
@@ -90,12 +95,20 @@ class Reading:
         stamp = os.urandom(6).hex()  # tells this answer from an earlier one
         query = f"{{ \\builtin printf '%s\\0' {stamp} {values} >| {shlex.quote(file)}; }} 2>/dev/null"
         output = await self.call.tool.invoke(self.running(query, world))
-        self.held = output.text if isinstance(output, Output) else output
+        self.held += output.text if isinstance(output, Output) else output
         try:
             echoed, *found = (await world.read(file, 1 << 24)).decode(errors="replace").split("\0")
         except OSError:
             return {"PWD": UNKNOWN}
         return dict(zip(names, found, strict=False)) if echoed == stamp else {"PWD": UNKNOWN}
+
+    async def move_shell(self, old: World) -> None:
+        """Give this call's shell the folder, exported variables and functions of the one in that world."""
+        file = shlex.quote(f"{old.temp}/.dshconf-shell")
+        save = f"{{ \\builtin export -p; \\builtin declare -f; \\builtin printf 'cd %q\\n' \"$PWD\"; }} >| {file}"
+        output = await self.call.tool.invoke(self.running(save, old))
+        self.held += output.text if isinstance(output, Output) else output
+        await self.call.tool.invoke(self.running(f"\\builtin source {file}", self.call.world))
 
     def running(self, command: str, world: World) -> ToolCall:
         return attrs.evolve(self.call, arguments=self.call.arguments | {self.arguments.command: command}, world=world)
@@ -158,11 +171,50 @@ class Reading:
             if by_program and await world.may_write(posixpath.dirname((await self._absolute(".", [path]) or ["."])[0])):
                 continue  # removing or replacing a link leaves its target alone
             try:
-                await world.stat(path)
+                await with_home(world).stat(path)
             except OSError:  # hidden, which no approval of a write lifts
                 continue
             refused.append(await world.resolve(path))
         return refused
+
+    def _opened(self) -> list[str]:
+        """The paths that it names and may read, each up to its first wildcard."""
+        paths = []
+        for part in self.parts:
+            operands = [] if set(part.words[:1]) & set(self.programs.textual) else self._operands(part)
+            for word in (*part.reads, *operands):
+                if 0 < len(word) < _LONGEST_PATH and UNKNOWN not in (path := joined(part.folder, word)):
+                    paths.append(split_pattern(path)[0] if self.command and "/" in path else path)
+        return paths
+
+    async def refused_reads(self) -> list[str]:
+        """The paths that it would read, and that are out of sight only because they lie in the home folder."""
+        world, refused = self.call.world, []
+        if not world.policy.hide_home:
+            return []
+        if any(map(_UPWARDS.search, self._opened())):
+            await self.settle()
+        for path in dict.fromkeys(self._opened()):
+            leads_out = path.startswith(("~", "/")) and not lies_in(path, world.workspace, ())
+            if (leads_out or not self.command or _UPWARDS.search(path)) and await _is_private(world, path):
+                refused.append(await world.resolve(path))
+        return refused
+
+
+def with_home(world: World) -> World:
+    """The world in which the home folder is in sight, for telling it from what is hidden for good."""
+    return world.under(attrs.evolve(world.policy, home_readable=("~",))) if world.policy.hide_home else world
+
+
+async def _is_private(world: World, path: str) -> bool:
+    try:
+        await world.stat(path)
+    except PermissionError:
+        with contextlib.suppress(OSError):
+            return await with_home(world).stat(path) is not None
+    except OSError:
+        pass
+    return False
 
 
 async def is_folder(world: World, path: str) -> bool:

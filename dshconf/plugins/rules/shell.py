@@ -29,6 +29,8 @@ _LEAVES = ("word", "raw_string", "string_content", "comment")
 
 @attrs.frozen
 class Part:
+    """One simple command, with the folder it runs in and the files it names."""
+
     words: list[str]  # none, if it only redirects
     folder: str
     reads: list[str] = attrs.Factory(list)

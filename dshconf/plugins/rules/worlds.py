@@ -2,56 +2,58 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Sequence
 
 import attrs
 
-from dshconf.plugins.rules.reading import is_folder
+from dshconf.plugins.rules.reading import is_folder, with_home
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World, run
 
-_EXPAND = r"""shopt -s dotglob nullglob; shopt -s globstar; IFS=; cd -- "$1" && for path in $2; do
-[ -e "$path" ] && printf '%s\0' "$PWD/$path"; done"""
+_PASSED_OVER = ("Permission denied", "No such file or directory")  # what `find` cannot enter, no command can
 
 
-async def denied_paths(world: World, rules: Sequence[Rule]) -> dict[str, bool]:
-    """What the rules that name only a path match now, and whether each may still be read."""
-    paths: dict[str, bool] = {}
-    for rule in sorted(rules, key=lambda rule: not rule.write):
-        if rule.only_path:
-            start, wild = split_pattern(rule.path)
-            found = [await world.resolve(start)]
-            if wild:
-                listing = await run(world, ["bash", "-c", _EXPAND, "bash", found[0], "/".join(wild)])
-                found = listing.stdout.decode(errors="surrogateescape").split("\0")[:-1]
-            paths |= dict.fromkeys(found, rule.write)
-    return paths
-
-
-async def narrowed(world: World, paths: dict[str, bool]) -> World:
-    """The world without those paths, as far as its sandbox can take them away."""
+async def without_denied(world: World, rules: Sequence[Rule]) -> World:
+    """The world without what the rules that name only a path match now. Raises `ConfigError` if it cannot be had."""
+    hidden: list[str] = []
+    frozen: list[str] = []
+    for rule in sorted(rules, key=lambda rule: rule.write):
+        for path in await _matching(world, rule.path) if rule.only_path else ():
+            if not rule.write:
+                hidden.append(path)
+            elif await world.may_write(path) and not any(lies_in(path, other, ()) for other in hidden):
+                frozen.append(path)
     policy = world.policy
-    hidden = [path for path, readable in paths.items() if not readable]
-    frozen = [
-        path
-        for path, readable in paths.items()
-        if readable and await world.may_write(path) and not any(lies_in(path, other, ()) for other in hidden)
-    ]
-    for enforced in (hidden, [path for path in hidden if not lies_in(path, world.workspace, ())]):
-        try:
-            return world.under(
-                attrs.evolve(policy, hidden=(*policy.hidden, *enforced), readable=(*policy.readable, *frozen))
-            )
-        except ConfigError:  # Landlock cannot hide what lies in a writable folder
-            continue
-    return world
+    try:
+        return world.under(attrs.evolve(policy, hidden=(*policy.hidden, *hidden), readable=(*policy.readable, *frozen)))
+    except ConfigError as error:
+        raise ConfigError(f"plugins.rules.deny cannot hold: {error}") from error
+
+
+async def _matching(world: World, pattern: str) -> list[str]:
+    start, wild = split_pattern(pattern)
+    start = await world.resolve(start)
+    try:
+        if not await world.stat(start):
+            return []
+    except OSError:  # it is out of reach, until an approval shows what lies around it
+        return [] if wild else [start]
+    if not wild:
+        return [start]
+    depth = [] if "**" in wild else ["-maxdepth", str(len(wild))]
+    listing = await run(world, ["find", start, *depth, "-name", wild[-1], "-print0"], env={"LC_ALL": "C"})
+    problems = [line for line in os.fsdecode(listing.stderr).splitlines() if not line.endswith(_PASSED_OVER)]
+    if listing.status and (problems or not listing.stderr):
+        raise ConfigError(f"plugins.rules.deny: cannot list what {pattern} matches: {' '.join(problems[:1])}")
+    return sorted(path for path in os.fsdecode(listing.stdout).split("\0")[:-1] if lies_in(path, start, wild))
 
 
 async def existing_folder(world: World, path: str) -> str:
     """A sandbox can open only what exists, and making or removing a file changes its folder."""
-    while path != "/" and not await is_folder(world, path):
+    while path != "/" and not await is_folder(with_home(world), path):
         path = posixpath.dirname(path)
     return path
 
@@ -63,6 +65,11 @@ async def widened(world: World, paths: Sequence[str]) -> World | None:
     except ConfigError:
         return None
     return wider if all([await wider.may_write(path) for path in paths]) else None
+
+
+def showing(world: World, paths: Sequence[str]) -> World:
+    """The world in which these parts of the home folder can be read too. Hidden paths stay hidden."""
+    return world.under(attrs.evolve(world.policy, home_readable=(*world.policy.home_readable, *paths)))
 
 
 def unconfined(world: World) -> World:

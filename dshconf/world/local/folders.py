@@ -49,11 +49,11 @@ def tidy() -> None:
         stamp.touch()
         for path in [*private_folder("tmp").glob("[0-9]*-*"), *private_folder("cache").glob("workspace-*")]:
             old = time.time() - path.stat().st_mtime > _KEPT_DAYS[path.parent.name] * _DAY
-            if old and not _is_running(path.name.partition("-")[0]):
+            if old and not is_running(path.name.partition("-")[0]):
                 remove(str(path))
 
 
-def _is_running(pid: str) -> bool:
+def is_running(pid: str) -> bool:
     try:
         os.kill(int(pid), 0)
     except (OSError, ValueError):

@@ -25,11 +25,14 @@ _DRIP, _EAGER_DRIPS, _PAUSE = 1024, 64, 0.002  # after that many small reads, le
 
 
 class LocalTerminal:
+    """A program on a PTY of this machine."""
+
     def __init__(
         self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
     ) -> None:
         self._loop, self._on_output, self._command = asyncio.get_running_loop(), on_output, command
         self._input, self._drips = writer, 0
+        self._shell = self._reaper = 0
         self.exited: asyncio.Future[int] = self._loop.create_future()
 
         def prepare() -> None:
@@ -72,6 +75,20 @@ class LocalTerminal:
 
     async def foreground(self) -> int:
         return os.tcgetpgrp(self._fd)
+
+    @property
+    def busy(self) -> bool:
+        """Whether it holds a process besides its program. True where that cannot be told."""
+        try:
+            if not self._shell:
+                line = [self._pty.pid, *watchdog.descendants(self._pty.pid)]
+                guards = 1 if self._command.inherited else 2  # our watchdog, or bubblewrap and its first process
+                if len(line) != guards + 1 or line[-1] != os.tcgetpgrp(self._fd):
+                    return True
+                self._reaper, self._shell = line[-2:]
+            return bool(_children(self._shell)) or len(_children(self._reaper)) > 1
+        except (OSError, ValueError):
+            return True
 
     async def signal(self, group: int, number: int) -> None:
         ours = watchdog.descendants(self._pty.pid) if not self.exited.done() else []
@@ -152,6 +169,14 @@ def _make_raw(fd: int) -> None:
     mode = termios.tcgetattr(fd)
     mode[tty.CC][termios.VMIN] = 0
     termios.tcsetattr(fd, termios.TCSANOW, mode)
+
+
+def _children(pid: int) -> list[bytes]:
+    fd = os.open(f"/proc/{pid}/task/{pid}/children", os.O_RDONLY)
+    try:
+        return os.read(fd, 64).split()
+    finally:
+        os.close(fd)
 
 
 def _group_of(pid: int) -> int | None:

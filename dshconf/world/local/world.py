@@ -43,7 +43,7 @@ class Settings:
         if not os.path.isdir(config["workspace"]):
             raise ConfigError(f"workspace: {config['workspace']} is not a folder")
         key_variables = {row["key_env"] for _, row in config.rows() if row.get("key_env")}
-        machine = _Machine(self, os.path.realpath(config["workspace"]), key_variables)
+        machine = Machine(self, os.path.realpath(config["workspace"]), key_variables)
         ctx.effect(machine.close)
         return machine.under
 
@@ -66,12 +66,14 @@ class Settings:
 
 @attrs.frozen(kw_only=True)
 class Local(Settings):
+    """The `world=local` row."""
+
     def mount(self, ctx: Context) -> None:
         policy = ctx.need(Policy)
         ctx.provide(World, self.views(ctx)(policy))
 
 
-class _Machine:
+class Machine:
     """What the views of one session share: the temp folder, the cache and the running processes."""
 
     def __init__(self, settings: Settings, workspace: str, key_variables: set[str]) -> None:
@@ -120,7 +122,9 @@ class _Machine:
 
 
 class LocalWorld(LocalFiles):
-    def __init__(self, machine: _Machine, policy: Policy) -> None:
+    """This machine under one policy."""
+
+    def __init__(self, machine: Machine, policy: Policy) -> None:
         self._sandbox = machine.settings.sandbox() if needs_sandbox(policy) else None
         if self._sandbox:
             layout = self._sandbox.fit(plan(policy, machine.workspace, machine.temp, machine.cache))
@@ -131,17 +135,35 @@ class LocalWorld(LocalFiles):
         self._machine, self.policy = machine, policy
         self.temp, self.system = self.layout.temp, os.uname().sysname
         self._env = self._environment()
+        self._children: set[LocalProcess | LocalTerminal] = set()
+        self.started = 0  # processes, so far
+
+    @property
+    def busy(self) -> bool:
+        """Whether anything that it started is running, apart from shells that wait for a command."""
+        return any(not isinstance(child, LocalTerminal) or child.busy for child in self._children)
+
+    async def stop(self) -> None:
+        """End all that it started, as closing the world would."""
+        await asyncio.gather(*(child.close() for child in self._children))
+
+    def _track(self, child: LocalProcess | LocalTerminal, ended: asyncio.Future[int]) -> None:
+        self._children.add(child)
+        self.started += 1
+        ended.add_done_callback(lambda _: self._children.discard(child))
 
     def under(self, policy: Policy) -> World:
         return self._machine.under(policy)
 
     async def spawn(self, argv: Sequence[str], cwd: str = ".", env: Mapping[str, str] | None = None) -> Process:
         process = await LocalProcess.start(await self._command(argv, cwd, env or {}, detached=False))
+        self._track(process, process.ended)
         return await self._machine.adopt(process, process.ended)
 
     async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
         command = await self._command(argv, ".", {}, detached=self._machine.settings.keep_background)
         terminal = await LocalTerminal.start(command, on_output)
+        self._track(terminal, terminal.exited)
         return await self._machine.adopt(terminal, terminal.exited)
 
     async def _command(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], detached: bool) -> Command:
@@ -169,7 +191,7 @@ class LocalWorld(LocalFiles):
 
     def _environment(self) -> dict[str, str]:
         machine = self._machine
-        pathless = attrs.evolve(self.policy, hidden=(), readable=(), writable=())
+        pathless = attrs.evolve(self.policy, hidden=(), readable=(), writable=(), home_readable=())
         env = {name: os.environ[name] for name in _passing(pathless, tuple(os.environ))}
         for name in machine.key_variables:
             env.pop(name, None)

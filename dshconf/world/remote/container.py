@@ -22,7 +22,7 @@ from dshconf.world.remote.host import RemoteHost, Settings
 from dshconf.world.remote.link import Link
 from dshconf.world.remote.world import RemoteWorld
 from dshconf.world.sandbox.host import HERE
-from dshconf.world.sandbox.layout import Access, Layout, inside, plan
+from dshconf.world.sandbox.layout import Access, Layout, inside, plan, repository_top
 
 _TEMP = "/tmp/dshconf"
 _NO_IMAGE = ("image not known", "no such image")
@@ -30,6 +30,8 @@ _NO_IMAGE = ("image not known", "no such image")
 
 @attrs.frozen(kw_only=True)
 class Container(Settings):
+    """The `world=container` row."""
+
     image: str | None = None
     container: str | None = None
     engines: list[str] = attrs.Factory(lambda: ["podman", "docker"])  # the first that is installed is used
@@ -44,7 +46,7 @@ class Container(Settings):
         if not (engine := next(filter(shutil.which, self.engines), None)):
             raise ConfigError(f"world=container needs {' or '.join(self.engines)} installed (apt install podman)")
         if self.container:
-            return await self.provide(ctx, self.site(config, _Running(self, engine, self.container)))
+            return await self.provide(ctx, self.remote_host(config, _Running(self, engine, self.container)))
         return await self.provide(ctx, _Image(self, engine, policy, config["workspace"], self.views(ctx)))
 
 
@@ -125,6 +127,8 @@ class _Image(RemoteHost):
         self.workspace = os.path.normpath(settings.folder or self._source)
         if not self.workspace.startswith("/") or self.workspace == "/":
             raise ConfigError(f"world.folder: {self.workspace} must be an absolute path in the container, such as /app")
+        self._alone = self.workspace != self._source  # elsewhere in the container, no repository lies around it
+        self._top = self._source if self._alone else repository_top(self._source, [HERE.state])
         self._own, self.temp = "", _TEMP
         self._boxes: dict[Hashable, tuple[Link, Layout]] = {}
         super().__init__(settings, _Started(settings, engine, []))  # `open` replaces the link, once it has the mounts
@@ -139,7 +143,7 @@ class _Image(RemoteHost):
 
     def view(self, policy: Policy) -> RemoteWorld:
         for path in set(policy.writable) - set(self._first.writable):
-            if not inside(os.path.join(self.workspace, path), self.workspace):
+            if not inside(os.path.join(self.workspace, path), self.workspace if self._alone else self._top):
                 raise ConfigError(f"{path} cannot be mounted into the running container of {self.link.route.name}")
         link, layout = self._box(policy)
         return RemoteWorld(self, link, policy, None, layout)
@@ -167,16 +171,17 @@ class _Image(RemoteHost):
         if key not in self._boxes:
             rules: dict[str, Access] = {source: "write"}
             if policy.mode != "full-access":
-                planned = plan(attrs.evolve(outside, **named), source, "/", "/")  # type: ignore[arg-type]
+                shared = attrs.evolve(outside, hide_home=False, home_readable=(), **named)  # type: ignore[arg-type]
+                planned = plan(shared, source, "/", "/", alone=self._alone)
                 plan(outside, source, self._own, self._own).check_shows(source)
                 rules = {path: access for path, access in planned.rules.items() if path != "/"}
-                rules = {path: access for path, access in rules.items() if access != "none" or inside(path, source)}
+                rules = {path: access for path, access in rules.items() if access != "none" or inside(path, self._top)}
             self._boxes[key] = self._start(rules, policy.network)
         return self._boxes[key]
 
     def _is_shared(self, path: str) -> bool:
         real = HERE.real(os.path.join(self._source, HERE.expand(path)))
-        return inside(real, self._source) and bool(HERE.kind(real))
+        return inside(real, self._top) and bool(HERE.kind(real))
 
     def _start(self, rules: dict[str, Access], network: bool) -> tuple[Link, Layout]:
         options = ["--volume", f"{self._own}/temp:{_TEMP}", *([] if network else ["--network=none"])]

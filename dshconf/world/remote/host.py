@@ -25,10 +25,12 @@ from dshconf.world.sandbox.layout import Layout, Sandbox, needs_sandbox
 
 @attrs.frozen(kw_only=True)
 class Settings(local.Settings):
+    """What the ssh and container rows take."""
+
     folder: str | None = None  # the workspace as the far side names it; default: `workspace`
     timeout: float = attrs.field(default=60, validator=attrs.validators.gt(0))
 
-    def site(self, config: Config, route: Route) -> RemoteHost:
+    def remote_host(self, config: Config, route: Route) -> RemoteHost:
         """For a workspace that is on the far side only."""
         places = [word for word in config.args if word.startswith(("workspace=", "world.folder="))]
         if self.folder and config.tree.get("fork") and places and places[-1].startswith("workspace="):
@@ -38,17 +40,17 @@ class Settings(local.Settings):
             )
         return RemoteHost(self, route)
 
-    async def provide(self, ctx: Context, site: RemoteHost) -> None:
+    async def provide(self, ctx: Context, remote: RemoteHost) -> None:
         policy = ctx.need(Policy)
         if self.keep_background:
             raise ConfigError("world.keep_background works only with world=local")
-        ctx.effect(site.close)
+        ctx.effect(remote.close)
         try:
-            await site.open(self.folder or ctx.need(Config)["workspace"])
-            world = site.under(policy)
+            await remote.open(self.folder or ctx.need(Config)["workspace"])
+            world = remote.under(policy)
             (await world.layout()).check_shows(world.workspace)
         except OSError as error:
-            raise ConfigError(f"{site.link.route.name}: {last_line(error)}") from error
+            raise ConfigError(f"{remote.link.route.name}: {last_line(error)}") from error
         ctx.provide(World, world)
 
 

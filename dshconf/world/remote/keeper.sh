@@ -46,6 +46,5 @@ ask_real() { resolve "$1" >/dev/null && printf %s "$REPLY" || printf %s "$1"; }
 ask_kind() { if [[ -d $1 ]]; then printf folder; elif [[ -S $1 ]]; then printf socket; elif [[ -e $1 ]]; then printf other; fi; }
 ask_link() { [[ -L $1 ]] && printf yes; }
 ask_text() { [[ -f $1 ]] && head -c 4000000 "$1" | tr -d '\0'; }
-ask_glob() { local path; for path in "$1"/$2; do printf '%s//' "$path"; done; }
-ask_mkdir() { mkdir "$1"; }
+ask_links() { local path; for path in "$1"/*; do [[ -L $path ]] && readlink "$path"; done; }
 ask_which() { local path; path=$(type -P -- "$1") && printf %s "$path"; }

@@ -45,6 +45,8 @@ _REMEDIES = {
 
 @attrs.frozen(kw_only=True)
 class Ssh(Settings):
+    """The `world=ssh` row."""
+
     host: str | None = None  # as `ssh` takes it: a name from its config, or user@host
     port: int | None = None
     config: str | None = None  # a file to use in place of the usual ones
@@ -57,7 +59,7 @@ class Ssh(Settings):
             raise ConfigError("world=ssh needs world.host=HOST")
         if not shutil.which(self.program):
             raise ConfigError(f"world=ssh needs {self.program}, which is not installed (apt install openssh-client)")
-        await self.provide(ctx, self.site(ctx.need(Config), _Connection(self, self.host)))
+        await self.provide(ctx, self.remote_host(ctx.need(Config), _Connection(self, self.host)))
 
 
 def _socket_folder() -> str:

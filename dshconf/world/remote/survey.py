@@ -7,11 +7,9 @@ it runs again, until it asks nothing new.
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import posixpath
 import shlex
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import TypeVar
 
 from dshconf.world.remote.link import Link
@@ -20,11 +18,9 @@ from dshconf.world.sandbox.host import AnyPath, Host
 T = TypeVar("T")
 
 
-class _Unsure(Exception):
-    """Nothing is changed on the strength of a guess."""
-
-
 class Survey(Host):
+    """A remote machine, as sandbox planning sees it."""
+
     def __init__(self, link: Link) -> None:
         self._link, self._turn = link, asyncio.Lock()
         self._known: dict[str, str] = {}
@@ -39,10 +35,9 @@ class Survey(Host):
                     batch = "".join(f"ask_{question} 2>/dev/null; printf '\\0'\n" for question in unknown)
                     self._known |= zip(unknown, (await self._link.ask(batch)).split("\0"), strict=False)
                 self._asked = {}
-                with contextlib.suppress(_Unsure):
-                    result = compute()
-                    if not self._unknown():
-                        return result
+                result = compute()
+                if not self._unknown():
+                    return result
 
     def _unknown(self) -> list[str]:
         return [question for question in self._asked if question not in self._known]
@@ -66,6 +61,10 @@ class Survey(Host):
     def state(self) -> str:
         return self._link.facts.state
 
+    @property
+    def own_python(self) -> list[str]:
+        return []
+
     def empty_file(self) -> str:
         return f"{self.state}/tmp/empty"
 
@@ -87,10 +86,6 @@ class Survey(Host):
     def text(self, path: AnyPath) -> str:
         return self._ask("text", path)
 
-    def glob(self, folder: Path, pattern: str) -> list[Path]:
-        return [Path(path) for path in self._ask("glob", folder, pattern).split("//")[:-1]]
-
-    def make_folder(self, path: Path) -> None:
-        if self._unknown():
-            raise _Unsure
-        self._ask("mkdir", path)
+    def links(self, folder: str) -> list[str]:
+        targets = self._ask("links", folder).splitlines()
+        return [posixpath.normpath(posixpath.join(folder, target)) for target in targets]

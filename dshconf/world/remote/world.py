@@ -8,19 +8,17 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import Protocol, cast
 
 from dshconf.permissions.policy import Policy
 from dshconf.world.base import FileInfo, Kind, Process, Terminal, World
 from dshconf.world.local.files import kind_of, os_error
+from dshconf.world.local.world import Settings
 from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Refused, source
 from dshconf.world.remote.link import Link, whole
 from dshconf.world.remote.survey import Survey
 from dshconf.world.remote.terminal import RemoteTerminal
 from dshconf.world.sandbox.layout import Layout, Sandbox, plan
-
-if TYPE_CHECKING:
-    from dshconf.world.remote.host import RemoteHost
 
 LARGEST_FILE = 256 << 20  # bytes; a file is held in memory on its way
 _UNRESOLVED = 99
@@ -30,32 +28,56 @@ _FIND = """case $1 in */*) [[ -e $1 ]] && { [[ -f $1 && -x $1 ]] || { echo EACCE
 *) type -P -- "$1" >/dev/null ;; esac || { echo ENOENT >&2; exit 1; }"""
 
 
+class RemoteMachine(Protocol):
+    """What the worlds of one remote session share."""
+
+    workspace: str
+    temp: str
+    cache: str
+    sandbox_temp: str
+    link: Link
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def under(self, policy: Policy) -> World: ...
+
+    def nearby(self, policy: Policy) -> World | None: ...
+
+
 class RemoteWorld:
-    """A `sandbox` gets its layout planned on first use. Without one, `layout` is what holds there already."""
+    """Another machine or a container under one policy.
+
+    A `sandbox` gets its layout planned on first use. Without one, `layout` is what holds there already.
+    """
 
     def __init__(
-        self, site: RemoteHost, link: Link, policy: Policy, sandbox: Sandbox | None, layout: Layout | None = None
+        self, remote: RemoteMachine, link: Link, policy: Policy, sandbox: Sandbox | None, layout: Layout | None = None
     ) -> None:
-        self._site, self._link, self._sandbox, self._layout = site, link, sandbox, layout
-        self.policy, self.workspace, self.system = policy, site.workspace, site.link.facts.system
-        self.temp = layout.temp if layout else site.sandbox_temp
-        self.state = site.link.facts.state
+        self._remote, self._link, self._sandbox, self._layout = remote, link, sandbox, layout
+        self.policy, self.workspace, self.system = policy, remote.workspace, remote.link.facts.system
+        self.temp = layout.temp if layout else remote.sandbox_temp
+        self.state = remote.link.facts.state
         self._host, self._starting = Survey(link), asyncio.Lock()
         self._helper: Helper | None = None
 
     def under(self, policy: Policy) -> World:
-        return self._site.under(policy)
+        return self._remote.under(policy)
 
     def nearby(self) -> World | None:
-        return self._site.nearby(self.policy)
+        return self._remote.nearby(self.policy)
+
+    async def query(self, script: str) -> str:
+        """The output of a script of ours that changes nothing. It runs outside the sandbox, in one round trip."""
+        return await self._link.ask(script)
 
     async def layout(self) -> Layout:
         await self._link.keeper()
         if not self._layout:
-            site, sandbox = self._site, self._sandbox
+            remote, sandbox = self._remote, self._sandbox
             assert sandbox
             self._layout = await self._host.answer(
-                lambda: sandbox.fit(plan(self.policy, self.workspace, site.temp, site.cache, self._host))
+                lambda: sandbox.fit(plan(self.policy, self.workspace, remote.temp, remote.cache, self._host))
             )
         return self._layout
 
@@ -136,12 +158,12 @@ class RemoteWorld:
     async def _script(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], greet: str, detached: bool = False
     ) -> str:
-        layout, facts, settings = await self.layout(), self._link.facts, self._site.settings
+        layout, facts, settings = await self.layout(), self._link.facts, self._remote.settings
         inner = f'cd -- "$0" || exit; unset OLDPWD; {_FIND}; {greet}; exec -- "$@"'
         words, added = [facts.bash, "--norc", "-pc", inner, cwd, *argv], settings.env | dict(env)
         if sandbox := self._sandbox:
             words = await self._host.answer(lambda: sandbox.wrap(words, layout, "/", detached))
-            added = settings.sandboxed(self._site.cache, layout.temp) | added
+            added = settings.sandboxed(self._remote.cache, layout.temp) | added
         else:
             await self._link.ask(":")  # a link that is down is found now, while it is safe to reconnect
         dropped = [*_SESSIONS_OWN, *(name for name in facts.env if not self.policy.passes(name))]

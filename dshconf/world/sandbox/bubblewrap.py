@@ -9,10 +9,9 @@ import subprocess
 import attrs
 
 from dshconf.world.sandbox.host import HERE, Host
-from dshconf.world.sandbox.layout import Access, Layout, inside
+from dshconf.world.sandbox.layout import TEMP_FOLDERS, Access, Layout, inside
 
 MISSING = "bubblewrap is not installed (apt install bubblewrap)"
-_TEMP_FOLDERS = ("/tmp", "/var/tmp")
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver")  # NixOS keeps its programs there
 _OWN = {"/dev": "--dev", "/proc": "--proc"}  # commands get new ones, which file operations cannot reach
 _ROOT_KEEPS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")  # to work on files that another user owns
@@ -20,6 +19,8 @@ _ROOT_KEEPS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")  # to work on file
 
 @attrs.frozen
 class Bubblewrap:
+    """The sandbox that uses Linux namespaces."""
+
     program: str = "bwrap"
     reaps = True
 
@@ -28,11 +29,10 @@ class Bubblewrap:
 
     def fit(self, layout: Layout) -> Layout:
         host = layout.host
-        temps = [path for path in _TEMP_FOLDERS if host.real(path) == path and path not in layout.rules]
+        temps = [path for path in TEMP_FOLDERS if host.real(path) == path and path not in layout.rules]
         rules: dict[str, Access] = {**dict.fromkeys(["/run", *_OWN], "none"), **dict.fromkeys(temps, "write")}
         # What was just covered may hold the resolver's settings or the user's programs.
-        programs = [*host.env.get("PATH", "").split(":"), host.env.get("VIRTUAL_ENV", "")]
-        for path in (host.real("/etc/resolv.conf"), *_KEPT_IN_RUN, *map(os.path.normpath, programs)):
+        for path in (host.real("/etc/resolv.conf"), *_KEPT_IN_RUN, *layout.needed):
             covered = any(inside(os.path.dirname(path), folder) for folder in ("/run", *temps))
             if covered and host.kind(path) and layout.access(path) == "read":
                 rules[path] = "read"
@@ -53,11 +53,16 @@ class Bubblewrap:
                 command += [_OWN[path], path]
             elif access != "none":
                 command += ["--bind-try" if access == "write" else "--ro-bind-try", source, path]
+            elif (around := layout.access(os.path.dirname(path))) == "none":
+                continue
             elif (kind := layout.host.kind(source)) == "folder":
                 command += ["--tmpfs", path]
                 sealed += ["--remount-ro", path]
-            elif kind:
-                command += ["--ro-bind", layout.host.empty_file(), path]
+            elif kind:  # where git may meet the file, it must not pass for an empty one; the device cannot be opened
+                in_reach = around == "write" or inside(path, layout.repository)
+                command += ["--ro-bind", "/dev/null" if in_reach else layout.host.empty_file(), path]
+        for link, target in layout.links.items():
+            command += ["--symlink", target, link]
         return [*command, *sealed, "--", *argv]
 
 

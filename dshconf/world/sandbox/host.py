@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,6 +16,8 @@ AnyPath = str | Path
 
 
 class Host:
+    """The machine for which a sandbox is planned."""
+
     @property
     def env(self) -> Mapping[str, str]:
         return os.environ
@@ -27,6 +30,11 @@ class Host:
     def state(self) -> str:
         """The folder of our own files."""
         return str(home())
+
+    @property
+    def own_python(self) -> list[str]:
+        """The installation that runs the harness, and so its workers."""
+        return [sys.prefix, sys.base_prefix]
 
     def empty_file(self) -> str:
         path = private_folder("tmp") / "empty"
@@ -59,12 +67,13 @@ class Host:
                 return os.fsdecode(Path(path).read_bytes())
         return ""
 
-    def glob(self, folder: Path, pattern: str) -> list[Path]:
-        return list(folder.glob(pattern))
-
-    def make_folder(self, path: Path) -> None:
-        with contextlib.suppress(OSError):
-            path.mkdir(exist_ok=True)
+    def links(self, folder: str) -> list[str]:
+        """Where each link in a folder points, which may be another link."""
+        try:
+            with os.scandir(folder) as entries:
+                return [os.path.normpath(os.path.join(folder, os.readlink(e))) for e in entries if e.is_symlink()]
+        except OSError:
+            return []
 
 
 HERE = Host()

@@ -19,36 +19,40 @@ _SHARED_TEMP = ("/tmp", "/dev/shm")
 
 @attrs.frozen
 class Landlock:
+    """The sandbox that needs no user namespaces."""
+
     reaps = False
 
     def problem(self) -> str | None:
-        # Before version 3, Landlock lets a process truncate any file.
-        return None if restrict.abi() >= 3 else "Landlock needs Linux 6.2 or later with Landlock enabled"
+        if restrict.abi() < 3:  # a process could truncate any file
+            return "Landlock needs Linux 6.2 or later with Landlock enabled"
+        return None if os.uname().machine in restrict.MACHINES else "Landlock is supported on x86-64 and ARM64 only"
+
+    @property
+    def guards_sockets(self) -> bool:
+        """Whether it can tell the host's Unix sockets from a command's own. If not, commands get none."""
+        return restrict.abi() >= 9
 
     def fit(self, layout: Layout) -> Layout:
-        if not layout.network and restrict.abi() < 4:
-            raise ConfigError("Landlock cannot turn the network off before Linux 6.7; install bubblewrap")
-        hidden = [path for path, access in layout.rules.items() if access == "none"]
-        for folder, access in layout.rules.items():
-            if access == "write" and (exposed := [path for path in hidden if inside(path, folder)]):
+        writable = [folder for folder, access in layout.rules.items() if access == "write"]
+        for path, access in layout.rules.items():
+            if access != "write" and (folder := next((folder for folder in writable if inside(path, folder)), None)):
                 raise ConfigError(
-                    f"{folder} is writable and holds {exposed[0]}, which Landlock then cannot hide; "
-                    "install bubblewrap, or choose a narrower workspace"
+                    f"{folder} is writable and holds {path}, which Landlock then cannot "
+                    f"{'hide' if access == 'none' else 'keep read-only'}.\n"
+                    "Install bubblewrap (apt install bubblewrap), or keep that path out of the workspace."
                 )
-        guarded = [
-            path
-            for path, access in layout.rules.items()
-            if access != "write" and layout.access(os.path.dirname(path)) != "write"
-        ]
+        guarded = [path for path, access in layout.rules.items() if access != "write"]
         shared = [folder for folder in _SHARED_TEMP if not any(inside(path, folder) for path in guarded)]
         return attrs.evolve(layout, rules={**dict.fromkeys(shared, "write"), **layout.rules})
 
     def wrap(self, argv: list[str], layout: Layout, cwd: str, detached: bool) -> list[str]:
         hidden = ["/dev", *(path for path, access in layout.rules.items() if access == "none")]
         grants = [f"w{path}" for path in _DEVICES] + ([] if layout.network else ["offline"])
+        grants += [] if self.guards_sockets else ["no-sockets"]
         for path, access in layout.rules.items():
             if access == "write":
-                grants.append(f"w{path}")
+                grants.append(f"{'w' if path in _SHARED_TEMP else 's'}{path}")
             elif access == "read":
                 grants += (f"r{part}" for part in _around(path, hidden))
         return [*script(restrict), *grants, "--", *argv]

@@ -7,7 +7,7 @@ import errno
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -15,9 +15,11 @@ import attrs
 
 from dshconf.permissions.policy import Policy
 from dshconf.util.errors import ConfigError
+from dshconf.world.sandbox import toolchains
 from dshconf.world.sandbox.host import HERE, Host
 
 Access = Literal["none", "read", "write"]
+TEMP_FOLDERS = ("/tmp", "/var/tmp")
 
 
 def inside(path: str, folder: str) -> bool:
@@ -26,12 +28,16 @@ def inside(path: str, folder: str) -> bool:
 
 @attrs.frozen
 class Layout:
+    """The access that each path has, and where it really lies."""
+
     rules: dict[str, Access]  # the longest prefix of a path decides
     temp: str  # as commands see it
     network: bool = True
     moved: dict[str, str] = attrs.Factory(dict)  # the rules whose folder lies elsewhere on the host
     host: Host = HERE
-    reserved: tuple[str, ...] = ()  # read-only to file operations; a sandbox cannot guard what does not exist yet
+    repository: str = "/"  # its top folder, or else the workspace
+    needed: tuple[str, ...] = ()  # toolchains and settings, which a sandbox shows wherever it covers a folder
+    links: dict[str, str] = attrs.Factory(dict)  # in hidden folders, on the way to what is shown
 
     def _rule(self, path: str) -> str:
         while path != "/" and path not in self.rules:
@@ -39,10 +45,7 @@ class Layout:
         return path
 
     def access(self, path: str) -> Access:
-        rule = self._rule(path)
-        if self.rules[rule] == "write" and path.startswith(self.reserved):
-            return "read" if any(inside(path, part) and not inside(rule, part) for part in self.reserved) else "write"
-        return self.rules[rule]
+        return self.rules[self._rule(path)]
 
     def on_host(self, path: str) -> str:
         rule = self._rule(path)
@@ -100,34 +103,78 @@ def resolver(host: Host = HERE) -> Callable[[str], str]:
     return real
 
 
-def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HERE) -> Layout:
+def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HERE, alone: bool = False) -> Layout:
+    """The layout for a policy. If `alone`, the workspace is seen without the repository around it."""
     resolve, user = resolver(host), host.expand("~")
 
+    def full(path: str) -> str:
+        return os.path.join(workspace, user + path[1:] if path.startswith("~/") else host.expand(path))
+
     def real(path: str) -> str:
-        return resolve(os.path.join(workspace, user + path[1:] if path.startswith("~/") else host.expand(path)))
+        return resolve(full(path))
 
-    rules: dict[str, Access] = {"/": "read", workspace: "read"}
-    if policy.mode == "workspace-write":
-        rules |= dict.fromkeys([workspace, *map(real, policy.writable)], "write")
-        rules |= _git_rules(Path(workspace), host)
-    elif shared := git_folder(Path(workspace), host):
-        rules[str(shared)] = "read"
-    rules |= dict.fromkeys([host.state, *map(real, policy.hidden)], "none")
+    hidden = [host.state, *map(real, policy.hidden)]
+    top = workspace if alone else repository_top(workspace, hidden, host)
+    access: Access = "write" if policy.mode == "workspace-write" else "read"
+    rules: dict[str, Access] = {"/": "read", top: "read", workspace: access}
+    if access == "write":
+        rules |= dict.fromkeys(map(real, policy.writable), "write")
+    if git := git_folder(Path(top), host):
+        rules[str(git)] = access
+    rules |= dict.fromkeys(hidden, "none")
     rules |= dict.fromkeys(map(real, policy.readable), "read")
-    reserved = f"{workspace}/.git/hooks", f"{workspace}/.git/config"
-    return Layout(rules | {temp: "write", cache: "write"}, temp, policy.network, host=host, reserved=reserved)
+    layout = Layout(rules | {temp: "write", cache: "write"}, temp, policy.network, host=host, repository=top)
+    home, trusted = real("~"), [full(path) for path in toolchains.listed(policy.home_readable, host)]
+    covered = [user, home, "/run", *TEMP_FOLDERS]
+
+    def is_covered(path: str) -> bool:
+        """What the agent can change has no say in what it gets to see."""
+        below = any(inside(os.path.dirname(path), folder) for folder in covered)
+        return below and layout.access(path) == "read" and not inside(path, top)
+
+    wanted = [path for path in (*trusted, *toolchains.programs(host, is_covered)) if host.kind(path)]
+    needed = _outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
+    layout = attrs.evolve(layout, needed=needed)
+    if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":
+        return layout
+    shown: dict[str, Access] = {home: "none"} | {path: "read" for path in needed if inside(path, home)}
+    layout = attrs.evolve(layout, rules=shown | layout.rules)
+    named = [*wanted, *map(full, (*policy.readable, *policy.writable))]
+    return attrs.evolve(layout, links=_hidden_links(named, layout, resolve))
 
 
-def _git_rules(workspace: Path, host: Host) -> dict[str, Access]:
-    """Git may commit, but not change the files that would make the user's own git run a program later."""
-    if not (folder := git_folder(workspace, host)):
-        return {}
-    host.make_folder(folder / "hooks")
-    guarded = [workspace / ".git", folder / "hooks", folder / "config"]
-    for pattern in ("worktrees/*/commondir", "modules/*/config", "modules/*/hooks"):
-        guarded += host.glob(folder, pattern)
-    rules: dict[str, Access] = {str(path): "read" for path in guarded if not host.is_link(path) and host.kind(path)}
-    return rules | {str(folder): "write"}
+def _outermost(paths: Iterable[str]) -> tuple[str, ...]:
+    kept: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not (kept and inside(path, kept[-1])):
+            kept.append(path)
+    return tuple(kept)
+
+
+def _hidden_links(paths: list[str], layout: Layout, resolve: Callable[[str], str]) -> dict[str, str]:
+    links = {}
+    for path in paths:
+        while resolve(path) != path:
+            folder, name = os.path.split(path.rstrip("/"))
+            step = os.path.normpath(os.path.join(resolve(folder), name))
+            if resolve(step) != step and layout.access(step) == "none":
+                links[step] = resolve(step)
+            path = folder
+    return links
+
+
+def repository_top(workspace: str, hidden: Iterable[str] = (), host: Host = HERE) -> str:
+    """The top folder of the repository that holds the workspace, or else the workspace.
+
+    One that takes in the home folder, such as a repository of dotfiles, or lies beyond a hidden folder, does not count.
+    """
+    home, ends = host.real(host.expand("~")), {*hidden, *TEMP_FOLDERS}
+    for folder in map(str, (Path(workspace), *Path(workspace).parents)):
+        if folder in ends or inside(home, folder):
+            break
+        if host.kind(f"{folder}/.git"):
+            return folder
+    return workspace
 
 
 def git_folder(workspace: Path, host: Host = HERE) -> Path | None:

@@ -25,6 +25,8 @@ _RULES = {
 
 @attrs.frozen
 class Seatbelt:
+    """The sandbox of macOS."""
+
     program: str = "/usr/bin/sandbox-exec"
     reaps = False
 

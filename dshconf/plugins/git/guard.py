@@ -1,0 +1,213 @@
+"""The row that judges, after each call, what git would now do for the user."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import posixpath
+from collections.abc import Awaitable, Callable
+
+import attrs
+
+from dshconf.agent import Turn
+from dshconf.config import Config
+from dshconf.kernel import Context, Stage
+from dshconf.loop import Inbox
+from dshconf.permissions.approval import Approval, approved
+from dshconf.plugins.git import denied
+from dshconf.plugins.git.journal import Journal, keep_removed
+from dshconf.plugins.git.watch import Change, State, Watch
+from dshconf.plugins.notices import warn
+from dshconf.session.events import ApprovalDecided, UserMessage
+from dshconf.session.log import Log
+from dshconf.toolbox import Output, ToolCall
+from dshconf.util.errors import Failure
+from dshconf.util.text import render, sendable
+from dshconf.world.base import World
+from dshconf.world.local.world import LocalWorld
+from dshconf.world.repository import top_folder
+from dshconf.world.sandbox.layout import inside
+
+_ID = "git"  # of its approvals, which come when the call is over
+
+
+@attrs.define(kw_only=True, eq=False)
+class GitGuard:
+    """Takes out hooks, config and redirections that would make git run a program, and puts back what is approved."""
+
+    harmless: list[str]  # patterns of the config keys that need no approval
+    notes: dict[str, str]
+    _ctx: Context = attrs.field(init=False)
+    _journal: Journal = attrs.field(init=False)
+    _watch: Watch | None = attrs.field(init=False, default=None)
+    _top: str = attrs.field(init=False, default="")
+    _hidden: dict[World, list[str]] = attrs.field(init=False, factory=dict)  # in the repository, by the worlds in use
+    _idle: list[int] | None = attrs.field(init=False, default=None)  # `_activity` at the last check
+    _saved: int | None = attrs.field(init=False, default=None)  # the version in the journal, while the agent works
+    _lock: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
+
+    def mount(self, ctx: Context) -> None:
+        world, row = ctx.need(World), ctx.need(Config)["world"]
+        ctx.need(Log), ctx.need(Inbox)
+        if world.policy.mode == "workspace-write":
+            self._ctx = ctx
+            self._journal = Journal(f"{row.get('host') or row.get('container') or ''}:{world.workspace}")
+            ctx.wrap(ToolCall, self._call, order=Stage.GUARD + 10)
+            ctx.wrap(Turn, self._turn)
+            ctx.effect(self._close)
+
+    async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        if call.tool.is_read_only(call.arguments):
+            return await proceed(call)
+        uses_git = any(isinstance(value, str) and "git" in value for value in call.arguments.values())
+        async with self._lock:
+            watch = await self._prepare(call.world, uses_git)
+        was_idle, output = self._idle is not None, await proceed(call)
+        async with self._lock:
+            if was_idle and call.world.policy.mode == "full-access":  # the user let it do anything
+                self._journal.approve(await watch.accept(search=True))
+            note = await self._judge(watch, search=uses_git)
+        return attrs.evolve(output, text="\n".join(filter(None, [output.text, note]))) if note else output
+
+    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        for path, state in self._journal.left_over():
+            watch = Watch(await self._world_over(state.roots), state)
+            self._tell(await self._judge(watch, search=True))
+            await denied.unmark(watch.world, state.marked)
+            path.unlink(missing_ok=True)
+        try:
+            if self._watch and self._saved is not None:  # something ran on between the turns
+                self._tell(await self._judge(self._watch, search=True))
+            await proceed(turn)
+            if self._watch and self._saved is not None:
+                self._tell(await self._judge(self._watch, search=True))
+        except BaseException:
+            await asyncio.shield(self._settle(judged=False))
+            raise
+        await self._settle(judged=True)
+
+    async def _prepare(self, world: World, uses_git: bool) -> Watch:
+        """Learn the state that the call starts from."""
+        if not (watch := self._watch):
+            base = self._ctx.need(World)
+            self._top, self._hidden = await top_folder(base), {base: []}
+            watch = Watch(base, State(await self._roots(base), self.harmless))
+            await watch.accept(search=True)
+            self._watch, self._idle = watch, self._activity()
+        elif self._idle is not None and self._idle == self._activity():  # then any change is the user's
+            await watch.accept(search=watch.complete and self._saved is None)
+        if self._top in world.policy.writable and self._top not in watch.state.roots:
+            self._tell(await self._judge(watch, search=True))
+            watch.state.roots = [self._top, *(root for root in watch.state.roots if not inside(root, self._top))]
+            self._watch = watch = Watch(
+                await self._world_over(watch.state.roots), watch.state, version=watch.version + 1
+            )
+            await watch.accept(search=True)
+        if world.policy.mode == "workspace-write":
+            if is_new := world not in self._hidden or self._saved is None:
+                named = [await world.resolve(path) for path in world.policy.hidden if self._may_be_ours(path)]
+                self._hidden[world] = [path for path in named if inside(path, self._top)]
+            for path in self._hidden[world] if is_new or uses_git else ():
+                watch.version += 1
+                await denied.mark(watch.world, path, watch.state.marked)
+        self._save(watch)
+        return watch
+
+    def _may_be_ours(self, path: str) -> bool:
+        return not path.startswith(("~", "/")) or inside(path, self._top)
+
+    async def _world_over(self, roots: list[str]) -> World:
+        """The agent's world, with the whole repository writable if it has been."""
+        base = self._ctx.need(World)
+        if (top := await top_folder(base)) == base.workspace or top not in roots:
+            return base
+        return base.under(attrs.evolve(base.policy, writable=(*base.policy.writable, top)))
+
+    async def _roots(self, world: World) -> list[str]:
+        """Where the agent can write, and its files last."""
+        git = f"{self._top}/.git"
+        with contextlib.suppress(OSError):  # it is a file in a worktree or a submodule
+            pointer = (await world.read(git, 1 << 16)).decode(errors="surrogateescape")
+            git = await world.resolve(posixpath.join(self._top, pointer.removeprefix("gitdir:").strip()))
+            git = posixpath.dirname(posixpath.dirname(git)) if posixpath.dirname(git).endswith("/worktrees") else git
+        paths = {world.workspace, *[await world.resolve(path) for path in world.policy.writable]}
+        paths |= {git} if await world.may_write(git) else set()
+        return sorted(path for path in paths if not any(inside(path, other) for other in paths - {path}))
+
+    def _activity(self) -> list[int] | None:
+        """How many processes the agent's worlds have started, or None if one of them may be running."""
+        counts = [world.started if isinstance(world, LocalWorld) and not world.busy else -1 for world in self._hidden]
+        return None if -1 in counts else counts
+
+    def _save(self, watch: Watch) -> None:
+        if self._saved != watch.version:
+            self._journal.save(watch.state)
+            self._saved = watch.version
+            if isinstance(watch.world, LocalWorld) and not self._is_subagent():
+                self._journal.outlive(watch.world.workspace)
+
+    def _is_subagent(self) -> bool:
+        parent = self._ctx.need(Log).parent
+        return parent is not None and parent.relation == "subagent"
+
+    async def _judge(self, watch: Watch, search: bool, ask: bool = True) -> str:
+        """Returns what to tell the model."""
+        self._idle, idle, note = None, self._activity(), ""
+        try:
+            if changes := await watch.check(search, self._journal.approved()):
+                note = await self._decide(watch, changes, ask)
+        except OSError as error:  # a remote world is out of reach; the next check starts from the same state
+            if search:
+                warn(self._ctx, f"git's hooks and settings will be checked once the world is back: {error}")
+            watch.complete = False
+            return ""
+        if watch is self._watch:
+            self._idle = idle if not changes else idle and self._activity()
+            self._save(watch)
+        return note
+
+    async def _decide(self, watch: Watch, changes: list[Change], ask: bool) -> str:
+        paths, kept = [sendable(change.path) for change in changes], keep_removed(changes)
+        diff = sendable("\n".join(change.diff() for change in changes))
+        action = "\n".join(sendable(f"keep {change.summary(watch.state.accepted)}") for change in changes)
+        request = Approval(_ID, action, render(self.notes["reason"]), diff)
+        decision = ApprovalDecided(_ID, request.action, False, "nobody")
+        decision = await approved(self._ctx, request) if ask else self._ctx.need(Log).append(decision)
+        if not decision.allowed:
+            if decision.by == "nobody":
+                warn(self._ctx, f"undid changes that would make git run a program: {', '.join(paths)}; see {kept}")
+            return render(self.notes["undone"], paths=paths, asked=decision.by != "nobody")
+        whole = await watch.put_back(changes)
+        risks = {risk for change in changes if change.made for risk in change.made.risks}
+        watch.state.accepted |= risks
+        self._journal.approve(risks | await watch.accept(search=True))  # with the hooks that a setting leads to
+        return "" if whole else render(self.notes["again"], paths=paths)
+
+    def _tell(self, note: str) -> None:
+        if note:
+            self._ctx.need(Inbox).post(UserMessage(note, "git"))
+
+    async def _settle(self, judged: bool) -> None:
+        """End a stretch of work. While something still runs, the saved state stays."""
+        if (watch := self._watch) and self._saved is not None:
+            if not judged:
+                self._tell(await self._judge(watch, search=True, ask=False))
+            with contextlib.suppress(OSError):
+                await denied.unmark(watch.world, watch.state.marked)
+            self._idle = self._idle and self._activity()
+            if self._idle is not None and watch.complete and not watch.state.marked:
+                self._saved = None
+                self._journal.clear()
+
+    async def _close(self) -> None:
+        try:
+            if (watch := self._watch) and self._saved is not None:
+                if not (self._is_subagent() or self._ctx.need(Config)["world"].get("keep_background")):
+                    await asyncio.gather(*(world.stop() for world in self._hidden if isinstance(world, LocalWorld)))
+                await self._settle(judged=False)
+                if watch.complete and not watch.state.marked:
+                    self._journal.clear()
+        except Failure as error:
+            warn(self._ctx, str(error))
+        finally:
+            self._journal.close()

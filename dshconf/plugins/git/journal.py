@@ -1,0 +1,117 @@
+"""What the git guard keeps in the state folder: the state to go back to after a kill, approvals, and what it removed.
+
+Run as a program, it finishes the work of a harness that was killed.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from dshconf.permissions.policy import Policy
+from dshconf.plugins.git import denied
+from dshconf.plugins.git.watch import Change, State, Watch
+from dshconf.util.home import home, private_folder
+from dshconf.world.local.folders import is_running
+from dshconf.world.local.world import Machine, Settings
+
+_AFTER_A_KILL = 'read -r _; [ -e "$0" ] && exec "$@"'
+
+
+class Journal:
+    """The files of one agent in one workspace."""
+
+    def __init__(self, place: str) -> None:
+        self._name = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+        self._folder = home() / "git"
+        self._path = self._folder / f"{self._name}-{os.getpid()}-{os.urandom(4).hex()}.state"
+        self._waiter: subprocess.Popen[bytes] | None = None
+
+    def save(self, state: State) -> None:
+        staged = private_folder("git") / f"{self._path.stem}.new"
+        staged.write_bytes(json.dumps(msgspec.to_builtins(state)).encode())
+        staged.replace(self._path)
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def left_over(self) -> Iterator[tuple[Path, State]]:
+        """The states that killed harnesses left for this workspace."""
+        for path in self._folder.glob(f"{self._name}-*.state"):
+            if not is_running(path.name.split("-")[1]):
+                with contextlib.suppress(FileNotFoundError):
+                    yield path, _load(path)
+
+    def outlive(self, workspace: str) -> None:
+        """Leave a shell that waits for this process to end, and runs this module if a state is still saved then."""
+        if not self._waiter:
+            argv = [
+                "/bin/sh",
+                "-c",
+                _AFTER_A_KILL,
+                self._path,
+                sys.executable,
+                "-P",
+                "-m",
+                __name__,
+                self._path,
+                workspace,
+            ]
+            nowhere = subprocess.DEVNULL
+            self._waiter = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, cwd="/", start_new_session=True
+            )
+
+    def close(self) -> None:
+        if self._waiter:
+            self._waiter.communicate()
+
+    def approve(self, risks: Iterable[str]) -> None:
+        with open(private_folder("git") / f"{self._name}.approved", "a") as file:
+            file.write("".join(f"{json.dumps(risk)}\n" for risk in risks))
+
+    def approved(self) -> Iterator[str]:
+        """What the user has approved here, also for a subagent or another session."""
+        with contextlib.suppress(FileNotFoundError), open(self._folder / f"{self._name}.approved") as file:
+            yield from map(json.loads, file)
+
+
+def keep_removed(changes: list[Change]) -> Path:
+    """Save the files as they were, since a change may have been the user's own. Returns their folder."""
+    folder = private_folder("git", "removed", f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}")
+    (folder / "changes.diff").write_bytes(os.fsencode("".join(f"{change.diff()}\n" for change in changes)))
+    for number, change in enumerate(changes, 1):
+        if change.made and change.made.data:
+            (folder / f"{number}-{os.path.basename(change.path)[:200]}").write_bytes(change.made.data)
+    return folder
+
+
+def _load(path: Path) -> State:
+    return msgspec.convert(json.loads(path.read_bytes()), State)  # unlike msgspec, json takes any file name
+
+
+async def _finish(path: Path, workspace: str) -> None:
+    """The agent's processes have ended with the harness, so this needs no sandbox."""
+    machine = Machine(Settings(sandboxes={}), workspace, set())
+    try:
+        watch = Watch(machine.under(Policy(mode="full-access", hide_home=False)), _load(path))
+        if changes := await watch.check(search=True):
+            keep_removed(changes)
+        await denied.unmark(watch.world, watch.state.marked)
+        path.unlink(missing_ok=True)
+    finally:
+        await machine.close()
+
+
+if __name__ == "__main__":
+    asyncio.run(_finish(Path(sys.argv[1]), sys.argv[2]))

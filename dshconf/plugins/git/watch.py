@@ -1,0 +1,176 @@
+"""Compares what git takes orders from with the last accepted state, and takes out what is new."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import os
+import time
+from collections.abc import Iterable
+
+import attrs
+import msgspec
+
+from dshconf.plugins.git import config_file
+from dshconf.plugins.git.scanners import Found, Scanner, scanner_for
+from dshconf.plugins.git.survey import Item, Survey
+from dshconf.util.errors import Failure
+from dshconf.world.base import World, run
+from dshconf.world.sandbox.layout import inside
+
+_SHARE = 100  # unless it must, a search for new repositories waits this many times as long as the last one took
+_ROUNDS = 5  # of repairs, each of which may uncover more
+_LONGEST_DIFF = 20_000
+# PATH REPLACE LINK WRITE. The agent may have taken away our rights, which the owner can give back.
+_PUT = """folder=${1%/*}; mkdir -p "$folder"; chmod u+rwx "${folder%/*}" "$folder"
+if [ -d "$1" ] && [ ! -L "$1" ]; then chmod -R u+rwX "$1"; [ -z "$3$4" ] || mv "$1" "$1.$$"
+elif [ "$2" ]; then rm -f "$1"; fi
+if [ "$2" ] && [ "$3" ]; then ln -s "$3" "$1"; fi
+if [ "$4" ]; then chmod u+w "$1"; cat >"$1"; [ "$4" != hook ] || chmod +x "$1"; fi"""
+
+
+class State(msgspec.Struct):
+    """All that a check needs, and so what is saved in case the harness is killed."""
+
+    roots: list[str]
+    harmless: list[str]
+    items: dict[str, Item] = {}  # by path
+    accepted: set[str] = set()
+    marked: dict[str, list[str]] = {}  # see `denied.py`
+
+
+@attrs.frozen
+class Change:
+    """A file as the agent left it, and as it is without what needs approval. None is no file."""
+
+    path: str
+    made: Item | None
+    safe: Item | None
+
+    def summary(self, accepted: set[str]) -> str:
+        return f"{self.path}: {', '.join(sorted(self.made.risks - accepted)) if self.made else 'removed'}"
+
+    def diff(self) -> str:
+        def lines(item: Item | None) -> list[str]:
+            return [] if not item else [f"(a link to {item.link})"] * bool(item.link) + item.text.splitlines()
+
+        rows = difflib.unified_diff(lines(self.safe), lines(self.made), self.path, self.path, lineterm="")
+        text = "\n".join(rows) or f"--- {self.path}\n+++ {self.path}\n(it cannot be read)"
+        return text if len(text) <= _LONGEST_DIFF else f"{text[:_LONGEST_DIFF]}\n(cut here)"
+
+
+@attrs.define(eq=False)
+class Watch:
+    """The repositories that one agent can write to."""
+
+    world: World
+    state: State
+    complete: bool = False  # the last check searched for new repositories
+    version: int = 0  # counts the changes of `state`
+    _scanner: Scanner = attrs.field(init=False)
+    _found: Found = attrs.field(init=False, default=Found())
+    _watched: list[str] = attrs.field(init=False, factory=list)
+    _signature: object = attrs.field(init=False, default=None)
+    _next_search: float = attrs.field(init=False, default=0)
+
+    def __attrs_post_init__(self) -> None:
+        self._scanner = scanner_for(self.world)
+
+    async def accept(self, search: bool) -> set[str]:
+        """Take the present state as the user's. Returns the risks that are new."""
+        if not (survey := await self._look(search, trusting=True)):
+            return set()
+        new = {risk for item in survey.items.values() for risk in item.risks} - self.state.accepted
+        self.state.accepted |= new
+        self._adopt(survey)
+        return new
+
+    async def check(self, search: bool, approved: Iterable[str] = ()) -> list[Change]:
+        """Take out what would run a program and is not accepted. `approved` is read only if there is any."""
+        changes: dict[str, Change] = {}
+        search = search or time.monotonic() > self._next_search
+        for _ in range(_ROUNDS):
+            if not (survey := await self._look(search, trusting=False)):
+                return list(changes.values())
+            if self._changes(survey):
+                self.state.accepted.update(approved)
+            if not (found := self._changes(survey)):
+                self._adopt(survey)
+                return list(changes.values())
+            self._signature = None
+            for change in found:
+                changes[change.path] = attrs.evolve(change, made=changes.get(change.path, change).made)
+                await self._put(change.path, change.safe, change.made)
+        raise Failure(
+            f"git would run a program because of {', '.join(changes)}, which cannot be undone; look at it now"
+        )
+
+    async def put_back(self, changes: list[Change]) -> bool:
+        """Make approved changes again. False if a file has changed meanwhile, in which case it is left alone."""
+        await self.check(search=False)
+        now = {path: item.data for path, item in self.state.items.items()}
+        fitting = [change for change in changes if now.get(change.path) == (change.safe and change.safe.data)]
+        for change in fitting:
+            await self._put(change.path, change.made, change.safe)
+        return len(fitting) == len(changes)
+
+    async def _look(self, search: bool, trusting: bool) -> Survey | None:
+        """A new survey, unless nothing has changed."""
+        signature = await self._scanner.signature(self._watched)
+        changed = signature != self._signature
+        if search or (changed and not trusting):
+            started, found = time.monotonic(), await self._scanner.find(self.state.roots)
+            self._next_search = started + _SHARE * (time.monotonic() - started)
+            changed, self._found, self.complete = changed or found != self._found, found, True
+        elif not trusting:
+            self.complete = False
+        if not changed:
+            return None
+        state, self._signature = self.state, None
+        survey = await Survey(
+            self.world, state.roots, self._found, state.harmless, None if trusting else state.accepted
+        ).run()
+        # Only a signature from before the reading vouches for it. With other paths, the next look reads again.
+        self._signature = signature if list(survey.watched) == self._watched else None
+        self._watched = list(survey.watched)
+        return survey
+
+    def _adopt(self, survey: Survey) -> None:
+        self.version += survey.items != self.state.items
+        self.state.items = survey.items
+        self.state.accepted |= survey.followed
+
+    def _changes(self, survey: Survey) -> list[Change]:
+        before = self.state.items
+        changes = [
+            Change(path, item, _without(risks, item, before.get(path)))
+            for path, item in survey.items.items()
+            if (risks := item.risks - self.state.accepted)
+        ]
+        for path, item in before.items():  # the user's own hooks are not the agent's to remove
+            folder = path.rpartition("/hooks/")[0]
+            lost = item.kind == "hook" and item.data and path not in survey.items and folder in survey.found.folders
+            if lost and f"{folder}/config" in survey.items and not any(inside(path, c.path) for c in changes):
+                changes.append(Change(path, None, item))
+        return changes
+
+    async def _put(self, path: str, item: Item | None, present: Item | None) -> None:
+        replace = not (item and present and item.link == present.link and present.data is not None)
+        write = item.kind if item and item.data is not None else ""
+        words = [path, "yes" * replace, item.link if item else "", write]
+        await run(self.world, ["sh", "-c", _PUT, "sh", *words], (item and item.data) or b"", cwd="/")
+
+
+def _without(risks: frozenset[str], item: Item, old: Item | None) -> Item | None:
+    """A config keeps its harmless changes, and a rebase its other steps. Anything else goes back as a whole."""
+    if item.data is not None and item.link == (old.link if old else ""):
+        if item.kind == "todo":
+            kept = "\n".join(line for line in item.text.split("\n") if line not in risks)
+            return Item("todo", os.fsencode(kept), item.link)
+        if item.kind == "config":
+            with contextlib.suppress(ValueError):
+                keys = {entry.key for entry in config_file.entries(item.text) if str(entry) in risks}
+                return Item(
+                    "config", os.fsencode(config_file.reverted(item.text, keys, old.text if old else "")), item.link
+                )
+    return old
