@@ -11,11 +11,12 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.util.home import SECRET_NAME
+from dshconf.util.settings import typed
 
 Mode = Literal["read-only", "workspace-write", "full-access"]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class Policy:
     """The limits that a world puts on commands and file operations.
 

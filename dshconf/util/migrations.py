@@ -88,11 +88,34 @@ def retargeted(node: Any) -> Any:
     return {key: retargeted(child) for key, child in node.items()} | moved
 
 
+def _shipped(name: str) -> Any:
+    from importlib import resources
+
+    import yaml
+
+    return yaml.safe_load((resources.files("dshconf.conf") / name).read_text())
+
+
+def _add_sandbox_settings(tree: dict[str, Any]) -> None:
+    """Release 0.1 guarded git by mounts and showed the home folder. Its sessions get today's settings for both."""
+    plugins, policy, rows = tree["plugins"], tree.get("permissions"), _shipped("bundle/rules.yaml")["plugins"]
+    plugins.setdefault("git", rows["git"])
+    if isinstance(policy, dict) and policy.get("_target_") == "dshconf.permissions.policy.Policy":
+        policy.setdefault("home_readable", _shipped("permissions/_policy.yaml")["home_readable"])
+    if isinstance(old := plugins.get("rules"), dict) and old.get("_target_") == (new := rows["rules"])["_target_"]:
+        old.setdefault("repository", new["repository"])
+        old["notes"] = new["notes"] | old.get("notes", {})
+        old["programs"] = {"textual": new["programs"]["textual"]} | old.get("programs", {})
+        if old.get("arguments", {}).get("editor") == {"path": "path"}:
+            old["arguments"]["editor"] = new["arguments"]["editor"]
+
+
 def migrated(tree: dict[str, Any]) -> dict[str, Any]:
     """A whole stored tree as this release builds it. A current tree comes back equal."""
     tree = dict(retargeted(tree))
     if isinstance(plugins := tree.get("plugins"), dict) and "loop" in plugins and "inbox" not in plugins:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
+        _add_sandbox_settings(tree)
         tree["plugins"].setdefault("secrets", retargeted(_SECRETS))
         tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
         if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):

@@ -22,6 +22,7 @@ from dshconf.session.events import ApprovalDecided, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall
 from dshconf.util.errors import Failure
+from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 from dshconf.world.local.world import LocalWorld
@@ -31,7 +32,7 @@ from dshconf.world.sandbox.layout import inside
 _ID = "git"  # of its approvals, which come when the call is over
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class GitGuard:
     """Takes out hooks, config and redirections that would make git run a program, and puts back what is approved."""
 

@@ -65,13 +65,13 @@ class Rules:
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
     _tools: dict[tuple[str, str], _ToolRules] = attrs.field(init=False, factory=dict)
-    _repository: Repository = attrs.field(init=False)
+    _enclosing: Repository = attrs.field(init=False)
     _narrowed: dict[World, World] = attrs.field(init=False, factory=dict)  # in this turn
     _shells: dict[tuple[str, World], World] = attrs.field(init=False, factory=dict)  # where each tool's shell last ran
 
     async def mount(self, ctx: Context) -> None:
         ctx.need(Log)
-        self._ctx, self._repository = ctx, await Repository.of(ctx)
+        self._ctx, self._enclosing = ctx, await Repository.of(ctx)
         if (world := ctx.need(World)).policy.mode != "full-access":
             await self._without_denied(world)  # refuses now what the sandbox cannot hide
         ctx.on(TurnStart, lambda _: self._narrowed.clear())
@@ -143,7 +143,7 @@ class Rules:
         """The call in the world that it runs in unless it is granted more."""
         given = world = call.world
         if given.policy.mode != "full-access":
-            world = await self._without_denied(self._repository.opened(given) if self._repository.is_open else given)
+            world = await self._without_denied(self._enclosing.opened(given) if self._enclosing.is_open else given)
         reading = Reading(call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs)
         if rules.arguments.shell:
             old, self._shells[call.tool.name, given] = self._shells.get((call.tool.name, given), world), world
@@ -196,7 +196,7 @@ class Rules:
 
     async def _open_repository(self, reading: Reading, given: World) -> bool:
         """Ask for the rest of the repository if the call needs it. Returns whether it was opened."""
-        repository, reaches = self._repository, [*filter(None, self.repository.values())]
+        repository, reaches = self._enclosing, [*filter(None, self.repository.values())]
         if repository.is_open or not reading.arguments.confined or self._leaves(reading):
             return False
         if not await repository.is_needed_by(reading, reaches):
