@@ -26,7 +26,7 @@ def test_an_image_sees_only_the_workspace(play, cli, image, workspace, tmp_path,
         path.parent.mkdir(exist_ok=True)
         path.write_text("hunter2")
     results = play(
-        bash(f"cat .env private/key {tmp_path}/outside; env; touch .git/hooks/pre-commit"),
+        bash(f"cat .env private/key {tmp_path}/outside; env; mkdir .git/hooks; touch .git/hooks/pre-commit"),
         editor("view", ".env"),
         editor("create", "made", file_text="inside"),
         bash("touch /bin/installed && pwd"),

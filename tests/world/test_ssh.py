@@ -81,16 +81,28 @@ def test_the_preset_holds_there(play, server, sshd, far):
     (sshd.home / "plain").write_text("ordinary")
     (far / "link").symlink_to(sshd.home)
     results = play(
-        bash("cat ~/plain ~/keys/id; touch ~/new .git/hooks/pre-commit"),
+        bash("cat ~/plain ~/keys/id; mkdir .git/hooks; touch ~/new .git/hooks/pre-commit"),
         editor("view", "link/.ssh/id"),
         editor("create", "link/new", file_text="x"),
-        editor("str_replace", ".git/config", old_str="[core]", new_str="[x]"),
+        editor("str_replace", ".git/config", old_str="[core]", new_str="[core]\npager = x"),
         bash(f"(: </dev/tcp/127.0.0.1/{server.server_port}) 2>/dev/null"),
         overrides=[*sshd.words, "permissions.readable=['~']", "permissions.network=false", "~plugins.rules"],
     )
     assert ("ordinary" in results[0], "hunter2" in str(results)) == (True, False)
-    assert [result[:5] for result in results[1:]] == ["Error"] * 3 + ["[exit"]
+    assert [result[:5] for result in results[1:]] == ["Error", "Error", "Edite", "[exit"]
+    assert ("were undone" in results[3], "pager" in (far / ".git/config").read_text()) == (True, False)
     assert ((sshd.home / "new").exists(), os.listdir(far / ".git/hooks")) == (False, [])
+
+
+def test_the_home_there_is_hidden_and_new_repositories_are_judged(shell, sshd, far):
+    require("git")
+    (sshd.home / "plain").write_text("made-up")
+    (sshd.home / ".gitconfig").write_text("[user]\nname = T\n")
+    plant = "git init -q a/b && cd a/b && git remote add o ../c && git config core.pager x && git config user.name"
+    hidden, planted = shell("cat $(echo ~)/plain", plant, overrides=sshd.words)
+    assert ("made-up" in hidden, planted[:2]) == (False, "T\n")
+    config = (far / "a/b/.git/config").read_text()
+    assert ("../c" in config, "pager" in config) == (True, False)
 
 
 def test_a_timeout_ends_the_command_and_keeps_the_shell(shell, sshd):
