@@ -5,13 +5,14 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from dshconf.apps.api import *  # noqa: F403
     from dshconf.apps.sweep_api import *  # noqa: F403
-
-__version__ = "0.1.0"
+    from dshconf.util.version import __version__ as __version__
 
 
 def __getattr__(name: str) -> object:
     import importlib
 
+    if name == "__version__":
+        return importlib.import_module("dshconf.util.version").__version__
     if name in ("sweep", "rescore", "report", "SweepResult"):
         return getattr(importlib.import_module("dshconf.apps.sweep_api"), name)
     if name in ("Scorer", "Submission"):

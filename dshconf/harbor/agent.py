@@ -22,7 +22,6 @@ from harbor.environments.base import BaseEnvironment
 from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
-from dshconf import __version__
 from dshconf.compose.composer import HydraComposer
 from dshconf.config import Config
 from dshconf.harbor import upload
@@ -32,6 +31,7 @@ from dshconf.session.events import Fingerprint, TurnEnd, select
 from dshconf.transcript.atif import trajectory
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
+from dshconf.util.version import __version__
 
 _ROOT = "/installed-agent/dshconf"
 _START = f"import sys; sys.path.insert(0, '{_ROOT}/lib'); from dshconf.harbor.runner import main; "

@@ -14,7 +14,6 @@ import attrs
 import httpx
 import msgspec
 
-from dshconf import __version__
 from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, Model, ModelError
@@ -29,6 +28,7 @@ from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import find_key
 from dshconf.util.settings import typed
+from dshconf.util.version import __version__
 
 _LINGER_SECONDS = 0.25  # how long the end of the response may trail the end of the reply
 _ERROR_BYTES = 64 << 10  # how much of an error's body is read

@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable
 import attrs
 import msgspec
 
-from dshconf import __version__
 from dshconf.config import Config, mapped
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
@@ -19,6 +18,7 @@ from dshconf.session.events import AssistantMessage, Fingerprint, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
 from dshconf.util.text import sendable
+from dshconf.util.version import __version__
 from dshconf.world.base import World
 
 _LIBRARIES = ("hydra", "omegaconf", "jinja2", "msgspec")  # those that shape a request

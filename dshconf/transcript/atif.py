@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from dshconf import __version__
 from dshconf.session.events import Event, Fingerprint, Header, Summary, Usage, select
 from dshconf.transcript.entries import Card, Message, Note, Reply, arguments_of
 from dshconf.transcript.view import Block, Transcript
 from dshconf.transcript.wording import moment
+from dshconf.util.version import __version__
 
 Json = dict[str, Any]
 Loader = Callable[[str], Iterable[Event] | None]

@@ -15,7 +15,6 @@ import acp
 import attrs
 from acp import RequestError, schema
 
-from dshconf import __version__
 from dshconf.apps.acp import content
 from dshconf.apps.acp.approver import EditorApprover
 from dshconf.apps.acp.session import EditorSession, latest_log
@@ -26,6 +25,7 @@ from dshconf.config import Config, secret_for, unsaved
 from dshconf.models.overrides import extended
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.version import __version__
 
 _INVALID, _FAILED, _NOT_FOUND = -32602, -32603, -32002
 _PAGE = 100  # sessions

@@ -9,7 +9,6 @@ import signal
 import time
 from typing import Any
 
-from dshconf import __version__
 from dshconf.agent import Agent, Result
 from dshconf.apps.base import Launch
 from dshconf.apps.chat.approver import ChatApprover
@@ -25,6 +24,7 @@ from dshconf.models.silence import Silence
 from dshconf.session.log import Log
 from dshconf.session.store import name_of
 from dshconf.util.errors import Failure
+from dshconf.util.version import __version__
 from dshconf.world.base import World
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

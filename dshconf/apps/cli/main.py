@@ -6,9 +6,9 @@ import os
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from dshconf import __version__
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
+from dshconf.util.version import __version__
 
 if TYPE_CHECKING:
     from dshconf.compose.arguments import Arguments

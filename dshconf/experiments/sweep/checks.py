@@ -10,12 +10,12 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf import __version__
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.tasks.faults import find_sign
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, check_syntax
 from dshconf.util.home import private_folder
+from dshconf.util.version import __version__
 
 _PASSES, _FAILS = "passes untouched", "fails untouched"
 

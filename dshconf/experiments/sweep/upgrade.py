@@ -14,7 +14,6 @@ from typing import Any
 import attrs
 import msgspec
 
-from dshconf import __version__
 from dshconf.compose.arguments import spelled_out
 from dshconf.compose.sources import BUILT_IN
 from dshconf.compose.yaml_text import parse
@@ -24,6 +23,7 @@ from dshconf.experiments.results import Variant
 from dshconf.experiments.sweep.variants import PROMPT_TEXT, BuiltVariant, differing, flat, own_sections, short_hash
 from dshconf.util.migrations import MOVED
 from dshconf.util.text import read_text
+from dshconf.util.version import __version__
 
 _FIRST_RELEASE = Path(__file__).with_name("defaults-0.1.txt")
 _WHICH_MODEL = ("model.name", "model.base_url")  # trials of two models are never one variant, whoever switched

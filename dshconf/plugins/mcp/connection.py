@@ -13,9 +13,9 @@ import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
-from dshconf import __version__
 from dshconf.plugins.mcp.servers import Server
 from dshconf.plugins.mcp.transports import Remains, over_http, over_stdio
+from dshconf.util.version import __version__
 from dshconf.world.base import World
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks, with URLs in them

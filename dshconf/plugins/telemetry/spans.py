@@ -13,9 +13,9 @@ from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from dshconf import __version__
 from dshconf.plugins.telemetry.content import Content, finish_reason
 from dshconf.session import events as log
+from dshconf.util.version import __version__
 
 _SCOPE = InstrumentationScope("dshconf", __version__)
 _AGENT = "dshconf"

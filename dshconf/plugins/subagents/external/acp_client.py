@@ -10,12 +10,12 @@ import attrs
 import msgspec
 from acp import schema
 
-from dshconf import __version__
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Report
 from dshconf.plugins.subagents.external.program import ProgramRun
 from dshconf.session.events import Status, Usage
 from dshconf.util.errors import Failure
+from dshconf.util.version import __version__
 
 _STATUS: dict[str, Status] = {
     "end_turn": "completed",

@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 
-from dshconf import __version__
 from dshconf.models.adapter import Prices
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Assignment, Report
@@ -19,6 +18,7 @@ from dshconf.plugins.subagents.external.screening import passes
 from dshconf.session.events import Usage
 from dshconf.util.errors import Failure
 from dshconf.util.settings import typed
+from dshconf.util.version import __version__
 
 Json = dict[str, Any]
 
