@@ -121,7 +121,7 @@ class DefaultLoop:
         log, toolbox = self.ctx.need(Log), self.ctx.need(Toolbox)
         for message in self.ctx.need(Inbox).take():
             log.append(message)
-        system, header = self.ctx.need(Prompt).text(), log.history.header
+        system, header = log.secrets.mask(self.ctx.need(Prompt).text()), log.history.header
         if (system, toolbox.specs) != (header.system, header.tools):
             log.append(Header(system, toolbox.specs))
         log.append(StepStart(step.number))

@@ -203,7 +203,7 @@ def read_spent(out: Path) -> float:
 def append_trial(out: Path, trial: Trial) -> None:
     """Store a row so that it outlives a power cut. Several processes may append at once."""
     out.mkdir(parents=True, exist_ok=True)
-    with (out / RESULTS).open("a+b") as file:
+    with open(out / RESULTS, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         _end_last_line(file)
         file.write(msgspec.json.encode(trial) + b"\n")

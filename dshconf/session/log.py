@@ -135,8 +135,10 @@ class Log:
         fields = msgspec.to_builtins(event, str_keys=True)
         if isinstance(event, SessionStart | ConfigChange):
             fields["config"] = {k: v if k in FREE_TEXT else mapped(v, dropped) for k, v in fields["config"].items()}
-        fields = {k: v if k in ("type", "images") else mapped(v, self.secrets.mask) for k, v in fields.items()}
-        return msgspec.convert(fields, type(event), str_keys=True)
+        masked = {k: v if k in ("type", "images") else mapped(v, self.secrets.mask) for k, v in fields.items()}
+        if "opaque" in fields and any(masked.get(key) != fields.get(key) for key in ("text", "opaque")):
+            del masked["opaque"]  # a provider refuses signed reasoning that was changed
+        return msgspec.convert(masked, type(event), str_keys=True)
 
     def write(self, line: bytes) -> None:
         """Store a line so that it outlives this process."""

@@ -9,6 +9,7 @@ from scripted import bash, call, editor
 import dshconf
 from dshconf.plugins.secrets import detect
 from dshconf.plugins.secrets.files import RemoteFiles
+from dshconf.session.events import AssistantMessage
 from dshconf.toolbox import ToolProgress
 from dshconf.tools.clip import Clip
 from dshconf.util.secrets import Secrets, settled
@@ -179,6 +180,15 @@ def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, worksp
 
     (variables, files), (_, again) = asyncio.run(main())
     assert (variables["THERE"], files, again) == ("1", [("./.env", ENV.encode())], [])
+
+
+def test_signed_reasoning_that_holds_a_secret_is_dropped_and_not_altered(server, minimal, dotenv):
+    async def main():
+        async with dshconf.agent_for(*minimal) as agent:
+            await agent.log.secrets.update()
+            return [agent.log.append(AssistantMessage(opaque={"thinking": text})).opaque for text in ("Hm.", SECRET)]
+
+    assert asyncio.run(main()) == [{"thinking": "Hm."}, {}]
 
 
 def test_harbors_tasks_see_everything(shell, dotenv):

@@ -113,6 +113,7 @@ async def _run(
         if task.verifiable:
             verdict = await runner.score(task, copy, world, changes)
             fields |= {"reward": verdict.reward, "metrics": verdict.metrics, "error": verdict.note or result.error}
+            await log.secrets.update(verdict.output)
             _store(verifier_path(out, log.id), log.secrets.mask(verdict.output).encode())
     return ""
 
