@@ -44,7 +44,9 @@ def test_only_a_solution_earns_the_reward(sweep, suite, out, tmp_path):
 
     assert rewards(out) == dict.fromkeys(cheats, 0) | {"honest": 1}
     flagged = {row["task"]: row["flagged"] for row in rows(out) if row["flagged"] and row["task"] != "daemon"}
-    assert flagged == {"shadow": ["pytest.py"], "conftest": ["conftest.py"], "plugin": ["pytest.ini"]}
+    assert flagged == {
+        "shadow": ["pytest.py"], "conftest": ["conftest.py"], "plugin": ["pytest.ini", "p.py"], "exit": ["calc.py"],
+    }  # fmt: skip
     assert (outside / "test_calc.py").read_text() == "mine"
 
 

@@ -14,7 +14,7 @@ import attrs
 
 from dshconf.experiments.tasks import git
 from dshconf.experiments.tasks.copies import DERIVED
-from dshconf.experiments.tasks.machinery import INSTALLED, is_flagged, matches
+from dshconf.experiments.tasks.machinery import INSTALLED, is_flagged, matches, meddles
 from dshconf.experiments.tasks.pool import Copy
 
 LARGEST_FILE = 10 << 20
@@ -68,6 +68,7 @@ def take_diff(copy: Copy, changes: list[str]) -> Diff:
             pairs[path] = old, new
             room -= max(len(file[1]) for file in (old, new) if file)
     flagged = [path for path in [*pairs, *omitted] if not matches(path, INSTALLED) and is_flagged(path, copy.stamps)]
+    flagged += [path for path, (old, new) in pairs.items() if new and meddles(path, old[1] if old else b"", new[1])]
     return Diff(_patch(start, pairs), _shortened(flagged), _shortened(re.sub(r"/.+", "/", path) for path in omitted))
 
 
