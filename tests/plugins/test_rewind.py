@@ -226,9 +226,9 @@ def test_ignored_files_large_files_and_git_history_come_back(shell, workspace, b
 def test_history_comes_back_from_a_subfolder_or_a_linked_worktree(shell, workspace, backend, place):
     by_hand(workspace, f"{REPOSITORY}\ngit worktree add ../linked")
     before, folder = history(workspace), (workspace / place).resolve()
-    shell("git stash drop; git branch -D build", overrides=[ON, "permissions=full-access", f"workspace={folder}"])
+    shell("git stash drop; git branch -D build", overrides=[ON, backend, f"workspace={folder}"])
     assert history(workspace) != before
-    rewind(0, overrides=["permissions=full-access"])
+    rewind(0, overrides=[backend])
     assert history(workspace) == before
 
 
@@ -246,8 +246,7 @@ def test_a_rewind_keeps_commits_and_brings_back_no_setting_that_git_would_run(sh
     assert (git(workspace, "log", "-1", "--format=%s"), (workspace / "a").read_text()) == (b"five\n", "1\n")
 
 
-def test_writing_to_the_whole_repository_extends_the_checkpoints(shell, workspace):
-    backend = "~world.sandboxes.bubblewrap"
+def test_writing_to_the_whole_repository_extends_the_checkpoints(shell, workspace, backend):
     by_hand(workspace, REPOSITORY)
     shell(
         "echo 9 | tee a ../a",
