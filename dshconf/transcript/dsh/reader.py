@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
 import json
 import re
+import sys
 from pathlib import Path
 from typing import Any
-
-import zstandard
 
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import sendable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 Row = dict[str, Any]
 
@@ -58,16 +63,16 @@ def attachment(log: Path, reference: Row) -> Image | None:
 def _content(path: Path) -> bytes:
     data = bytearray()
     try:
-        with path.open("rb") as file:
+        with path.open("rb") as file, contextlib.suppress(EOFError):  # a crash may tear the last frame
             is_packed = file.peek().startswith(_ZSTD_MAGIC)  # dsh appends a frame for each batch of events
-            source = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) if is_packed else file
-            while piece := source.read(1 << 20):
+            source = zstd.ZstdFile(file) if is_packed else file
+            while piece := source.read1(1 << 20):
                 if len(data) + len(piece) > _MOST_BYTES:
                     raise ConfigError(f"{path} holds over {_MOST_BYTES / 1e6:g} MB, the most that can be imported")
                 data += piece
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
-    except zstandard.ZstdError as error:
+    except zstd.ZstdError as error:
         raise Failure(f"{path} is damaged: {error}") from error
     return bytes(data)
 
