@@ -1,4 +1,4 @@
-"""How long `dshconf report` takes on 10,000 trials, each with the log of a real ten-step session."""
+"""How long `dshconf report` takes on 10,000 and 100,000 trials, each with the log of a real ten-step session."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ import dshconf
 from dshconf.experiments import results
 from dshconf.session.store import find
 
-SHAPES = ((4, 500, 5), (200, 10, 5))  # variants, tasks, trials
+SHAPES = ((4, 500, 5), (200, 10, 5), (4, 5000, 5), (200, 100, 5))  # variants, tasks, trials
 
 
 def store_sweep(out: Path, result: dshconf.Result, request: str, shape: tuple[int, int, int]) -> None:
@@ -49,7 +49,7 @@ def main() -> None:
             request = results.request_text(model.requests[0].body)
         assert (result.status, result.steps) == ("completed", 10), result
         for shape in SHAPES:
-            out = Path(folder, str(shape[0]))
+            out = Path(folder, "x".join(map(str, shape)))
             store_sweep(out, result, request, shape)
             start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
             subprocess.run(

@@ -89,7 +89,7 @@ def test_no_file_of_a_sweep_holds_a_secret(sweep, suite, out):
         texts = [path.read_text() for path in out.rglob("*") if path.is_file()]
         data = json.loads(re.search('id="data">(.*?)</script>', (out / "report.html").read_text())[1])
         [shown] = [gzip.decompress(base64.b64decode(text)).decode() for text in data["transcripts"].values()]
-        assert secret not in str([texts, shown]) and "+API_TOKEN=[secret:API_TOKEN]" in shown
-        write(suite, {"a/tests/test.sh": "cat .env done"})
+        assert secret not in str([texts, shown]) and "API_TOKEN=[secret:API_TOKEN]" in shown
+        write(suite, {"a/tests/test.sh": "cat .env"})
         dshconf.rescore(out).export(out / "trials.jsonl")
     assert not [path for path in (out / "report.html", *out.glob("diffs/*")) if path.stat().st_mode & 0o077]

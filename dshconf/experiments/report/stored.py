@@ -56,7 +56,7 @@ def read_both(first: Path, second: Path) -> StoredSweep:
     if not (tasks and old.manifest.variants):
         raise ConfigError(" ".join([f"{first} and {second} have no task in common.", *differences]))
 
-    variants, trials, folders = [], [], {}
+    variants, trials, folders = [], [], dict[str, Path]()
     for title, out, sweep in zip(titles, outs, sweeps, strict=True):
         for variant in sweep.manifest.variants:
             label = f"{title}: {variant.title}" if len(sweep.manifest.variants) > 1 or variant.label else title
@@ -100,7 +100,7 @@ def _setting_differences(outs: Sequence[Path], *variants: Variant) -> Iterator[s
 
 
 def _version_differences(*sweeps: StoredSweep) -> Iterator[str]:
-    old, new = (next((t.fingerprint.get("versions", {}) for t in s.trials if t.fingerprint), {}) for s in sweeps)
+    old, new = ({k: v for row in s.trials for k, v in row.fingerprint.get("versions", {}).items()} for s in sweeps)
     return (f"version of {name}: {old[name]} → {new[name]}" for name in old if new.get(name, old[name]) != old[name])
 
 

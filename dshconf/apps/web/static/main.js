@@ -5,6 +5,7 @@ import { mountComposer } from "./composer.js";
 import { watchMore } from "./controls.js";
 import { mountConversation } from "./conversation.js";
 import { watch } from "./feed.js";
+import { mountReport } from "./report.js";
 import { go, show } from "./router.js";
 import { mountTrajectory } from "./trajectory.js";
 
@@ -19,6 +20,7 @@ addEventListener("shown", () => {
   if (composer) mountComposer(composer, screen.signal);
   if (conversation) step = mountConversation(conversation, screen.signal);
   else step = trajectory ? mountTrajectory(trajectory, screen.signal) : watch();
+  if (find("#report iframe")) mountReport(find("#report iframe"), screen.signal);
   watchMore();
   find("#screen [autofocus]")?.focus();
 });

@@ -40,7 +40,7 @@ addEventListener("drawn", markPlace);
 addEventListener("stale", show);
 addEventListener("popstate", () => place() !== shown && show());
 addEventListener("click", (event) => {
-  const link = event.target.closest('a[href^="/"]');
+  const link = event.target.closest('a[href^="/"]:not([download])');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   go(link.href);
