@@ -29,8 +29,7 @@ def test_what_waited_through_a_stop_is_read_in_the_order_typed(opener, server, m
         for text, steer in zip("12", steers, strict=True):
             await talk.submit(text, steer=steer)
         talk.cancel()
-        assert await talk.finished() is None
-        if restarts:
+        if restarts:  # otherwise the next message comes while the turn is still ending
             await talk.close()
             talk = (await opener(f"resume={live.id}")).conversation
         await talk.submit("3")

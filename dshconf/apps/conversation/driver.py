@@ -15,11 +15,12 @@ from dshconf.apps.conversation.pending import Request
 from dshconf.apps.conversation.queue import MessageQueue
 from dshconf.apps.conversation.recovery import recovery_of
 from dshconf.apps.conversation.switching import AgentHolder
+from dshconf.apps.conversation.turns import TurnRunner
 from dshconf.commands import Commands, Switch
 from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
 from dshconf.plugins.session_commands import SessionCommands
-from dshconf.session.events import Image, TurnEnd
+from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT
 
@@ -42,14 +43,13 @@ class Conversation:
     """One user's session with one agent after another. A front end opens it, gives it input, and closes it."""
 
     queue: MessageQueue
+    _turns: TurnRunner
 
     def __init__(self, composer: Composer, front_end: FrontEnd) -> None:
         self._composer, self._front_end = composer, front_end
         self._holder = AgentHolder(composer, front_end, self._prepare)
         self._order = asyncio.Lock()  # input is dealt with first come, first served
-        self._turns: asyncio.Task[Result | None] | None = None
         self._command: asyncio.Task[object] | None = None
-        self._newest_turns: asyncio.Task[Result | None] | None = None
         self._input: set[asyncio.Task[Any]] = set()  # not dealt with yet
         self._is_closing = False
 
@@ -63,8 +63,12 @@ class Conversation:
         return self._holder.is_open
 
     @property
+    def _running(self) -> asyncio.Task[Result | None] | None:
+        return self._turns.running if self.is_open else None
+
+    @property
     def in_turn(self) -> bool:
-        return self._turns is not None
+        return self._running is not None
 
     @property
     def busy(self) -> bool:
@@ -79,7 +83,7 @@ class Conversation:
 
     async def open(self, config: Config, check_key: bool = False) -> None:
         await self._holder.open(config, check=check_key)
-        self._wake()
+        self._changed()
 
     async def close(self) -> None:
         """A turn that only waits for the user is left open in the log, so that any front end can take it up."""
@@ -87,7 +91,7 @@ class Conversation:
         if self.is_open and self.in_turn:
             open_calls = self.agent.log.history.open_calls
             self.agent.is_suspended = any(one.call in open_calls for one in self.queue.pending.requests.values())
-        while tasks := [task for task in (self._turns, *self._input) if task]:
+        while tasks := [task for task in (self._running, *self._input) if task]:
             self.cancel()
             await asyncio.wait(tasks, timeout=0.1)  # input that was under way may start something new
         await self._holder.close()
@@ -114,7 +118,7 @@ class Conversation:
 
     def cancel(self) -> bool:
         """End the turn or the command. Returns whether there was one."""
-        tasks = [task for task in (self._turns, self._command) if task]
+        tasks = [task for task in (self._running, self._command) if task]
         for task in tasks:
             if not task.cancelling():
                 task.cancel()
@@ -122,17 +126,15 @@ class Conversation:
 
     async def finished(self) -> Result | None:
         """Wait for the newest run of turns. Gives the last one's result, or None if it was cancelled."""
-        if not (task := self._newest_turns):
-            return None
-        await asyncio.wait([task])
-        return None if task.cancelled() else task.result()
+        return await self._turns.finished()
 
     async def _prepare(self, agent: Agent) -> None:
         agent.waits, self.queue = False, MessageQueue()
+        self._turns = TurnRunner(agent, self.queue, self._front_end, self._changed)
         await agent.ctx.mount({"conversation.queue": self.queue})
         if "help" not in agent.ctx.need(Commands).by_name:
             await agent.ctx.mount({"conversation.commands": SessionCommands()})
-        agent.ctx.on(Woken, lambda _: asyncio.get_running_loop().call_soon(self._wake))
+        agent.ctx.on(Woken, lambda _: asyncio.get_running_loop().call_soon(self._changed))
 
     async def _in_order(self, work: Coroutine[Any, Any, T]) -> T:
         """It runs to its end even if the caller is cancelled, so no agent is left half changed."""
@@ -142,6 +144,7 @@ class Conversation:
                 if self._is_closing or not self.is_open:
                     work.close()
                     raise Failure("the session has been closed")
+                await self._turns.wind_down()
                 return await work
 
         self._input.add(task := asyncio.create_task(run()))
@@ -151,14 +154,14 @@ class Conversation:
 
     def _dealt_with(self, task: asyncio.Task[Any]) -> None:
         self._input.discard(task)
-        self._front_end.changed()
-        self._wake()
+        self._changed()
 
     async def _take(self, text: str, images: Sequence[Image], steer: bool) -> Reply | None:
         if not images and (command := await command_in(self.agent.ctx, text)):
             return await self._run_command(command)
         if len(text) > LONGEST_TEXT:
             raise ConfigError(f"the message is over {LONGEST_TEXT:,} characters")
+        await self._turns.wind_down()
         if not self.in_turn:
             await self._check()
         if not (text or images):
@@ -167,9 +170,9 @@ class Conversation:
             self.queue.add(text, images, steer)
         elif self.queue.items:
             self.queue.add(text, images, steer=True)
-            self._start(self._run_turns())
+            self._turns.start()
         else:
-            self._start(self._run_turns(text, images))
+            self._turns.start(text, images)
         return None
 
     async def _check(self) -> None:
@@ -186,11 +189,11 @@ class Conversation:
         if self.in_turn:
             return
         if self.unanswered:
-            self._start(self._take_up(self.unanswered))
+            self._turns.take_up(self.unanswered)
         elif self.agent.log.history.unanswered or self.agent.ctx.need(Inbox).waiting:
-            self._start(self._run_turns(""))
+            self._turns.start("")
         elif self.queue.items:
-            self._start(self._run_turns())
+            self._turns.start()
         else:
             raise ConfigError("the message is empty")
 
@@ -204,7 +207,7 @@ class Conversation:
         if self.in_turn:
             self.queue.add(queued.text, queued.images, steer=True)
         else:
-            self._start(self._run_turns(queued.text, queued.images))
+            self._turns.start(queued.text, queued.images)
 
     async def _run_command(self, line: str) -> Reply:
         self._front_end.command_began(line)
@@ -226,53 +229,9 @@ class Conversation:
             raise ConfigError("that has already been answered")
         (await recovery_of(self.agent)).record(request, value)
         if not self.unanswered:
-            self._start(self._take_up([]))
+            self._turns.take_up([])
 
-    async def _take_up(self, requests: list[Request]) -> Result | None:
-        """Put these to the user again, finish the step that they belong to, and go on."""
-        agent, recovery = self.agent, await recovery_of(self.agent)
-        try:
-            await recovery.ask_again(requests)
-            await recovery.settle()
-        except asyncio.CancelledError:
-            if not agent.is_suspended:
-                agent.end_turn(TurnEnd("interrupted"))
-            raise
-        return await self._run_turns("")
-
-    def _wake(self) -> None:
+    def _changed(self) -> None:
         if self.is_open and not (self.busy or self._is_closing or self.unanswered):
-            inbox = self.agent.ctx.need(Inbox)
-            if inbox.urgent and inbox.waiting:
-                self._start(self._run_turns(""), by_user=False)
-
-    def _start(self, turns: Coroutine[Any, Any, Result | None], by_user: bool = True) -> None:
-        self.queue.is_held &= not by_user
-        self._turns = self._newest_turns = asyncio.create_task(turns)
-        self._turns.add_done_callback(self._stopped)
+            self._turns.wake()
         self._front_end.changed()
-
-    async def _run_turns(self, text: str | None = None, images: Sequence[Image] = ()) -> Result | None:
-        """A turn for the message, if there is one, and then turns until nothing waits."""
-        agent, inbox, result = self.agent, self.agent.ctx.need(Inbox), None
-        while True:
-            if text is None:
-                if queued := self.queue.next():
-                    text, images = queued.text, queued.images
-                elif not (inbox.urgent and inbox.waiting):
-                    return result
-            result, text, images = await agent.run(text or "", images), None, ()
-            while result.status == "failed" and await self._front_end.retries(agent, result):
-                result = await agent.run("")
-            if result.status != "completed":
-                return result
-
-    def _stopped(self, task: asyncio.Task[Result | None]) -> None:
-        self._turns, error = None, None if task.cancelled() else task.exception()
-        result = None if task.cancelled() or error else task.result()
-        if not (result and result.status == "completed"):
-            self.queue.hold()
-            self.agent.ctx.need(Inbox).urgent = False  # what waits goes with the next turn, and starts none
-        self._front_end.stopped(error)
-        self._front_end.changed()
-        self._wake()
