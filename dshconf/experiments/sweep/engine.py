@@ -96,7 +96,7 @@ class SweepRun:
         self._stopped = False
         self._cancel: Callable[[], object] | None = None
         self._notes = inspector.store / "hydra"  # not `out`, which a refused sweep must leave as it was
-        self._notes.mkdir()
+        self._notes.mkdir(0o700)
         self._hydra = Multirun(config.folders, self._compose, words.hydra, settings.plugin_defaults, self._notes)
         self._remote = None
         if self._hydra.remote:

@@ -12,7 +12,7 @@ from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.store import Owner, Store
 from dshconf.plugins.checkpoints.timeline import Timeline
-from dshconf.session import codec
+from dshconf.session import codec, trust
 from dshconf.session.events import ConfigChange, SessionStart, select
 from dshconf.session.store import entries, find
 from dshconf.util.errors import ConfigError, Failure
@@ -82,7 +82,11 @@ async def open_timeline(
     if (place := far_place(configs[-1])) != far_place(config.tree):  # the same path here would be other files
         raise ConfigError(f"session {path.stem} ran in another world; add {place or 'world=local'}")
     hidden = [*config["permissions"]["hidden"], *configs[-1]["permissions"].get("hidden", ())]
-    values = {"workspace": workspace or configs[-1]["workspace"], "permissions.hidden": hidden}
+    is_foreign = trust.foreign_count(events) == len(events)  # then it may not pick the folder that is changed
+    values = {
+        "workspace": workspace or (config.tree if is_foreign else configs[-1])["workspace"],
+        "permissions.hidden": hidden,
+    }
     async with open_store(config.changed(values), composer, path.stem, str(path)) as store:
         if any(taken.wide for taken in select(events, Checkpoint)):
             await store.widen()

@@ -17,6 +17,7 @@ from dshconf.plugins.checkpoints.plugin import Checkpoints
 from dshconf.plugins.checkpoints.preview import Change, Preview
 from dshconf.plugins.checkpoints.rewind import open_timeline
 from dshconf.plugins.checkpoints.timeline import Timeline
+from dshconf.session import trust
 from dshconf.session.events import select
 from dshconf.session.fork_copy import unused_folder
 from dshconf.util.errors import ConfigError
@@ -48,9 +49,15 @@ class Point(Session):
     shown: str = ""  # the digest of the preview that the user agreed to
 
 
+def _workspace(manager: SessionManager, view: SessionView) -> str:
+    """Someone else's log does not pick where a fork works."""
+    is_foreign = trust.foreign_count(view.events) == len(view.events)
+    return str((manager.launch.config if is_foreign else view.config)["workspace"])
+
+
 async def fork_form(manager: SessionManager, at: At) -> str:
     view = manager.view(at.session)
-    folder = unused_folder(view.config["workspace"])
+    folder = unused_folder(_workspace(manager, view))
     step = view.transcript.steps if at.step is None else at.step
     has_files = any(taken.step == step and taken.at != "between" for taken in select(view.events, Checkpoint))
     return draw("trajectory.fork", view, step, folder if has_files else "", options(manager))
@@ -63,7 +70,7 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
             raise ConfigError(f"{folder} is not empty; the files of the step need a new folder")
         overrides += [f"workspace={folder}", "+bundle=[checkpoints]", "plugins.checkpoints.fork_files=true"]
     elif given.folder and not (view := manager.view(given.session)).is_trial:  # a copy was offered and declined
-        overrides.append(f"workspace={view.config['workspace']}")
+        overrides.append(f"workspace={_workspace(manager, view)}")
     live = await manager.open(overrides)
     if given.text.strip():
         await live.conversation.submit(given.text.strip())
