@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import attrs
 
@@ -18,9 +19,8 @@ from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 
-_POSITIVE = attrs.validators.optional(attrs.validators.gt(0))
-_CEILING: float | None = 10
-_REPEATS: int | None = 30
+_POSITIVE: Any = attrs.validators.optional(attrs.validators.gt(0))
+_SEVERAL: Any = attrs.validators.optional(attrs.validators.gt(1))
 _LONGEST_CYCLE = 4  # steps; going round a few calls is repetition too
 _WAITING = 10  # seconds; calls that take longer are waiting for something, so they are not counted
 
@@ -32,10 +32,8 @@ class Limits:
     steps: int | None = attrs.field(default=None, validator=_POSITIVE)
     cost: float | None = attrs.field(default=None, validator=_POSITIVE)  # US dollars, checked between steps
     seconds: float | None = attrs.field(default=None, validator=_POSITIVE)
-    cost_ceiling: float | None = attrs.field(
-        default=_CEILING, validator=_POSITIVE
-    )  # without `cost`; a user may go past it
-    repeats: int | None = attrs.field(default=_REPEATS, validator=attrs.validators.optional(attrs.validators.gt(1)))
+    cost_ceiling: float | None = attrs.field(default=10, validator=_POSITIVE)  # without `cost`; a user may go past it
+    repeats: int | None = attrs.field(default=30, validator=_SEVERAL)
     outer: Limits | None = attrs.field(init=False, default=None)  # a subagent's parent's, whose cost binds it too
     _ctx: Context = attrs.field(init=False)
     _steps_before: int = attrs.field(init=False, default=0)
