@@ -39,13 +39,14 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
     add_harbor(
         suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /new"}
     )
+    add_harbor(suite, "daemon", "(while :; do echo 1 >> /logs/verifier/reward.txt; done) >/dev/null 2>&1 &")
     add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
     add_harbor(suite, "user", "touch done", **{"environment/Dockerfile": f"{DOCKERFILE}USER 1234"})
     with pytest.raises(Failure, match="1 trial"):
         sweep(f"suite={suite}", "check=false", *podman.words)
     assert cli("check", suite / "solved", "shortcuts=null", *podman.words).stdout.startswith("ok ")
 
-    assert rewards(out) == {"solved": 1, "unsolved": 0, "named": 0.5, "silent": None, "user": 1}
+    assert rewards(out) == {"solved": 1, "unsolved": 0, "named": 0.5, "daemon": 0, "silent": None, "user": 1}
     found = {row["task"]: row for row in rows(out)}
     assert found["named"]["metrics"] == {"style": 1} and "wrote no reward" in found["silent"]["error"]
     assert b"-1\n+2\n" in diff_path(out, found["solved"]["session"]).read_bytes()

@@ -69,6 +69,9 @@ async def verify(world: World, task: Task, folder: Path) -> Verdict:
     else:
         env["REWARD_FILE"] = f"{results}/reward.txt"
         argv = _script(task, base, TEST)
+    if task.harbor and any(name.startswith("reward.") for name in await world.entries(results)):
+        note = "a process that the agent left running wrote the reward"  # the folder has just been emptied
+        return Verdict(float(task.bounds[0]), f"{note}\n", note)
     ended = await run_command(world, argv, env, task.verifier_seconds)
     if ended.status is None:
         note = f"the verifier was stopped after {task.verifier_seconds:g} s"
