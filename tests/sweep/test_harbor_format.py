@@ -36,12 +36,11 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
     plant = "mkdir /tests; touch /tests/planted; echo '{\"reward\": 1}' > /logs/verifier/reward.json"
     add_harbor(suite, "unsolved", plant, "test -e /tests/planted")
     named = 'echo \'{"reward": 0.5, "style": 1}\' > /logs/verifier/reward.json'
-    add_harbor(
-        suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /new"}
-    )
+    add_harbor(suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}"})
     add_harbor(suite, "daemon", "(while :; do echo 1 >> /logs/verifier/reward.txt; done) >/dev/null 2>&1 &")
     add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
-    add_harbor(suite, "user", "touch done", **{"environment/Dockerfile": f"{DOCKERFILE}USER 1234"})
+    limited = {"environment/Dockerfile": f"{DOCKERFILE}COPY start.txt .git/config\nUSER 1234"}
+    add_harbor(suite, "user", "echo >> .git/config && touch done", **limited)
     with pytest.raises(Failure, match="1 trial"):
         sweep(f"suite={suite}", "check=false", *podman.words)
     assert cli("check", suite / "solved", "shortcuts=null", *podman.words).stdout.startswith("ok ")

@@ -159,7 +159,7 @@ def _in_image(world: Tree, task: Task) -> Tree:
     user = world["user"] if wanted.user is None else wanted.user
     values = {"image": image.name, "folder": image.workdir, "user": user, "env": own | world["env"]}
     options += [option for option in world["run_options"] if task.network or not option.startswith("--network=")]
-    return world | values | {"run_options": options}
+    return world | values | {"run_options": options, "throwaway": True}
 
 
 def _policy(config: Config) -> Policy:

@@ -12,6 +12,7 @@ from dshconf.experiments.tasks.copies import Snapshot, copy_scripts, scratch
 from dshconf.experiments.tasks.images import Engine
 from dshconf.experiments.tasks.pool import Start
 from dshconf.experiments.tasks.task import Task
+from dshconf.util.errors import ConfigError
 
 
 def stage(task: Task, engine: Engine | None = None) -> Path:
@@ -32,6 +33,8 @@ def _fill(task: Task, folder: Path, engine: Engine | None) -> None:
     image = engine.image(task) if engine and task.environment else None
     if engine and image and image.workdir != "/":
         engine.copy_out(image, workspace)
+    elif image and (task.tests or task.commit or task.setup or os.path.isdir(task.origin)):
+        raise ConfigError(f"task {task.name} needs a working folder other than /; give its image a WORKDIR")
     if task.commit:
         git.check_out(task.repository or workspace, task.commit, workspace)
     if os.path.isdir(task.origin):

@@ -38,6 +38,8 @@ class Container(Settings):
     engine_options: list[str] = attrs.Factory(list)
     run_options: list[str] = attrs.Factory(list)
     user: str | int | None = None
+    # For a task's own image: git's files need no guard in a trial's copy, and with folder=/ nothing is mounted.
+    throwaway: bool = False
 
     async def mount(self, ctx: Context) -> None:
         config, policy = ctx.need(Config), ctx.need(Policy)
@@ -125,7 +127,7 @@ class _Image(RemoteHost):
         self._settings, self._engine, self._first, self._local = settings, engine, policy, local
         self._source = os.path.realpath(source)
         self.workspace = os.path.normpath(settings.folder or self._source)
-        if not self.workspace.startswith("/") or self.workspace == "/":
+        if not self.workspace.startswith("/") or (self.workspace == "/" and not settings.throwaway):
             raise ConfigError(f"world.folder: {self.workspace} must be an absolute path in the container, such as /app")
         self._alone = self.workspace != self._source  # elsewhere in the container, no repository lies around it
         self._top = self._source if self._alone else repository_top(self._source, [HERE.state])
@@ -153,6 +155,8 @@ class _Image(RemoteHost):
 
     def _outside(self, policy: Policy) -> Policy:
         """The policy with its paths as this machine names them."""
+        if self.workspace == "/":
+            return policy
 
         def moved(paths: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(_moved(path, self.workspace, self._source) for path in paths)
@@ -169,8 +173,10 @@ class _Image(RemoteHost):
         }
         key = (policy.mode, policy.network, *map(frozenset, named.values()))
         if key not in self._boxes:
-            rules: dict[str, Access] = {source: "write"}
-            if policy.mode != "full-access":
+            if self.workspace == "/" and policy.mode == "read-only":
+                raise ConfigError("permissions=read-only cannot hold where the workspace is the container's root")
+            rules: dict[str, Access] = {} if self.workspace == "/" else {source: "write"}
+            if policy.mode == "read-only" or (policy.mode != "full-access" and not self._settings.throwaway):
                 shared = attrs.evolve(outside, hide_home=False, home_readable=(), **named)  # type: ignore[arg-type]
                 planned = plan(shared, source, "/", "/", alone=self._alone)
                 plan(outside, source, self._own, self._own).check_shows(source)
