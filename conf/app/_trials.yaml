@@ -11,6 +11,9 @@ isolation:
     world.keep_background: false
   no_checkpoints: # unless checkpoints=true; null removes a row
     plugins.checkpoints: null
+  for_images: # tasks whose starting files are in an image
+    plugins.git: null # a hook may be the task, and the repository is nobody's
+    plugins.workspace: null
   for_harbor: # tasks in Harbor's format
     plugins.secrets: null # finding a password may be the task
   private: [world.cache] # each names a new, empty folder

@@ -39,6 +39,7 @@ class Isolation:
     hidden: list[str]
     no_checkpoints: dict[str, Any]
     notes: dict[str, str]
+    for_images: dict[str, Any] = attrs.Factory(dict)
     for_harbor: dict[str, Any] = attrs.Factory(dict)
     container: Tree | None = None  # the world of a task that names an image
 
@@ -77,7 +78,7 @@ class Isolation:
         if container := self._container(Config(tree, config.args), task):
             tree["world"] = _in_image(container, task) if task.environment else container | {"image": task.image}
         config = Config(tree, (*config.args, f"workspace={workspace}"), config.folders)
-        config = _with(config, self.for_harbor if task.harbor else {})
+        config = _with(config, (self.for_images if task.environment else {}) | (self.for_harbor if task.harbor else {}))
         values: Tree = {"task": task.instruction, "task_file": None, "suite": None}
         values |= {key: str(folder / key) for key in self.private}
         if task.agent_seconds and (seconds := _at(config.tree, "limits.seconds")) is not _ABSENT:
