@@ -11,11 +11,12 @@ from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.toolbox import Toolbox
 from dshconf.util.errors import ConfigError, nearest
+from dshconf.util.settings import typed
 from dshconf.util.text import sendable, templates, user_path
 from dshconf.world.base import World
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Prompt:
     sections: dict[str, bool]
     folders: list[str] = attrs.Factory(list)  # searched for NAME.j2 before each config folder's prompt/sections

@@ -20,6 +20,7 @@ from dshconf.experiments.tasks.suite import SuiteOptions
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.settings import typed
 from dshconf.util.text import printable
 
 
@@ -31,7 +32,7 @@ class Shortcut:
     when: str  # a regular expression for the tests' text and the starting files' paths
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class Check(SuiteOptions):
     """The app that proves a suite's tasks. It calls no model."""
 

@@ -21,10 +21,11 @@ from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
+from dshconf.util.settings import typed
 from dshconf.util.text import user_path
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class SweepSettings(SuiteOptions):
     """What all the variants of a sweep share. An app that runs sweeps extends it."""
 

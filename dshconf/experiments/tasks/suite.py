@@ -18,6 +18,7 @@ from dshconf.experiments.tasks.readers.folders import Folders
 from dshconf.experiments.tasks.staging import stage
 from dshconf.experiments.tasks.task import TEST, Entry, Reader, Task
 from dshconf.util.errors import ConfigError
+from dshconf.util.settings import typed
 from dshconf.util.text import sendable
 
 _NAMED = 20  # malformed tasks in a message
@@ -37,7 +38,7 @@ def _patterns(value: Any) -> list[str]:
     return [] if value is None else [*map(str, value if isinstance(value, list | tuple) else [value])]
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class SuiteOptions:
     """The settings of `conf/app/_suites.yaml`. An app that reads suites extends it."""
 

@@ -16,6 +16,7 @@ from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.parent_link import ParentLink
 from dshconf.session.events import Parent, StepStart, select
 from dshconf.session.log import FileLog, Log
+from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import World
 
@@ -30,7 +31,7 @@ class _Borrowed:
         ctx.provide(World, self.world)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class InProcess:
     """A subagent that is another `Agent` in this process."""
 

@@ -16,6 +16,7 @@ from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
 from dshconf.util.errors import ConfigError
+from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World
 from dshconf.world.local import folders, watchdog
 from dshconf.world.local.files import LocalFiles
@@ -26,7 +27,7 @@ from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox,
 _Child = TypeVar("_Child", bound=Process | Terminal)
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, field_transformer=typed)
 class Settings:
     """What every built-in world takes."""
 
