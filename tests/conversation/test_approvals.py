@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 
+from approving import Person, converse
 from scripted import Reply, bash, call, editor
 
 import dshconf
@@ -171,3 +172,12 @@ def test_after_a_restart_a_call_runs_where_nothing_that_it_relied_on_is_lost(ope
     opener.run(test)
     assert sorted(path.name for path in workspace.iterdir()) == ["first", "notes", "second", "third"]
     assert b"the shell is new" not in server.requests[2].body
+
+
+def test_an_approval_names_its_folder_and_always_holds_only_there(server, minimal, workspace):
+    (workspace / "other").mkdir()
+    steps = map(bash, ["cd other", "touch it", "touch it", "cd ..", "touch it"])
+    converse(server, [*minimal, *ASKING], *steps, person=(person := Person("always", "no")))
+    assert [request.folder for request in person.asked] == [str(workspace / "other"), ""]
+    assert person.asked[0].explanation.endswith(f"It runs in {workspace}/other.")
+    assert list(workspace.rglob("it")) == [workspace / "other/it"]

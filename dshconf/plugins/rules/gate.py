@@ -229,14 +229,9 @@ class Rules:
             world, action = need.world if "leave" in need.notes else await self._without_denied(need.world), need.action
             call = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)
         if reasons:
-            await self._ask(
-                Approval(
-                    call.id,
-                    action or _action(reading),
-                    " ".join(dict.fromkeys(reasons)),
-                    await diff_of(reading, call.world),
-                )
-            )
+            reason, diff = " ".join(dict.fromkeys(reasons)), await diff_of(reading, call.world)
+            folder = "" if action else await _folder(reading)  # an action of its own is led by its `cd`
+            await self._ask(Approval(call.id, action or _action(reading), reason, diff, folder))
         return call
 
     async def _ask(self, request: Approval) -> None:
@@ -261,6 +256,13 @@ async def _changes_nothing(reading: Reading) -> bool:
     if world.policy.mode != "read-only" or not reading.arguments.confined:
         return False
     return world.temp == "/tmp" or not await world.may_write("/tmp")
+
+
+async def _folder(reading: Reading) -> str:
+    """Where a command starts, if that is not the workspace."""
+    await reading.settle()
+    folder = reading.state.get("PWD", "").replace(UNKNOWN, "?")
+    return "" if folder == reading.call.world.workspace else folder
 
 
 def _action(reading: Reading) -> str:
