@@ -30,6 +30,7 @@ Hydra's options:
   --config-name, -cn NAME       start from NAME.yaml, not from config.yaml
   --multirun, -m                sweep over KEY=A,B
   --shell-completion, -sc       eval "$(dshconf -sc install=bash)"; also zsh and fish
+  --version                     dshconf's version
 
 Hydra's settings, as overrides or in a file's hydra: block (--cfg hydra prints them all):
   hydra.verbose=true|[LOGGER]   debug logs on stderr
@@ -64,6 +65,8 @@ def apply(config: Config, settings: list[str], arguments: Arguments) -> None:
         name = key_of(setting)[len("hydra.") :]
         if name.startswith(_FOR_SWEEPS) and setting in arguments.hydra:
             raise ConfigError(f"{key_of(setting)} is for a sweep; add -m")
+        if setting.endswith(("_logging=disabled", "_logging=none")):  # as it always is here
+            continue
         if not name.startswith((*_FOR_ANY_RUN, *_FOR_SWEEPS)) or (name == "job.chdir" and node.hydra.job.chdir):
             raise ConfigError(f"dshconf has no use for {setting}; --hydra-help lists the settings that it takes")
     set_verbosity(settings)

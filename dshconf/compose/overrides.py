@@ -42,6 +42,8 @@ def pick(repository: Repository, overrides: list[Override], files: list[str]) ->
             raise ConfigError(f"{change.input_line} has several values: add -m to sweep, or write [a,b] or \"'a,b'\"")
         if change.is_add() and key in GROUPS and key not in LIST_GROUPS:
             raise ConfigError(f"{key} takes one option; write {str(change.input_line)[1:]}")
+        if key == "experiment" and not repository.group_exists(key):
+            raise ConfigError("no config folder has an experiment/ folder; name the one above it with --config-dir")
         if change.is_delete() and key in LIST_GROUPS:
             raise ConfigError(f"to drop a row write ~tools.ID or ~plugins.ID; to pick others, {key}=[...]")
         if key not in LIST_GROUPS or isinstance(value := change.value(), dict):

@@ -19,6 +19,7 @@ defaults:
   - override /model: ollama
   - override /profile: minimal
   - override /hydra/launcher: joblib
+  - override /hydra/job_logging: disabled
 limits: {steps: 7}
 tools: {bash: {timeout: 9}}
 hydra:
@@ -100,6 +101,7 @@ def test_info_and_help(printed, own):
         ("hydra.job.chdir=true", "no use"),
         ("-m hydra.sweep.dir=a out=b", "not both"),
         ("-sc install=bsh", "did you mean install=bash"),
+        ("+experiment=small", "--config-dir"),
         ("sesions", "did you mean sessions"),
         ("fix the tests", "unknown command 'fix'"),
         ("model.name", "unknown command"),

@@ -56,8 +56,8 @@ class Multirun:
         implied = [override for choice in picks for override in defaults.get(choice, ())]
         self.config = self._loader.load([*implied, *given, "hydra.output_subdir=null"])
         hydra = self.config.hydra
-        if hydra.job.chdir:
-            raise ConfigError("dshconf has no use for hydra.job.chdir: each trial has a workspace of its own")
+        if hydra.job.chdir or hydra.job.env_set:
+            raise ConfigError("a sweep takes neither hydra.job.chdir nor env_set; world.env sets a trial's variables")
         hydra.sweep.dir = escaped(str(at))
         hydra.hydra_logging = hydra.job_logging = {"root": None}  # or each job would leave a log file
         if OmegaConf.select(hydra, "sweeper.sampler.seed", default=0) is None and not hydra.sweeper.get("storage"):
