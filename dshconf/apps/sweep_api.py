@@ -20,7 +20,7 @@ from dshconf.experiments.report.records import Record
 from dshconf.experiments.scoring.base import Scorer, Submission
 from dshconf.experiments.sweep import rescore as rescoring
 from dshconf.experiments.sweep.engine import open_sweep
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress, TerminalProgress
 from dshconf.experiments.sweep.settings import variant_args
 from dshconf.util.text import user_path
@@ -54,13 +54,15 @@ class SweepResult:
 def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
     """Run a sweep, or what its `out` lacks. A trial that met an error is a row like any other, and is not raised."""
     args = _args(overrides, settings)
-    words, composer = Words.parse(["-m", *args]), HydraComposer(tuple(Arguments.parse(args).config_dirs))
-    config = composer.compose(variant_args(words, words.first()))
+    parsed, composer = SweepOverrides.parse(["-m", *args]), HydraComposer(tuple(Arguments.parse(args).config_dirs))
+    config = composer.compose(variant_args(parsed, parsed.first()))
     app: Sweep = composer.build(config, "app")
     has_task = config["suite"] is None and (config["task"], config["task_file"]) != (None, None)  # never stdin
     instruction, run = Launch(config, composer, []).task() if has_task else None, None
     try:
-        with open_sweep(app, words, composer, config, instruction, progress or TerminalProgress(), run_blocking) as run:
+        with open_sweep(
+            app, parsed, composer, config, instruction, progress or TerminalProgress(), run_blocking
+        ) as run:
             run.search()
     except (Exception, KeyboardInterrupt) as error:
         if run and run.variants:

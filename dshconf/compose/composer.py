@@ -117,8 +117,8 @@ def _files(arguments: Arguments) -> dict[str, Path]:
 
 
 def _is_replay(arguments: Arguments) -> bool:
-    apps = [*(f"app={word}" for word in arguments.operands[:1]), *arguments.overrides]
-    return [word for word in apps if word.startswith("app=")][-1:] == ["app=replay"]
+    apps = [*(f"app={text}" for text in arguments.operands[:1]), *arguments.overrides]
+    return [text for text in apps if text.startswith("app=")][-1:] == ["app=replay"]
 
 
 def _overrides(arguments: Arguments) -> list[Override]:

@@ -13,7 +13,7 @@ import dshconf
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments.export import conversations
 from dshconf.experiments.sweep.engine import open_sweep
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.session.events import AssistantMessage, Summary, UserMessage
 from dshconf.util.errors import ConfigError
 
@@ -67,7 +67,7 @@ def test_an_interrupt_in_a_notebook_keeps_the_finished_trials(words, server, sui
 def test_a_strategy_picks_the_trials_and_another_thread_stops_it(words, server, suite, out):
     for name in "ab":
         add_task(suite, name)
-    composer, parsed = HydraComposer(), Words.parse([*words, f"suite={suite}", "concurrency=1"])
+    composer, parsed = HydraComposer(), SweepOverrides.parse([*words, f"suite={suite}", "concurrency=1"])
     config = composer.compose(parsed.args({}))
     with open_sweep(composer.build(config, "app"), parsed, composer, config) as run:
         both = run.add([{"limits.steps": "5"}, {"limits.steps": "6"}])

@@ -119,9 +119,9 @@ def _sweep(args: list[str], composer: "HydraComposer") -> int:
     from dshconf.apps.cli import sweep
     from dshconf.compose import hydra_options
     from dshconf.compose.arguments import Arguments
-    from dshconf.experiments.sweep.overrides import Words
+    from dshconf.experiments.sweep.overrides import SweepOverrides
 
-    arguments, settings = Arguments.parse(args), Words.parse(args).hydra
+    arguments, settings = Arguments.parse(args), SweepOverrides.parse(args).hydra
     if arguments.options.get("--cfg", "job") != "job" or "--package" in arguments.options:
         return hydra_options.print_config(composer.compose(hydra_options.unswept(args)), settings, arguments)
     hydra_options.set_verbosity(settings)

@@ -14,7 +14,7 @@ from dshconf.compose.yaml_text import as_yaml
 from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.engine import SweepRun, open_sweep
 from dshconf.experiments.sweep.multirun import Multirun
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
@@ -22,10 +22,10 @@ from dshconf.util.errors import ConfigError, Failure
 
 
 def main(args: Sequence[str], composer: Composer, dump: bool = False) -> int:
-    words = Words.parse(args)
-    config = composer.compose(variant_args(words, words.first()))
+    overrides = SweepOverrides.parse(args)
+    config = composer.compose(variant_args(overrides, overrides.first()))
     app: Sweep = composer.build(config, "app")
-    return app.dump(words, composer, config) if dump else app.sweep(words, composer, config)
+    return app.dump(overrides, composer, config) if dump else app.sweep(overrides, composer, config)
 
 
 @attrs.frozen(kw_only=True)
@@ -37,13 +37,13 @@ class Sweep(SweepSettings):
     def run(self, launch: Launch) -> int:
         return main(launch.config.args, launch.composer)
 
-    def sweep(self, words: Words, composer: Composer, config: Config) -> int:
+    def sweep(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
         if config["output"] not in ("text", "json"):
             raise ConfigError(f"output cannot be {config['output']!r} for a sweep; it is text or json")
         instruction = None if config["suite"] is not None else Launch(config, composer, []).task()
         progress, run = TerminalProgress(), None
         try:
-            with open_sweep(self, words, composer, config, instruction, progress, run_async) as run:
+            with open_sweep(self, overrides, composer, config, instruction, progress, run_async) as run:
                 run.search()
         except (Exception, KeyboardInterrupt):
             if run and run.variants:
@@ -66,7 +66,7 @@ class Sweep(SweepSettings):
         if (best := run.out / "optimization_results.yaml").exists():
             run.progress.say(best.read_text(encoding="utf-8").rstrip())
 
-    def dump(self, words: Words, composer: Composer, config: Config) -> int:
+    def dump(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
         """Print each variant's tree, as one YAML document each."""
 
         def show(batch: list[dict[str, str]]) -> list[tuple[float, float]]:
@@ -74,7 +74,7 @@ class Sweep(SweepSettings):
             print(*map(as_yaml, trees), sep="---\n", end="")
             return [(0.0, 0.0)] * len(batch)
 
-        compose = functools.partial(self.compose, words, composer)
+        compose = functools.partial(self.compose, overrides, composer)
         with scratch() as folder:
-            Multirun(config.folders, compose, [], {}, folder).sweep(list(words.swept), show)
+            Multirun(config.folders, compose, [], {}, folder).sweep(list(overrides.swept), show)
         return 0

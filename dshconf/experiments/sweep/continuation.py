@@ -9,7 +9,7 @@ import attrs
 from dshconf.config import Composer, Tree
 from dshconf.experiments.results import PENDING, read_settings
 from dshconf.experiments.sweep.ledger import ADVICE, Ledger
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.sweep.upgrade import Defaults, built_in, users_changes, without_files
 from dshconf.experiments.sweep.variants import BuiltVariant, differing, listed, settings_of
@@ -22,7 +22,7 @@ class Continuation:
 
     ledger: Ledger
     settings: SweepSettings
-    words: Words
+    overrides: SweepOverrides
     composer: Composer
     upgraded: dict[str, None] = attrs.Factory(dict)  # the keys that were let through
 
@@ -34,7 +34,7 @@ class Continuation:
             keys = changed = differing(stored, new.settings)
             if (then := Defaults.stored(out, old)) != built_in():
                 repeated = self._settings(self.ledger.last_command, old.values)
-                bare = self._settings([*without_files(self.words.given)], old.values)
+                bare = self._settings([*without_files(self.overrides.given)], old.values)
                 keys = users_changes(old, stored, then, new, repeated, bare)
                 self.upgraded.update(dict.fromkeys(changed))
         if keys:
@@ -48,9 +48,9 @@ class Continuation:
     def _settings(self, command: Sequence[str], values: dict[str, str]) -> Tree | None:
         """What another command would make of this variant. Nothing that it names is imported."""
         try:
-            words = Words.parse(command)
-            app = self.composer.compose(variant_args(words, values))["app"]
+            overrides = SweepOverrides.parse(command)
+            app = self.composer.compose(variant_args(overrides, values))["app"]
             settings = attrs.evolve(self.settings, hermetic=app.get("hermetic"), checkpoints=app.get("checkpoints"))
-            return settings_of(settings.compose(words, self.composer, values))
+            return settings_of(settings.compose(overrides, self.composer, values))
         except ConfigError:  # it names a file that is gone, or an option that only the user's files define
             return None

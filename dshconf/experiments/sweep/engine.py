@@ -20,7 +20,7 @@ from dshconf.experiments.sweep.continuation import Continuation
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.multirun import Multirun
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, scorers_keys
@@ -47,7 +47,7 @@ _MANY_VARIANTS = 20
 @contextlib.contextmanager
 def open_sweep(
     settings: SweepSettings,
-    words: Words,
+    overrides: SweepOverrides,
     composer: Composer,
     config: Config,
     instruction: str | None = None,
@@ -63,14 +63,16 @@ def open_sweep(
     _allow_files(concurrency * _FILES_PER_TRIAL)
     with scratch() as store:
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
-        with Ledger.open(out, words.given, tasks, trials) as ledger:
+        with Ledger.open(out, overrides.given, tasks, trials) as ledger:
             scheduler = Scheduler(
                 ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
                 progress=progress or Progress(), concurrency=concurrency, retries=settings.retries,
                 retry_wait=settings.retry_wait, hopeless=settings.hopeless, panel=settings.panel(config),
             )  # fmt: skip
             inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)
-            with contextlib.closing(SweepRun(settings, words, config, suite, inspector, scheduler, run_async)) as run:
+            with contextlib.closing(
+                SweepRun(settings, overrides, config, suite, inspector, scheduler, run_async)
+            ) as run:
                 yield run
 
 
@@ -81,23 +83,23 @@ class SweepRun:
     """
 
     def __init__(
-        self, settings: SweepSettings, words: Words, config: Config, suite: Suite, inspector: Inspector,
+        self, settings: SweepSettings, overrides: SweepOverrides, config: Config, suite: Suite, inspector: Inspector,
         scheduler: Scheduler, run_async: RunAsync,
     ) -> None:  # fmt: skip
-        self.settings, self.words, self.config, self.tasks = settings, words, config, inspector.tasks
+        self.settings, self.overrides, self.config, self.tasks = settings, overrides, config, inspector.tasks
         self.ledger, self.progress, self.shared = scheduler.ledger, scheduler.progress, scheduler.shared
         self.out: Path = self.ledger.out
         self.variants: dict[str, BuiltVariant] = {}  # those that this run has added, by name
         self._inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
         self._hidden = secrets(suite, self.out)
         self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
-        self._continuation = Continuation(self.ledger, settings, words, inspector.composer)
+        self._continuation = Continuation(self.ledger, settings, overrides, inspector.composer)
         self._scheduled: set[tuple[str, str, int]] = set()
         self._stopped = False
         self._cancel: Callable[[], object] | None = None
         self._notes = inspector.store / "hydra"  # not `out`, which a refused sweep must leave as it was
         self._notes.mkdir(0o700)
-        self._hydra = Multirun(config.folders, self._compose, words.hydra, settings.plugin_defaults, self._notes)
+        self._hydra = Multirun(config.folders, self._compose, overrides.hydra, settings.plugin_defaults, self._notes)
         self._remote = None
         if self._hydra.remote:
             from dshconf.experiments.sweep.remote import Remote
@@ -113,7 +115,7 @@ class SweepRun:
             return [self.ledger.score(each.name) for each in variants]
 
         try:
-            self._hydra.sweep(list(self.words.swept), batch)
+            self._hydra.sweep(list(self.overrides.swept), batch)
         except ValueError as error:
             if self.progress.errors:  # a sweeper that got no score at all
                 raise Failure(f"the sweeper failed: {error}") from error
@@ -197,7 +199,7 @@ class SweepRun:
 
     def _compose(self, values: Values) -> Config:
         if (key := tuple(values.items())) not in self._configs:
-            self._configs[key] = self.settings.compose(self.words, self._inspector.composer, values)
+            self._configs[key] = self.settings.compose(self.overrides, self._inspector.composer, values)
             if len(self._configs) == _MANY_VARIANTS and not self.variants:
                 self.progress.say("Every variant is built and checked before the first request.")
         return self._configs[key]

@@ -21,7 +21,7 @@ _DIR = "hydra.sweep.dir"
 
 
 @attrs.frozen
-class Words:
+class SweepOverrides:
     """The overrides of a sweep, by whom they are for."""
 
     given: tuple[str, ...]
@@ -30,7 +30,7 @@ class Words:
     out: str | None = None  # from `hydra.sweep.dir`
 
     @classmethod
-    def parse(cls, args: Sequence[str]) -> Words:
+    def parse(cls, args: Sequence[str]) -> SweepOverrides:
         arguments = Arguments.parse([*map(_literal, args)])
         if bare := [operand for operand in arguments.operands if operand != "sweep"]:
             raise ConfigError(f"a sweep takes no command or operand, but got {bare[0]!r}; a task is task='...'")

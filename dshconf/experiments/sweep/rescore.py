@@ -23,7 +23,7 @@ from dshconf.experiments.scoring.panel import known
 from dshconf.experiments.sweep.checks import checked
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger, ran_here, start_of
-from dshconf.experiments.sweep.overrides import Words
+from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import SweepSettings, count, variant_args
@@ -50,7 +50,9 @@ async def rescore(out: Path, overrides: Sequence[str], composer: Composer, progr
         if not (is_own or any(text.startswith(("suite=", "task=", "task_file=")) for text in overrides)):
             raise ConfigError(f"{out} was not run with this dshconf home, so its command is not used; give suite=DIR")
         stored = [*_anchored(ledger.manifest.command, Path(ledger.manifest.folder))] if is_own else []
-        rescorer = _Rescorer(ledger, Words.parse(["-m", *stored, *overrides]), composer, store, progress, is_own)
+        rescorer = _Rescorer(
+            ledger, SweepOverrides.parse(["-m", *stored, *overrides]), composer, store, progress, is_own
+        )
         await rescorer.run()
         if is_own:
             ledger.update(command=[*stored, *_anchored(overrides, Path.cwd())])
@@ -75,10 +77,16 @@ def _anchored(command: Sequence[str], folder: Path) -> Iterator[str]:
 
 class _Rescorer:
     def __init__(
-        self, ledger: Ledger, words: Words, composer: Composer, store: Path, progress: Progress, is_own: bool
+        self,
+        ledger: Ledger,
+        overrides: SweepOverrides,
+        composer: Composer,
+        store: Path,
+        progress: Progress,
+        is_own: bool,
     ) -> None:
         self._ledger, self._out, self._progress = ledger, ledger.out, progress
-        self._config = config = composer.compose(variant_args(words, words.first()))
+        self._config = config = composer.compose(variant_args(overrides, overrides.first()))
         settings: SweepSettings = composer.build(config, "app")
         if config["suite"] and settings.only is None and settings.skip is None:
             settings = attrs.evolve(settings, only=sorted({row.task for row in ledger.rows.values()}))
@@ -91,7 +99,7 @@ class _Rescorer:
 
         @functools.cache
         def runner(variant: str) -> TaskRunner:
-            own = settings.compose(words, composer, values.get(variant, words.first()))
+            own = settings.compose(overrides, composer, values.get(variant, overrides.first()))
             return TaskRunner(isolation, settings.hiding(own, hidden), composer, store)
 
         self._runner, self._check = runner, settings.check

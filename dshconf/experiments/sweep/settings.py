@@ -16,7 +16,7 @@ from dshconf.experiments.results import DEFAULT
 from dshconf.experiments.scoring.base import VERIFIER, Scorer, ScriptVerifier
 from dshconf.experiments.scoring.panel import Panel
 from dshconf.experiments.sweep.isolation import Isolation, left_out
-from dshconf.experiments.sweep.overrides import Words, check_sweepable
+from dshconf.experiments.sweep.overrides import SweepOverrides, check_sweepable
 from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.util.errors import ConfigError
@@ -70,11 +70,11 @@ class SweepSettings(SuiteOptions):
             raise ConfigError(f"labels needs {len(names)} different names, one for each variant, in order")
         return dict(zip(names, labels, strict=False))
 
-    def compose(self, words: Words, composer: Composer, values: dict[str, str]) -> Config:
+    def compose(self, overrides: SweepOverrides, composer: Composer, values: dict[str, str]) -> Config:
         """The config of the variant with these swept values."""
         for key in values:
             check_sweepable(key, list(attrs.fields_dict(type(self))))
-        config = self.isolation.compose(composer, variant_args(words, values), self.hermetic, self.checkpoints)
+        config = self.isolation.compose(composer, variant_args(overrides, values), self.hermetic, self.checkpoints)
         if folders := config["prompt"].get("folders"):  # a worker starts elsewhere
             config = config.changed({"prompt.folders": [os.path.abspath(os.path.expanduser(f)) for f in folders]})
         return config
@@ -83,7 +83,9 @@ class SweepSettings(SuiteOptions):
         """The suite's tasks, or else the one task with this instruction. `store` takes their copies."""
         skip = left_out(config, out)
         if suite := path_at(config, "suite"):
-            if given := [word for word in config.args if word.startswith(("task=", "task_file=", "verify="))]:
+            if given := [
+                override for override in config.args if override.startswith(("task=", "task_file=", "verify="))
+            ]:
                 raise ConfigError(f"give suite= or {given[0].partition('=')[0]}=, not both")
             return self.read_suite(suite, store, skip)
         if instruction is None:
@@ -91,8 +93,8 @@ class SweepSettings(SuiteOptions):
         return self.single_task(instruction, Path(config["workspace"]), self.verify, store, skip)
 
 
-def variant_args(words: Words, values: dict[str, str]) -> list[str]:
-    return words.args({key: value for key, value in values.items() if value != DEFAULT})
+def variant_args(overrides: SweepOverrides, values: dict[str, str]) -> list[str]:
+    return overrides.args({key: value for key, value in values.items() if value != DEFAULT})
 
 
 def scorers_keys(config: Config) -> list[str]:
