@@ -129,6 +129,23 @@ def test_an_approved_change_stays_and_so_do_the_users_own(server, minimal, backe
     assert [(workspace / hook).read_text() for hook in hooks] == ["true", "mine", "mine"]
 
 
+def test_an_approved_hooks_folder_is_watched_from_then_on(server, minimal, workspace):
+    (workspace / ".husky/_").mkdir(parents=True)
+    (workspace / ".husky/pre-commit").write_text("npm test")
+    person, steps = Person("once"), ["git config core.hooksPath .husky/_", "echo x >> .husky/pre-commit"]
+    converse(server, minimal, *map(bash, steps), person=person)
+    assert len(person.asked) == 2
+    assert ("hookspath" in settings(workspace), (workspace / ".husky/pre-commit").read_text()) == (True, "npm test")
+
+
+def test_a_remote_that_the_agent_can_write_to_is_watched(server, minimal, backend, workspace):
+    make = "r=$XDG_CACHE_HOME/r; git init -q --bare $r; git remote add o $r"
+    result = converse(
+        server, [*minimal, backend], bash(make), bash(HOOK("$r/hooks/update")), bash("ls $r/hooks/update")
+    )
+    assert (len(result.denied), "No such file" in server.results[2]) == (1, True)
+
+
 def test_background_work_and_a_cancelled_call_are_judged_too(server, minimal, backend, workspace):
     async def reached(name):
         await asyncio.to_thread(wait_for, (workspace / name).exists)

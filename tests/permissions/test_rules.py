@@ -200,6 +200,13 @@ def test_verdicts_decide_and_are_logged(server, words, workspace, logged):
     assert [event["by"] for event in logged("approval/decided")] == by
 
 
+def test_an_approval_names_the_folder_and_always_holds_only_there(server, words, workspace):
+    (workspace / "sub").mkdir()
+    person, ask = Person("always"), "plugins.rules.ask=[{command: id}]"
+    result = converse(server, [*words, ask], *map(bash, ["cd sub", "id", "id", "cd ..", "id"]), person=person)
+    assert ([request.folder for request in person.asked], result.denied) == ([f"{workspace}/sub", ""], ["id"])
+
+
 def test_an_approved_write_outside_holds_for_one_call(server, words, workspace, outside, backend):
     (workspace / "sub").mkdir()
     person = Person("once", "once")

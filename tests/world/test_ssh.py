@@ -105,6 +105,21 @@ def test_the_home_there_is_hidden_and_new_repositories_are_judged(shell, sshd, f
     assert ("../c" in config, "pager" in config) == (True, False)
 
 
+def test_the_users_own_git_settings_there_stay(server, minimal, sshd, far):
+    require("git")
+    subprocess.run(["git", "init", "-q"], cwd=far, check=True)
+
+    async def main():
+        async with dshconf.agent_for(*minimal, *sshd.words) as agent:
+            for value in ("less", "more"):
+                server.script(bash("true"), "done")
+                assert not (await agent.run("go")).denied
+                subprocess.run(["git", "config", "core.pager", value], cwd=far, check=True)
+
+    asyncio.run(main())
+    assert "pager = more" in (far / ".git/config").read_text()
+
+
 def test_a_timeout_ends_the_command_and_keeps_the_shell(shell, sshd):
     sleep = unique_sleep()
     steps = f"kept=1; bash -c \"trap '' INT; {sleep}\"", f"echo $kept; pgrep -fxc '{sleep}' || :"

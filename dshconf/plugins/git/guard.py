@@ -30,6 +30,7 @@ from dshconf.world.repository import top_folder
 from dshconf.world.sandbox.layout import inside
 
 _ID = "git"  # of its approvals, which come when the call is over
+_MOST_QUESTIONS = 3  # for one check
 
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
@@ -42,7 +43,9 @@ class GitGuard:
     _journal: Journal = attrs.field(init=False)
     _watch: Watch | None = attrs.field(init=False, default=None)
     _top: str = attrs.field(init=False, default="")
-    _hidden: dict[World, list[str]] = attrs.field(init=False, factory=dict)  # in the repository, by the worlds in use
+    _worlds: dict[World, None] = attrs.field(init=False, factory=dict)  # in which calls have run
+    _hidden: dict[World, list[str]] = attrs.field(init=False, factory=dict)  # in the repository; marked in this turn
+    _calls: int = attrs.field(init=False, default=0)  # under way
     _idle: list[int] | None = attrs.field(init=False, default=None)  # `_activity` at the last check
     _saved: int | None = attrs.field(init=False, default=None)  # the version in the journal, while the agent works
     _lock: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
@@ -53,22 +56,37 @@ class GitGuard:
         if world.policy.mode == "workspace-write":
             self._ctx = ctx
             self._journal = Journal(f"{row.get('host') or row.get('container') or ''}:{world.workspace}")
-            ctx.wrap(ToolCall, self._call, order=Stage.GUARD + 10)
-            ctx.wrap(Turn, self._turn)
+            ctx.wrap(Turn, self._turn, order=Stage.RECORD + 1)
+            ctx.wrap(ToolCall, self._call, order=Stage.HOOK - 1)  # the user's hooks run the agent's code too
+            ctx.wrap(ToolCall, self._cleared_call, order=Stage.GUARD + 1)
             ctx.effect(self._close)
 
     async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         if call.tool.is_read_only(call.arguments):
             return await proceed(call)
-        uses_git = any(isinstance(value, str) and "git" in value for value in call.arguments.values())
         async with self._lock:
-            watch = await self._prepare(call.world, uses_git)
-        was_idle, output = self._idle is not None, await proceed(call)
+            await self._begin()
+        self._calls += 1
+        try:
+            output = await proceed(call)
+        finally:
+            self._calls -= 1
         async with self._lock:
-            if was_idle and call.world.policy.mode == "full-access":  # the user let it do anything
-                self._journal.approve(await watch.accept(search=True))
-            note = await self._judge(watch, search=uses_git)
+            note = await self._judge(self._watch, search=_mentions_git(call))
         return attrs.evolve(output, text="\n".join(filter(None, [output.text, note]))) if note else output
+
+    async def _cleared_call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
+        """Only here is the call's world known."""
+        if not self._watch or call.tool.is_read_only(call.arguments):
+            return await proceed(call)
+        if call.world.policy.mode == "workspace-write":
+            async with self._lock:
+                await self._cover(self._watch, call)
+        elif call.world.policy.mode == "full-access" and await self._activity() is not None:
+            output = await proceed(call)
+            self._journal.approve(await self._watch.accept(search=True))  # the user let it do anything
+            return output
+        return await proceed(call)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         for path, state in self._journal.left_over():
@@ -77,42 +95,47 @@ class GitGuard:
             await denied.unmark(watch.world, state.marked)
             path.unlink(missing_ok=True)
         try:
-            if self._watch and self._saved is not None:  # something ran on between the turns
-                self._tell(await self._judge(self._watch, search=True))
+            if self._watch:
+                await self._begin(search=True)
+                self._tell(await self._judge(self._watch, search=not self._watch.complete))
             await proceed(turn)
-            if self._watch and self._saved is not None:
+            if self._watch:
                 self._tell(await self._judge(self._watch, search=True))
         except BaseException:
             await asyncio.shield(self._settle(judged=False))
             raise
         await self._settle(judged=True)
 
-    async def _prepare(self, world: World, uses_git: bool) -> Watch:
-        """Learn the state that the call starts from."""
+    async def _begin(self, search: bool = False) -> None:
+        """Learn the state that the agent starts from."""
+        idle, self._idle = self._idle, None
         if not (watch := self._watch):
             base = self._ctx.need(World)
-            self._top, self._hidden = await top_folder(base), {base: []}
+            self._top, self._worlds = await top_folder(base), {base: None}
             watch = Watch(base, State(await self._roots(base), self.harmless))
             await watch.accept(search=True)
-            self._watch, self._idle = watch, self._activity()
-        elif self._idle is not None and self._idle == self._activity():  # then any change is the user's
-            await watch.accept(search=watch.complete and self._saved is None)
+            self._watch = watch
+        elif idle is not None and idle == await self._activity(remote=True):  # then any change is the user's
+            await watch.accept(search=watch.complete and (search or self._saved is None))
+        self._save(watch)
+
+    async def _cover(self, watch: Watch, call: ToolCall) -> None:
+        """Watch all that the call can write, and have git pass over what it cannot read."""
+        world = call.world
         if self._top in world.policy.writable and self._top not in watch.state.roots:
             self._tell(await self._judge(watch, search=True))
             watch.state.roots = [self._top, *(root for root in watch.state.roots if not inside(root, self._top))]
-            self._watch = watch = Watch(
-                await self._world_over(watch.state.roots), watch.state, version=watch.version + 1
-            )
+            wider = await self._world_over(watch.state.roots)
+            self._watch = watch = Watch(wider, watch.state, version=watch.version + 1)
             await watch.accept(search=True)
-        if world.policy.mode == "workspace-write":
-            if is_new := world not in self._hidden or self._saved is None:
-                named = [await world.resolve(path) for path in world.policy.hidden if self._may_be_ours(path)]
-                self._hidden[world] = [path for path in named if inside(path, self._top)]
-            for path in self._hidden[world] if is_new or uses_git else ():
-                watch.version += 1
-                await denied.mark(watch.world, path, watch.state.marked)
+        self._worlds.setdefault(world)
+        if is_new := world not in self._hidden:
+            named = [await world.resolve(path) for path in world.policy.hidden if self._may_be_ours(path)]
+            self._hidden[world] = [path for path in named if inside(path, self._top)]
+        for path in self._hidden[world] if is_new or _mentions_git(call) else ():
+            watch.version += 1
+            await denied.mark(watch.world, path, watch.state.marked)
         self._save(watch)
-        return watch
 
     def _may_be_ours(self, path: str) -> bool:
         return not path.startswith(("~", "/")) or inside(path, self._top)
@@ -135,10 +158,20 @@ class GitGuard:
         paths |= {git} if await world.may_write(git) else set()
         return sorted(path for path in paths if not any(inside(path, other) for other in paths - {path}))
 
-    def _activity(self) -> list[int] | None:
-        """How many processes the agent's worlds have started, or None if one of them may be running."""
-        counts = [world.started if isinstance(world, LocalWorld) and not world.busy else -1 for world in self._hidden]
-        return None if -1 in counts else counts
+    async def _activity(self, remote: bool = False) -> list[int] | None:
+        """How many processes the agent's worlds have started, or None if one of them may be running.
+
+        Asking a `remote` world costs a search of its processes, so that is done only between turns.
+        """
+        counts = []
+        for world in self._worlds:
+            if isinstance(world, LocalWorld):
+                if world.busy:
+                    return None
+            elif not (remote and hasattr(world, "is_busy")) or await world.is_busy():
+                return None
+            counts.append(world.started)  # type: ignore[attr-defined]
+        return counts
 
     def _save(self, watch: Watch) -> None:
         if self._saved != watch.version:
@@ -151,21 +184,24 @@ class GitGuard:
         parent = self._ctx.need(Log).parent
         return parent is not None and parent.relation == "subagent"
 
-    async def _judge(self, watch: Watch, search: bool, ask: bool = True) -> str:
+    async def _judge(self, watch: Watch | None, search: bool, ask: bool = True) -> str:
         """Returns what to tell the model."""
-        self._idle, idle, note = None, self._activity(), ""
+        assert watch
+        notes = []
         try:
-            if changes := await watch.check(search, self._journal.approved()):
-                note = await self._decide(watch, changes, ask)
-        except OSError as error:  # a remote world is out of reach; the next check starts from the same state
-            if search:
-                warn(self._ctx, f"git's hooks and settings will be checked once the world is back: {error}")
+            for round in range(_MOST_QUESTIONS + 1):  # more may change while the user decides
+                self._idle, idle = None, None if self._calls else await self._activity()
+                if not (changes := await watch.check(search, self._journal.approved())):
+                    self._idle = idle
+                    break
+                notes.append(await self._decide(watch, changes, ask and round < _MOST_QUESTIONS))
+            if watch is self._watch:
+                self._save(watch)
+        except OSError as error:  # as when a remote world is out of reach; the next check starts from the same state
             watch.complete = False
-            return ""
-        if watch is self._watch:
-            self._idle = idle if not changes else idle and self._activity()
-            self._save(watch)
-        return note
+            if search:
+                warn(self._ctx, f"git's hooks and settings cannot be checked now, and will be later: {error}")
+        return "\n".join(filter(None, notes))
 
     async def _decide(self, watch: Watch, changes: list[Change], ask: bool) -> str:
         paths, kept = [sendable(change.path) for change in changes], keep_removed(changes)
@@ -178,11 +214,10 @@ class GitGuard:
             if decision.by == "nobody":
                 warn(self._ctx, f"undid changes that would make git run a program: {', '.join(paths)}; see {kept}")
             return render(self.notes["undone"], paths=paths, asked=decision.by != "nobody")
-        whole = await watch.put_back(changes)
-        risks = {risk for change in changes if change.made for risk in change.made.risks}
-        watch.state.accepted |= risks
-        self._journal.approve(risks | await watch.accept(search=True))  # with the hooks that a setting leads to
-        return "" if whole else render(self.notes["again"], paths=paths)
+        if (risks := await watch.put_back(changes)) is None:
+            return render(self.notes["again"], paths=paths)
+        self._journal.approve(risks)
+        return ""
 
     def _tell(self, note: str) -> None:
         if note:
@@ -191,12 +226,14 @@ class GitGuard:
     async def _settle(self, judged: bool) -> None:
         """End a stretch of work. While something still runs, the saved state stays."""
         if (watch := self._watch) and self._saved is not None:
-            if not judged:
-                self._tell(await self._judge(watch, search=True, ask=False))
+            self._hidden = {}
             with contextlib.suppress(OSError):
                 await denied.unmark(watch.world, watch.state.marked)
-            self._idle = self._idle and self._activity()
-            if self._idle is not None and watch.complete and not watch.state.marked:
+            idle = await self._activity(remote=True)
+            if not judged or (idle is not None and idle != self._idle):
+                self._tell(await self._judge(watch, search=True, ask=False))
+            self._idle = idle if watch.complete and idle == await self._activity(remote=True) else None
+            if self._idle is not None and not watch.state.marked:
                 self._saved = None
                 self._journal.clear()
 
@@ -204,7 +241,7 @@ class GitGuard:
         try:
             if (watch := self._watch) and self._saved is not None:
                 if not (self._is_subagent() or self._ctx.need(Config)["world"].get("keep_background")):
-                    await asyncio.gather(*(world.stop() for world in self._hidden if isinstance(world, LocalWorld)))
+                    await asyncio.gather(*(world.stop() for world in self._worlds if isinstance(world, LocalWorld)))
                 await self._settle(judged=False)
                 if watch.complete and not watch.state.marked:
                     self._journal.clear()
@@ -212,3 +249,7 @@ class GitGuard:
             warn(self._ctx, str(error))
         finally:
             self._journal.close()
+
+
+def _mentions_git(call: ToolCall) -> bool:
+    return any(isinstance(value, str) and "git" in value for value in call.arguments.values())

@@ -55,7 +55,7 @@ class Journal:
     def outlive(self, workspace: str) -> None:
         """Leave a shell that waits for this process to end, and runs this module if a state is still saved then."""
         if not self._waiter:
-            argv = [
+            argv: list[str | Path] = [
                 "/bin/sh",
                 "-c",
                 _AFTER_A_KILL,

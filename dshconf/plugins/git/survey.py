@@ -65,6 +65,7 @@ class Survey:
     accepted: Container[str] | None  # None accepts everything
     items: dict[str, Item] = attrs.Factory(dict)
     watched: dict[str, None] = attrs.Factory(dict)  # the paths on which the result depends, in order
+    referred: set[str] = attrs.Factory(set)  # the items that a setting leads to
     followed: set[str] = attrs.Factory(set)  # the settings that name a remote which is now watched too
     _checkouts: dict[str, str] = attrs.Factory(dict)  # the git folder that each pointer's folder uses
 
@@ -82,7 +83,7 @@ class Survey:
             await self._visit(f"{folder}/{name}", kind, folder)
 
     async def _visit(self, path: str, kind: Kind, git_folder: str, named_hooks_only: bool = False) -> None:
-        if path in self.items or (kind == "hooks" and path in self.watched):
+        if path in self.items:
             return
         self.watched[path] = None
         real, data, risks = path, None, set()
@@ -93,6 +94,7 @@ class Survey:
                     return
             elif info.kind == "folder" and kind in ("hooks", "hook"):
                 kind = "hooks"
+                self.items[path] = Item(kind, None)  # a link in it may lead back
                 if real == path or self._accepts(f"a link to {real}"):
                     await self._hooks(real, named_hooks_only)
             elif info.kind == "file" and info.size <= _LARGEST:
@@ -147,7 +149,9 @@ class Survey:
 
     async def _is_harmless(self, entry: config_file.Entry, folder: str, git_folder: str) -> bool:
         if entry.key == "core.worktree":  # elsewhere, a checkout could write the user's start-up files
-            return self._is_in_roots(await self._at(git_folder, entry.value))
+            place = await self._at(git_folder, entry.value)
+            self.watched.setdefault(place)
+            return self._is_in_roots(place) and not any(inside(place, other) for other in self.found.folders)
         if any(fnmatch.fnmatchcase(entry.key, pattern) for pattern in self.harmless):
             return not _ADDRESS.fullmatch(entry.key) or await self._is_harmless_remote(entry, git_folder)
         if self._accepts(str(entry)):
@@ -165,7 +169,9 @@ class Survey:
         path = posixpath.normpath(await self._at("/", path) if path.startswith("~/") else posixpath.join(folder, path))
         with contextlib.suppress(OSError):
             if await self.world.may_write(path) or await self.world.may_write(posixpath.dirname(path)):
+                known = set(self.items)
                 await self._visit(path, kind, git_folder, named_only)
+                self.referred |= self.items.keys() - known
 
     def _checkouts_of(self, git_folder: str) -> list[str]:
         own = posixpath.dirname(git_folder) if git_folder.endswith("/.git") else git_folder
@@ -181,16 +187,24 @@ class Survey:
             return False
         if address.startswith("file://"):
             address = "/" + urllib.parse.unquote(address.removeprefix("file://")).partition("/")[2]
-        elif ":" in address.partition("/")[0] or "/" not in address:
+        elif ":" in address.partition("/")[0] or address == ".":
             return True
         place = await self._at(self._checkouts_of(git_folder)[0], address)
-        if self._is_in_roots(place) or f"{place}/config" in self.watched or not await self.world.may_write(place):
+        if self._is_in_roots(place):
+            self.watched.setdefault(place)  # it may yet become a link
+            return True
+        try:
+            await self.world.stat(place)
+        except OSError:  # hidden, as the session's temp folder is under its real name
+            return False
+        if f"{place}/config" in self.watched or not await self.world.may_write(place):
             return True
         remote = Survey(self.world, self.roots, self.found, self.harmless, self.accepted, watched=dict(self.watched))
         for folder in (place, f"{place}/.git", f"{place}.git"):
             await remote._git_folder(folder)
         if self._accepts(str(entry)) or all(self._accepts(r) for item in remote.items.values() for r in item.risks):
             self.items |= remote.items
+            self.referred |= remote.items.keys()
             self.watched |= remote.watched
             self.followed.add(str(entry))
             return True

@@ -105,20 +105,31 @@ class Watch:
             f"git would run a program because of {', '.join(changes)}, which cannot be undone; look at it now"
         )
 
-    async def put_back(self, changes: list[Change]) -> bool:
-        """Make approved changes again. False if a file has changed meanwhile, in which case it is left alone."""
-        await self.check(search=False)
-        now = {path: item.data for path, item in self.state.items.items()}
-        fitting = [change for change in changes if now.get(change.path) == (change.safe and change.safe.data)]
-        for change in fitting:
+    async def put_back(self, changes: list[Change]) -> set[str] | None:
+        """Make approved changes again, and return the risks that this accepts. None if a file has changed meanwhile."""
+        before = await self._survey(self.state.accepted)
+        accepted = {risk for change in changes if change.made for risk in change.made.risks}
+        self.state.accepted |= accepted
+        if any(_data(before.items.get(change.path)) != _data(change.safe) for change in changes):
+            return None
+        for change in changes:
             await self._put(change.path, change.made, change.safe)
-        return len(fitting) == len(changes)
+            if not change.made:
+                self.state.items.pop(change.path, None)
+        after, self._signature = await self._survey(self.state.accepted), None
+        led_to = (item for path, item in after.items.items() if path not in before.watched and path in after.referred)
+        accepted |= {risk for item in led_to for risk in item.risks}
+        self.state.accepted |= accepted
+        return accepted
+
+    async def _survey(self, accepted: set[str] | None) -> Survey:
+        return await Survey(self.world, self.state.roots, self._found, self.state.harmless, accepted).run()
 
     async def _look(self, search: bool, trusting: bool) -> Survey | None:
         """A new survey, unless nothing has changed."""
         signature = await self._scanner.signature(self._watched)
         changed = signature != self._signature
-        if search or (changed and not trusting):
+        if search or (changed and (self.complete or not trusting)):
             started, found = time.monotonic(), await self._scanner.find(self.state.roots)
             self._next_search = started + _SHARE * (time.monotonic() - started)
             changed, self._found, self.complete = changed or found != self._found, found, True
@@ -126,10 +137,8 @@ class Watch:
             self.complete = False
         if not changed:
             return None
-        state, self._signature = self.state, None
-        survey = await Survey(
-            self.world, state.roots, self._found, state.harmless, None if trusting else state.accepted
-        ).run()
+        self._signature = None
+        survey = await self._survey(None if trusting else self.state.accepted)
         # Only a signature from before the reading vouches for it. With other paths, the next look reads again.
         self._signature = signature if list(survey.watched) == self._watched else None
         self._watched = list(survey.watched)
@@ -159,6 +168,10 @@ class Watch:
         write = item.kind if item and item.data is not None else ""
         words = [path, "yes" * replace, item.link if item else "", write]
         await run(self.world, ["sh", "-c", _PUT, "sh", *words], (item and item.data) or b"", cwd="/")
+
+
+def _data(item: Item | None) -> bytes | None:
+    return item.data if item else None
 
 
 def _without(risks: frozenset[str], item: Item, old: Item | None) -> Item | None:

@@ -220,17 +220,14 @@ class Rules:
         if mode == "read-only" and (self._leaves(reading) or acts_outside):
             self._ctx.need(Log).append(ApprovalDecided(call.id, _action(reading), False, "read-only mode"))
             raise ToolError(self._note("read_only"))
-        if (
-            mode != "full-access"
-            and reading.arguments.confined
-            and (need := await need_of(reading, self._leaves(reading)))
-        ):
+        is_confined = mode != "full-access" and reading.arguments.confined
+        if is_confined and (need := await need_of(reading, self._leaves(reading))):
             reasons = [*reasons, *(self._note(name, folders=paths) for name, paths in need.notes.items())]
             world, action = need.world if "leave" in need.notes else await self._without_denied(need.world), need.action
             call = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)
         if reasons:
             reason, diff = " ".join(dict.fromkeys(reasons)), await diff_of(reading, call.world)
-            folder = "" if action else await _folder(reading)  # an action of its own is led by its `cd`
+            folder = "" if action else await reading.folder()  # a wider world's action begins with its `cd`
             await self._ask(Approval(call.id, action or _action(reading), reason, diff, folder))
         return call
 

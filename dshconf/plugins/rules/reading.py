@@ -89,6 +89,12 @@ class Reading:
         if missing := [folder for folder in entered if not await is_folder(world, folder)]:
             self._read(variables, missing)
 
+    async def folder(self) -> str:
+        """Where the command would start, unless that is the workspace."""
+        await self.settle()
+        folder = self.state.get("PWD", "")
+        return "" if folder == self.call.world.workspace else folder.replace(UNKNOWN, "?")
+
     async def _ask_shell(self) -> dict[str, str]:
         world, names = self.call.world, sorted({"PWD", *self._inherited, *_MENTIONED.findall(self.command)})
         file, values = f"{world.temp}/.dshconf-shell", " ".join(f'"${{{name}-}}"' for name in names)

@@ -41,6 +41,8 @@ def _info(status: os.stat_result) -> FileInfo:
 
 @attrs.define(eq=False)
 class LocalFiles:
+    """The file operations of a local world."""
+
     workspace: str
     layout: Layout
 

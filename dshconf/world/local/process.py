@@ -21,6 +21,8 @@ def script(module: ModuleType) -> list[str]:
 
 @attrs.frozen
 class Command:
+    """A program to start on this machine, with all that it starts in."""
+
     argv: list[str]
     cwd: str
     env: dict[str, str]
@@ -43,6 +45,8 @@ async def end_tree(pid: int, ended: asyncio.Future[int]) -> None:
 
 
 class LocalProcess:
+    """A running program of this machine, on pipes."""
+
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr

@@ -55,6 +55,8 @@ class Refused(OSError):
 
 
 class Lost(ConnectionError):
+    """The link went down during a request."""
+
     def __init__(self, name: str) -> None:
         super().__init__(f"the link to {name} was lost, so the outcome is unknown; the next call reconnects")
 

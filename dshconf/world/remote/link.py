@@ -24,6 +24,8 @@ _CLIENTS_OWN = 125  # from here up, a status may be the client's and not the com
 
 @attrs.frozen
 class Facts:
+    """What the far side tells of itself on connecting."""
+
     state: str
     folder: str  # exists while the keeper lives
     system: str
@@ -125,7 +127,7 @@ class RemoteProcess:
     def __init__(self, client: LocalProcess, keeper: Helper, tag: str) -> None:
         self.stdin, self.stdout, self.stderr = client.stdin, client.stdout, client.stderr
         self.keeper, self.tag, self._client, self._closed = keeper, tag, client, False
-        self._status = detach(self._watch())
+        self.exited = detach(self._watch())
 
     async def _watch(self) -> int:
         await asyncio.wait([self._client.ended, self.keeper.process.ended], return_when=asyncio.FIRST_COMPLETED)
@@ -136,7 +138,7 @@ class RemoteProcess:
         return status
 
     async def wait(self) -> int:
-        return await asyncio.shield(self._status)
+        return await asyncio.shield(self.exited)
 
     async def close(self) -> None:
         if not self._client.ended.done():
@@ -144,7 +146,7 @@ class RemoteProcess:
             with contextlib.suppress(Lost):
                 await self.keeper.ask(f"reap {self.tag}")
         await self._client.close()
-        await asyncio.wait([self._status])
+        await asyncio.wait([self.exited])
 
 
 async def whole(starting: Awaitable[_Child]) -> _Child:

@@ -24,11 +24,14 @@ class _Member(NamedTuple):
 
 
 class RemoteTerminal:
+    """A program on a PTY of the far side."""
+
     def __init__(self, feed: RemoteProcess, pty: RemoteProcess, file: str, on_output: Callable[[bytes], None]) -> None:
         self._feed, self._pty, self._file, self._on_output = feed, pty, file, on_output
         self._changed = False  # a command may have taken the PTY out of raw mode
         self._restoring: asyncio.Future[None] | None = None
         self._queued = b""
+        self._idle_size = 0  # the processes that it held when it was first looked at, before any command
         self.exited = detach(self._relay())
 
     @classmethod
@@ -85,7 +88,12 @@ class RemoteTerminal:
 
     async def foreground(self) -> int:
         members = sorted(await self._members())
+        self._idle_size = self._idle_size or len(members)
         return next((member.foreground for member in members if member.foreground > 0), 0)
+
+    async def is_busy(self) -> bool:
+        """Whether it holds a process besides its program. True where that cannot be told."""
+        return not 0 < len(await self._members()) <= self._idle_size
 
     async def signal(self, group: int, number: int) -> None:
         members = await self._members()

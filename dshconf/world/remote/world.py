@@ -8,18 +8,19 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol, cast
+from typing import Protocol, TypeVar, cast
 
 from dshconf.permissions.policy import Policy
 from dshconf.world.base import FileInfo, Kind, Process, Terminal, World
 from dshconf.world.local.files import kind_of, os_error
 from dshconf.world.local.world import Settings
 from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Refused, source
-from dshconf.world.remote.link import Link, whole
+from dshconf.world.remote.link import Link, RemoteProcess, whole
 from dshconf.world.remote.survey import Survey
 from dshconf.world.remote.terminal import RemoteTerminal
 from dshconf.world.sandbox.layout import Layout, Sandbox, plan
 
+_Child = TypeVar("_Child", RemoteProcess, RemoteTerminal)
 LARGEST_FILE = 256 << 20  # bytes; a file is held in memory on its way
 _UNRESOLVED = 99
 _SESSIONS_OWN = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY")  # with these, each `bash -c` would read ~/.bashrc
@@ -60,6 +61,18 @@ class RemoteWorld:
         self.state = remote.link.facts.state
         self._host, self._starting = Survey(link), asyncio.Lock()
         self._helper: Helper | None = None
+        self._children: list[RemoteProcess | RemoteTerminal] = []
+        self.started = 0  # processes, so far
+
+    async def is_busy(self) -> bool:
+        """Whether anything that it started is running, apart from shells that wait for a command."""
+        running = [child for child in self._children if not child.exited.done()]
+        return any([not isinstance(child, RemoteTerminal) or await child.is_busy() for child in running])
+
+    def _track(self, child: _Child) -> _Child:
+        self._children = [*(other for other in self._children if not other.exited.done()), child]
+        self.started += 1
+        return child
 
     def under(self, policy: Policy) -> World:
         return self._remote.under(policy)
@@ -144,14 +157,14 @@ class RemoteWorld:
         script, link = await self._script(argv, folder, env or {}, GREET_BOTH), self._link
         tag = link.new_tag()
         try:
-            return await whole(link.run(tag, link.guarded(tag, script)))
+            return self._track(await whole(link.run(tag, link.guarded(tag, script))))
         except Refused as error:
             raise error.about(folder if folder in str(error) else argv[0]) from None
 
     async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
         script = await self._script(argv, self.workspace, {}, GREET)
         try:
-            return await whole(RemoteTerminal.start(self._link, script, on_output))
+            return self._track(await whole(RemoteTerminal.start(self._link, script, on_output)))
         except Refused as error:
             raise error.about(argv[0]) from None
 

@@ -137,7 +137,8 @@ def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HER
     layout = attrs.evolve(layout, needed=needed)
     if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":
         return layout
-    shown: dict[str, Access] = {home: "none"} | {path: "read" for path in needed if inside(path, home)}
+    shown: dict[str, Access] = {home: "none"}
+    shown |= {path: "read" for path in needed if inside(path, home)}
     layout = attrs.evolve(layout, rules=shown | layout.rules)
     named = [*wanted, *map(full, (*policy.readable, *policy.writable))]
     return attrs.evolve(layout, links=_hidden_links(named, layout, resolve))

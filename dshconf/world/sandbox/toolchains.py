@@ -51,17 +51,22 @@ def programs(host: Host, is_covered: Callable[[str], bool]) -> Iterator[str]:
             for parent in {posixpath.dirname(target) for target in targets} - {folder}:
                 if parent.endswith("/bin"):
                     yield from _installation(parent, host)
-    yield from filter(is_covered, host.own_python)
+    yield from (prefix for prefix in host.own_python if is_covered(prefix) and not _holds_all_sorts(prefix, host))
 
 
 def _installation(folder: str, host: Host) -> Iterator[str]:
     """A folder of programs and, unless that is a project or holds all sorts of things, the folder above it."""
     yield folder
     prefix, name = posixpath.split(folder)
-    if prefix in (host.expand("~"), host.expand("~/.local")):
+    if _holds_all_sorts(prefix, host):
         return
     installed = any(host.kind(f"{prefix}/{sign}") for sign in _INSTALLED)
     if name == "shims" or (installed and not any(host.kind(f"{prefix}/{sign}") for sign in _PROJECT)):
         yield prefix
-        if base := re.search(r"^home\s*=\s*(/.*?)/bin\s*$", host.text(f"{prefix}/pyvenv.cfg"), re.M):
-            yield from [base[1]] if base[1] not in (host.expand("~"), host.expand("~/.local")) else []
+        base = re.search(r"^home\s*=\s*(/.*?)/bin\s*$", host.text(f"{prefix}/pyvenv.cfg"), re.M)
+        if base and not _holds_all_sorts(base[1], host):
+            yield base[1]
+
+
+def _holds_all_sorts(folder: str, host: Host) -> bool:
+    return folder in (host.expand("~"), host.expand("~/.local"))
