@@ -44,7 +44,7 @@ def provider(monkeypatch):
 def doctor(provider, workspace, capsys):
     def doctor(*words):
         usual = ["profile=minimal", f"model.base_url={provider.url}", f"workspace={workspace}", "output=json"]
-        status = dispatch(["doctor", *usual, *words])
+        status = dispatch(["doctor", *usual, "app.toolchains=[uv]", *words])
         checks = {check["name"]: check for check in json.loads(capsys.readouterr().out)}
         failed = {name: f"{c['detail']} -> {c['remedy']}" for name, c in checks.items() if c["status"] == "failed"}
         assert status == bool(failed) and all(checks[name]["remedy"] for name in failed)
@@ -122,3 +122,16 @@ def test_a_state_folder_that_is_a_file(doctor, home):
 
 def test_a_row_that_does_not_mount(doctor):
     assert "plugins.retry" in doctor("plugins.retry.retries=-1")[0]["config"]
+
+
+def test_it_looks_from_inside_the_sandbox(doctor, backend, tmp_path, monkeypatch):
+    user = tmp_path / "user"
+    for name, text in {"bin/uv": "#!/bin/sh\ncat ~/data/version", "data/version": "1", ".aws/bin/tool": ""}.items():
+        (user / name).parent.mkdir(parents=True)
+        (user / name).write_text(text)
+        (user / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{user}/bin:{user}/.aws/bin:/usr/bin:/bin")
+    checks = doctor(backend)[1]
+    assert checks["PATH"]["detail"].endswith(f": {user}/.aws/bin, uv")
+    assert checks["sandbox"]["status"] == ("ok" if backend.endswith("landlock") else "note")
+    assert doctor(backend, "permissions.readable=[~/data, ~/.aws/bin]")[1]["PATH"]["status"] == "ok"

@@ -7,6 +7,10 @@ programs: # a missing one is a failure if one of these rows is in the config, an
   bash: {needed_by: [tools.bash, tools.jobs], remedy: install bash}
   rg: {needed_by: [tools.grep, tools.glob], remedy: "install ripgrep: apt install ripgrep, or brew install ripgrep"}
   git: {needed_by: [], remedy: "install git: apt install git, or brew install git"}
+toolchains: [ # each that works outside the sandbox must work inside
+  python3 --version, node --version, npm --version, uv --version, cargo --version, go version, java -version,
+  ruby --version, conda --version, git config --list, rg --version,
+]
 extras:
   mcp: {module: mcp, needed_by: [plugins.mcp]}
   acp: {module: acp}

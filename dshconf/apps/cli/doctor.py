@@ -45,6 +45,7 @@ class Doctor:
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     programs: dict[str, Program]
     extras: dict[str, Extra]
+    toolchains: list[str] = attrs.Factory(list)  # commands that must work in the sandbox if they do outside
 
     def run(self, launch: Launch) -> int:
         launch.operands()
@@ -84,7 +85,7 @@ class Doctor:
             if (probe := await run(world, ["sh", "-c", ":"])).status:
                 raise Failure(f"no command runs: {probe.stderr.decode(errors='replace').strip()}")
             programs = [await _program(world, name, program, config) for name, program in self.programs.items()]
-            return [_sandbox(rows["world"], world), *programs]
+            return [_sandbox(rows["world"], world), *programs, *await _toolchains(world, self.toolchains)]
         except (Failure, OSError) as error:
             detail, _, remedy = str(error).partition("\n")
             return [Check("sandbox", "failed", detail, remedy or "check workspace=, permissions= and world=")]
@@ -96,7 +97,31 @@ def _sandbox(row: object, world: World) -> Check:
     if world.policy.mode == "full-access":
         return Check("sandbox", "note", "none, under permissions=full-access")
     backend = row.sandbox() if isinstance(row, Local) else row
-    return Check("sandbox", "ok", f"{type(backend).__name__.lower()}, {world.policy.mode}")
+    detail = f"{type(backend).__name__.lower()}, {world.policy.mode}"
+    if limits := getattr(backend, "limits", None):
+        return Check("sandbox", "note", f"{detail}; {'; '.join(limits)}", "install bubblewrap: apt install bubblewrap")
+    return Check("sandbox", "ok", detail)
+
+
+async def _toolchains(world: World, commands: list[str]) -> list[Check]:
+    """Looks from inside the sandbox for what it hides: folders on PATH, and files that their programs need."""
+    if world.policy.mode == "full-access":
+        return []
+    inside = await _working(world, commands)
+    failed = [command for command in commands if command.partition(" ")[0] not in inside]
+    outside = await _working(world.under(attrs.evolve(world.policy, mode="full-access", network=True)), failed)
+    if lost := [name for name in outside if name not in inside]:
+        remedy = "add their folders to permissions.readable, or take them out of permissions.hidden"
+        return [Check("PATH", "note", f"out of reach or broken in the sandbox: {', '.join(lost)}", remedy)]
+    return [Check("PATH", "ok", "its folders and toolchains work in the sandbox")]
+
+
+async def _working(world: World, commands: list[str]) -> list[str]:
+    """The folders on PATH whose first file can be read, and the commands that succeed."""
+    script = """for command; do { $command >/dev/null 2>&1 && echo "${command%% *}"; } & done; wait
+    IFS=:; for folder in $PATH; do set -- "$folder"/*; (: <"$1") 2>/dev/null && echo "$folder"; done"""
+    found = await run(world, ["sh", "-c", script, "sh", *commands], cwd="/")
+    return sorted(set(os.fsdecode(found.stdout).splitlines()))
 
 
 async def _program(world: World, name: str, program: Program, config: Config) -> Check:

@@ -33,6 +33,12 @@ class Landlock:
         """Whether it can tell the host's Unix sockets from a command's own. If not, commands get none."""
         return restrict.abi() >= 9
 
+    @property
+    def limits(self) -> list[str]:
+        """What it guards less than bubblewrap, for `doctor`."""
+        limits = ["/tmp is shared", "file names and processes are visible", "no path in the workspace can be denied"]
+        return limits + ([] if self.guards_sockets else ["commands cannot use Unix sockets, not even their own"])
+
     def fit(self, layout: Layout) -> Layout:
         writable = [folder for folder, access in layout.rules.items() if access == "write"]
         for path, access in layout.rules.items():
