@@ -77,6 +77,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     request: str = ""  # the first request; `request_text` writes it so that it diffs well
     label: str = ""
     defaults: str = ""  # a hash of the built-in settings that it was composed with; empty from release 0.1
+    from_files: list[str] = []  # the settings that the user's patches and config folders decided
 
     @property
     def short_name(self) -> str:

@@ -77,3 +77,14 @@ def test_a_later_release_may_change_the_defaults_of_an_option_that_a_patch_picks
     for module in (upgrade, continuation, ledger):
         monkeypatch.setattr(module, "built_in", lambda: defaults)
     assert main([*command, "trials=2"], HydraComposer((later,))) == 0 and len(rows(Path("out"))) == 8
+
+
+def test_a_built_in_value_that_a_patch_no_longer_sets_is_refused_after_an_upgrade(sweep, tmp_path, monkeypatch):
+    words = "task=true", "--patch", str(write(tmp_path, {"mine.yaml": "permissions: read-only"}) / "mine.yaml")
+    sweep(*words)
+    later = upgrade.built_in(version="9")
+    for module in (upgrade, continuation, ledger):
+        monkeypatch.setattr(module, "built_in", lambda: later)
+    write(tmp_path, {"mine.yaml": "limits: {steps: null}"})
+    with pytest.raises(ConfigError, match=r"permissions\.mode"):
+        sweep(*words)

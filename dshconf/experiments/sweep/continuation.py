@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import attrs
+from msgspec.structs import replace
 
 from dshconf.config import Composer, Tree
 from dshconf.experiments.results import PENDING, read_settings
@@ -12,8 +13,9 @@ from dshconf.experiments.sweep.ledger import ADVICE, Ledger
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.sweep.upgrade import Defaults, built_in, users_changes, without_files
-from dshconf.experiments.sweep.variants import BuiltVariant, differing, listed, settings_of
+from dshconf.experiments.sweep.variants import PROMPT_TEXT, BuiltVariant, differing, listed, settings_of
 from dshconf.util.errors import ConfigError
+from dshconf.util.home import home_patch
 
 
 @attrs.frozen
@@ -34,11 +36,19 @@ class Continuation:
             keys = changed = differing(stored, new.settings)
             if (then := Defaults.stored(out, old)) != built_in():
                 repeated = self._settings(self.ledger.last_command, old.values)
-                bare = self._settings([*without_files(self.overrides.given)], old.values)
+                bare = self._settings(without_files(self.overrides.given), old.values)
                 keys = users_changes(old, stored, then, new, repeated, bare)
                 self.upgraded.update(dict.fromkeys(changed))
         if keys:
             raise ConfigError(f"the config has changed since {out} began: {listed(keys)}.\n{ADVICE}")
+
+    def noted(self, new: BuiltVariant) -> BuiltVariant:
+        """The variant with what a later release needs to know of it: the defaults, and what the user's files set."""
+        args, keys = without_files(self.overrides.given), []
+        has_files = args[:-1] != list(self.overrides.given) or home_patch().exists()
+        if has_files and (bare := self._settings(args, new.variant.values)):
+            keys = [key for key in differing(bare, new.settings) if key != PROMPT_TEXT]
+        return attrs.evolve(new, variant=replace(new.variant, defaults=built_in().digest, from_files=keys))
 
     def confirm_scoring(self, digest: str) -> None:
         if any(row.scoring not in (digest, PENDING) for row in self.ledger.rows.values() if row.status != "error"):

@@ -129,7 +129,8 @@ class SweepRun:
         """Inspect variants and enter them in `out`."""
         variants = self.inspect(batch)
         if new := {each.name: each for each in variants if each.name not in self.variants}:
-            self.ledger.enrol(list(new.values()), {} if self.variants else self.settings.labelled(list(new)))
+            labels = {} if self.variants else self.settings.labelled(list(new))
+            self.ledger.enrol([*map(self._continuation.noted, new.values())], labels)
             if not self.variants:
                 self.progress.say(f"Results go to {self.out}")
             self.variants |= new

@@ -84,13 +84,13 @@ class Ledger:
         return None
 
     def enrol(self, variants: Sequence[BuiltVariant], labels: Mapping[str, str]) -> None:
-        known, defaults = {variant.name: variant for variant in self.manifest.variants}, built_in()
-        defaults.store(self.out)
+        known = {variant.name: variant for variant in self.manifest.variants}
+        built_in().store(self.out)
         for built in variants:
             settings = msgspec.json.encode(built.settings)
             results.replace_file(results.settings_path(self.out, built.variant.config), settings)
             label = labels.get(built.name, known.get(built.name, built.variant).label)
-            known[built.name] = msgspec.structs.replace(built.variant, label=label, defaults=defaults.digest)
+            known[built.name] = msgspec.structs.replace(built.variant, label=label)
         self.update(variants=list(known.values()))
         self.vouch()
         self.tidy()

@@ -85,7 +85,7 @@ def users_changes(
             return any(line in new.variant.request and line not in old.request for line in lines)
         if key.endswith("._target_") and key in settings and MOVED.get(str(stored.get(key))) == settings[key]:
             return False
-        if key in changed_words or key in _WHICH_MODEL:
+        if key in changed_words or key in _WHICH_MODEL or (key in old.from_files and key not in changed_files):
             return True
         if any(
             key in side and not defaults.has(key, side[key]) for side, defaults in ((stored, then), (settings, now))
