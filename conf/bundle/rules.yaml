@@ -77,13 +77,15 @@ plugins:
           pop|apply) [[ $3 == stash* ]] || set -- - - stash; [ -n "$(git diff --name-only "$3^" "$3" -- :/ ':!.')" ] ;;
           *) ! git diff --quiet HEAD -- :/ ':!.' ;; esac
       pull: {command: git pull|bisect|am|submodule|sparse-checkout, when: '[ "$2" != status ]'}
-      packages: # the nearest lock file, or a list of workspaces, lies above
+      npm:
         command: npm|pnpm|yarn|bun install|i|ci|add|remove|uninstall|update|dedupe
-        when: &above >-
-          while [[ $PWD/ == "$TOP"/* ]]; do
-          if compgen -G '*.lock' || compgen -G '*-lock.*' || grep -sq '"workspaces"' package.json || [ -e pnpm-workspace.yaml ];
-          then [[ $PWD/ != "$WORKSPACE"/* ]]; exit; fi; cd ..; done; false
-      builds: {command: uv|cargo sync|add|remove|lock|run|build|test|check|clippy, when: *above}
+        when: '[ -e "$TOP/pnpm-workspace.yaml" ] || { root=$(npm prefix) && [[ $root/ != "$WORKSPACE"/* ]]; }'
+      cargo:
+        command: cargo add|remove|update|run|build|test|check|clippy
+        when: root=$(cargo locate-project --workspace --message-format plain) && [[ $root != "$WORKSPACE"/* ]]
+      uv:
+        command: uv sync|add|remove|lock|run
+        when: until [ -e uv.lock ]; do [[ $PWD == "$TOP"/* ]] && cd .. || exit; done; [[ $PWD/ != "$WORKSPACE"/* ]]
     marker: "# outside-sandbox"
     blocked: [Read-only file system, Permission denied, Operation not permitted, could not write config file, docker.sock]
     offline: [Network is unreachable, Could not resolve, name resolution, Failed to connect, Connection refused]

@@ -226,11 +226,11 @@ def test_from_a_subfolder_git_works_and_one_approval_opens_the_rest(server, mini
     assert [request.action.split()[0] for request in person.asked] == ["write", "write", "keep"]
     assert converse(server, words, bash("git checkout -q b")).denied == [person.asked[0].action]
     assert git(workspace, "branch", "--show-current") == "main\n"
-    (workspace / "package-lock.json").write_text("{}")
+    (workspace / "package.json").write_text("{}")
     assert converse(server, words, bash("npm install")).denied == [person.asked[0].action]
     converse(server, words, bash("git checkout -q b"), person=Person("always"))
     assert converse(server, words, bash("git checkout -q main")).denied == []
-    assert (git(workspace, "status", "--short"), (workspace / "top").read_text()) == ("?? package-lock.json\n", "new\n")
+    assert (git(workspace, "status", "--short"), (workspace / "top").read_text()) == ("?? package.json\n", "new\n")
 
 
 def test_config_files_are_read_as_git_reads_them(tmp_path):

@@ -63,14 +63,17 @@ class GitGuard:
 
     async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         if call.tool.is_read_only(call.arguments):
-            return await proceed(call)
-        async with self._lock:
-            await self._begin()
-        self._calls += 1
-        try:
             output = await proceed(call)
-        finally:
-            self._calls -= 1
+            if not self._watch or self._idle is not None:  # or else a background job may have written
+                return output
+        else:
+            async with self._lock:
+                await self._begin()
+            self._calls += 1
+            try:
+                output = await proceed(call)
+            finally:
+                self._calls -= 1
         async with self._lock:
             note = await self._judge(self._watch, search=_mentions_git(call))
         return attrs.evolve(output, text="\n".join(filter(None, [output.text, note]))) if note else output
