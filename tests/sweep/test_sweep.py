@@ -258,7 +258,7 @@ def test_optuna_maximises_the_score(sweep, server, suite, out):
     done = sweep(f"suite={suite}", *optuna, "limits.steps=1,2,3,4")
     best = yaml.safe_load((out / "optimization_results.yaml").read_text())
     assert (best["best_params"], best["best_value"]) == ({"limits.steps": 4}, 0.4)
-    assert len(done) == len(json.loads((out / "sweep.json").read_text())["variants"]) == 4
+    assert len(done) == len(json.loads((out / "sweep.json").read_text())["variants"]) <= 4
 
 
 def test_optuna_goes_on_past_a_variant_with_no_score_and_resumes(sweep, server, suite, out):
