@@ -100,7 +100,7 @@ def test_first_use_asks_for_a_key_and_again_if_it_is_refused(terminal, server, h
     assert {(home / name).stat().st_mode & 0o777 for name in ("keys.json", "history")} == {0o600}
 
 
-def test_ask_steer_cancel_fork_and_resume_in_the_minimal_profile(terminal, server, workspace, logged):
+def test_ask_steer_cancel_fork_and_resume_in_the_minimal_profile(terminal, server, workspace, logged, in_workspace):
     server.script(bash(f"printf '{EVIL}shown\\n'; until [ -e go ]; do sleep 0.05; done"))
     server.script(Reply(f"**first** {EVIL}&#13;", reasoning=f"private musing{EVIL}"))
     chat = terminal()
