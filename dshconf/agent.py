@@ -57,6 +57,7 @@ class Result(msgspec.Struct, frozen=True):
     cause: str
     error: str
     denied: list[str]
+    unpriced: int = 0  # the requests that `cost` leaves out
 
     @classmethod
     def of(cls, session: str, turn: Sequence[Event]) -> Result:
@@ -64,7 +65,7 @@ class Result(msgspec.Struct, frozen=True):
         text = next(select(reversed(turn), AssistantMessage), AssistantMessage()).text
         steps, used = len(list(select(turn, StepStart))), History.of(turn)
         denied = [decision.action for decision in select(turn, ApprovalDecided) if not decision.allowed]
-        return cls(session, end.status, text, steps, used.usage, used.cost, end.cause, end.error, denied)
+        return cls(session, end.status, text, steps, used.usage, used.cost, end.cause, end.error, denied, used.unpriced)
 
 
 def require_secrets(config: Config) -> None:
@@ -202,7 +203,9 @@ class Agent:
     async def _perform(self, turn: Turn) -> None:
         async def work(turn: Turn) -> None:
             if turn.message.text or turn.message.images:
-                self.log.append(turn.message)
+                self.log.append(self.ctx.need(Inbox).fitted(turn.message))
+            if not self.dry and (prepare := getattr(self.ctx.need(Model), "prepare", None)):
+                await prepare()
             await self.ctx.need(Loop).turn()
             while self.waits and await self.ctx.need(Inbox).wait():
                 await self.ctx.need(Loop).turn()

@@ -10,6 +10,7 @@ import attrs
 
 from dshconf.kernel import Action, Context
 from dshconf.models.base import Delta, Model, ModelCall
+from dshconf.models.images import fit
 from dshconf.prompt import Prompt
 from dshconf.session.events import AssistantMessage, Header, StepStart, UserMessage
 from dshconf.session.log import Log
@@ -54,6 +55,8 @@ class BackgroundWork:
 class Inbox:
     """Messages that wait for the next step, since none may come between a call and its result."""
 
+    max_image_side: int = attrs.field(default=2000, validator=attrs.validators.gt(0))  # pixels
+    max_image_bytes: int = 1_000_000  # a larger image is encoded anew
     waiting: list[UserMessage] = attrs.field(init=False, factory=list)
     urgent: bool = attrs.field(init=False, default=False)  # one of them needs an answer before the turn may end
     background: list[BackgroundWork] = attrs.field(init=False, factory=list)
@@ -65,11 +68,16 @@ class Inbox:
         ctx.provide(Inbox, self)
 
     def post(self, message: UserMessage, urgent: bool = False) -> None:
-        self.waiting.append(message)
+        self.waiting.append(self.fitted(message))
         self.urgent |= urgent
         if urgent:
             self._changed.set()
             self._ctx.emit(Woken())
+
+    def fitted(self, message: UserMessage) -> UserMessage:
+        """The message with its images scaled to what providers take. Every front end's messages pass here."""
+        message.images = [fit(image, self.max_image_side, self.max_image_bytes) for image in message.images]
+        return message
 
     def expect(self, name: str, awaited: bool = True) -> Callable[[], None]:
         """Announce background work that may post a message. Call what this returns, once, when the work has ended."""

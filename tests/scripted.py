@@ -103,6 +103,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.requests, self.steps = [], []
         self.fallback = failure(400, "the script has ended")  # played once the steps run out
+        self.pages = {}  # the JSON that a GET gives, by path
         self.connections = 0
         self.stopped, self.lock = threading.Event(), threading.Lock()
 
@@ -145,6 +146,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+    def do_GET(self):
+        if self.path not in self.server.pages:
+            return self.send_error(501)
+        body = json.dumps(self.server.pages[self.path]).encode()
+        self.send_response(200)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        return self.wfile.write(body)
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["content-length"]))

@@ -6,6 +6,8 @@ plugins:
     folder: null
   inbox:
     _target_: dshconf.loop.Inbox
+    max_image_side: 2000
+    max_image_bytes: 1000000
   commands:
     _target_: dshconf.commands.Commands
   grants:
@@ -85,3 +87,10 @@ plugins:
     retries: 5
     first_wait: 0.5
     longest_wait: 60
+    stall_retries: 2
+    longest_silence: 600
+  rejections:
+    _target_: dshconf.plugins.rejections.Rejections
+    notes:
+      image: "[An image is left out here, because the provider rejected it.]"
+      message: "[This is left out, because the provider rejected it.]"

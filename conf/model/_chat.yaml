@@ -6,3 +6,6 @@ max_tokens_field: max_tokens
 replay_reasoning: own
 think_tags: false
 reports_cost: false
+alternate_roles: false
+cache_breakpoints: false
+unsigned_call: null

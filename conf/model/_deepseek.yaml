@@ -4,6 +4,9 @@ key_env: DEEPSEEK_API_KEY
 context_window: 1000000
 max_tokens: 256000
 stall: 660 # a request may wait in DeepSeek's queue for ten minutes
+idle: 120 # but gets keep-alives meanwhile
+catalogue: deepseek
+notes: {empty_reply: ""} # the same request is sent again, as in the official harness
 replay_reasoning: always
 images: [deepseek-flash, deepseek-v4-flash, deepseek-v4-flash-vision-exp]
 params:

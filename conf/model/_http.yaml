@@ -3,13 +3,26 @@ name: ???
 base_url: ???
 key_env: null
 key_header: authorization
-context_window: 128000
+context_window: null # tokens; null takes the server's own figure, or else that of windows, the catalogue or default_window
+windows: {}
+default_window: 128000
+window_query: null
 max_tokens: null
 stall: 300
+idle: null
 images: false
+short_ids: false
+text_calls: true
+finish_reasons: {}
 params: {}
 headers: {}
 prices: {}
+catalogue: auto # the provider that genai-prices knows at base_url
 notes:
   image: "[An image is left out here, because this model cannot read it.]"
   empty: (empty)
+  bridge: I have the results.
+  empty_reply: Your reply was empty. Go on with the task, or give your answer if it is done.
+  bad_call: >-
+    Your reply held a tool call that could not be used, so nothing ran and the reply was discarded. Make the call through
+    the tool interface, to one of your tools, with valid arguments. To show such markup, put it in a code block.

@@ -3,9 +3,12 @@ defaults: [_messages, _self_]
 name: claude-opus-5-5
 base_url: https://api.anthropic.com/v1
 key_env: ANTHROPIC_API_KEY
-context_window: 1000000
+catalogue: anthropic
+windows: {claude-opus-5*: 1000000, claude-sonnet-5*: 1000000}
+default_window: 1000000
 max_tokens: 128000
 stall: 600
+idle: 300
 images: true
 headers:
   anthropic-beta: thinking-binding-controls-2026-08-01
@@ -18,6 +21,6 @@ params:
   output_config: {effort: high}
 prices: # US dollars per million tokens; writes are to the five-minute cache
   claude-opus-5-5: {input: 4, cached: 0.20, cache_write: 5, output: 20}
-  claude-sonnet-5-5: {input: 2, cached: 0.20, cache_write: 2.50, output: 10}
+  claude-sonnet-5-5: {input: 2, cached: 0.10, cache_write: 2.50, output: 10}
   claude-opus-5: {input: 5, cached: 0.50, cache_write: 6.25, output: 25}
   claude-sonnet-5: {input: 2, cached: 0.20, cache_write: 2.50, output: 10}

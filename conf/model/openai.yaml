@@ -3,7 +3,9 @@ defaults: [_responses, _self_]
 name: gpt-6.3-astra
 base_url: https://api.openai.com/v1
 key_env: OPENAI_API_KEY
-context_window: 400000 # of 1,050,000, so that compaction keeps requests under the higher prices
+catalogue: openai
+windows: {gpt-6*: 400000} # of 1,050,000, so that compaction keeps requests under the higher prices
+default_window: 400000
 max_tokens: 128000
 stall: 600 # reasoning can be silent for minutes
 images: true

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-import ssl
 from typing import Literal
 
-import httpx
 import msgspec
 
 from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.models.adapter import HttpModel, MissingKey
 from dshconf.models.base import Model, ModelError
-from dshconf.models.failures import connection_error, http_error
-from dshconf.models.transport import transport_for
+from dshconf.models.failures import http_error
+from dshconf.models.listing import listed
 from dshconf.session.events import UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, nearest
 
-_BODY_BYTES = 16 << 20
 _REMEDIES = {
     "auth": "set a key that this provider accepts, in the variable that model.key_env names",
     "quota": "add credit to the account",
@@ -39,14 +35,6 @@ class Check(msgspec.Struct, frozen=True):
     status: Literal["ok", "note", "failed"]
     detail: str
     remedy: str = ""
-
-
-class _Listed(msgspec.Struct):
-    id: str
-
-
-class _Listing(msgspec.Struct):
-    data: list[_Listed]
 
 
 async def check_connection(config: Config, composer: Composer, question: str = "", timeout: float = 15) -> list[Check]:
@@ -82,35 +70,21 @@ def _key(model: Model) -> Check:
 
 async def _endpoint(model: HttpModel, has_key: bool, timeout: float) -> Check:
     try:
-        async with asyncio.timeout(timeout):
-            response, body = await _get_models(model)
-    except TimeoutError:
-        return Check("endpoint", "failed", f"{model.base_url}: no answer in {timeout:g} s", _REMEDIES["transport"])
-    except (httpx.RequestError, ssl.SSLError) as error:
-        return _failed("endpoint", connection_error(error, model.base_url))
-    if response.status_code in (401, 403) and not has_key:
+        answer = await model.fetch(model.url("/models").copy_merge_params(model.LISTING_QUERY), timeout)
+    except ModelError as error:
+        return _failed("endpoint", error)
+    if answer.status in (401, 403) and not has_key:
         return Check("endpoint", "ok", f"{model.base_url} answers, and wants a key")
-    if response.status_code == 200:
-        if body.lstrip().startswith(b"<"):
+    if answer.status == 200:
+        if answer.body.lstrip().startswith(b"<"):
             return Check("endpoint", "failed", f"{model.base_url} is a web page, not an API", _OTHERWISE)
-        with contextlib.suppress(msgspec.DecodeError):
-            return _listed(model, [entry.id for entry in msgspec.json.decode(body, type=_Listing).data])
-    if response.status_code in (200, 404, 405, 501):
+        if (names := listed(answer.body)) is not None:
+            return _listed(model, list(names))
+    if answer.status in (200, 404, 405, 501):
         detail = f"{model.base_url} answers but lists no models, so the path, the key and the name are untested"
         return Check("endpoint", "note", detail, "`dshconf doctor ask=true` calls the model once")
-    text = body.decode(errors="replace")
-    return _failed("endpoint", http_error(response.status_code, text, response.headers, model.base_url))
-
-
-async def _get_models(model: HttpModel) -> tuple[httpx.Response, bytes]:
-    url, body = model.url("/models"), bytearray()
-    async with transport_for(url) as transport:
-        request = httpx.Request("GET", url, headers=model.request_headers())
-        async with contextlib.aclosing(await transport.handle_async_request(request)) as response:
-            chunks = response.aiter_bytes()
-            while len(body) < _BODY_BYTES and (chunk := await anext(chunks, None)):
-                body += chunk
-    return response, bytes(body)
+    text = answer.body.decode(errors="replace")
+    return _failed("endpoint", http_error(answer.status, text, answer.headers, model.base_url))
 
 
 def _listed(model: HttpModel, names: list[str]) -> Check:

@@ -1,13 +1,12 @@
-"""What every streaming HTTP provider shares: the key, the connection, the stall timer and the prices."""
+"""What every streaming HTTP provider shares: the address, the key, the window, the prices, and judging a reply."""
 
 from __future__ import annotations
 
 import abc
-import asyncio
 import contextlib
+import fnmatch
 import re
-import ssl
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -18,10 +17,12 @@ from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, Model, ModelError
 from dshconf.models.encoding import Encoder, Notes, Reader
-from dshconf.models.failures import connection_error, http_error, not_a_stream
+from dshconf.models.exchange import Answer, Exchange, fetch
+from dshconf.models.failures import Outcome, outcome_of, stopped
+from dshconf.models.prices import Catalogue, Prices
 from dshconf.models.silence import Silence, SilenceWatch
-from dshconf.models.sse import EventSplitter
 from dshconf.models.transport import CONNECT_SECONDS, transport_for
+from dshconf.models.window import TruncationCheck, WindowQuery
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
@@ -30,52 +31,50 @@ from dshconf.util.home import find_key
 from dshconf.util.settings import typed
 from dshconf.util.version import __version__
 
-_LINGER_SECONDS = 0.25  # how long the end of the response may trail the end of the reply
-_ERROR_BYTES = 64 << 10  # how much of an error's body is read
 _HEADER_NAME = re.compile(r"[\w-]+", re.ASCII)
+_POSITIVE: Any = attrs.validators.optional(attrs.validators.gt(0))
+_QUERY_SECONDS = 5
 
 
 class MissingKey(ConfigError):
+    """The error for a key that is in neither its variable nor the key store."""
+
     def __init__(self, variable: str) -> None:
         super().__init__(f"no API key: set one with `export {variable}=...`, or try profile=demo, which needs none")
         self.variable = variable
 
 
-class Prices(msgspec.Struct, forbid_unknown_fields=True):
-    """US dollars per million tokens."""
-
-    input: float
-    output: float
-    cached: float | None = None
-    cache_write: float | None = None
-    above: dict[int, Prices] = {}  # by input tokens, past which the whole request has other prices
-
-    def cost(self, usage: Usage) -> float:
-        if passed := [tokens for tokens in self.above if usage.input > tokens]:
-            return self.above[max(passed)].cost(usage)
-        fresh = max(usage.input - usage.cached - usage.cache_write, 0)
-        read, written = (self.input if price is None else price for price in (self.cached, self.cache_write))
-        return (
-            fresh * self.input + usage.cached * read + usage.cache_write * written + usage.output * self.output
-        ) / 1e6
-
-
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class HttpModel(abc.ABC):
+    """The base of a `model` row that talks to a provider. A subclass adds the protocol."""
+
     PATH: ClassVar[str]  # what follows `base_url`
+    LISTING_QUERY: ClassVar[dict[str, int]] = {}  # asks `/models` for all on one page
 
     name: str
     base_url: str = attrs.field()
     key_env: str | None = None  # the variable that holds this provider's key; None sends no key
     key_header: str = "authorization"  # which takes the key as a bearer token; any other takes it bare
-    context_window: int = attrs.field(default=128_000, validator=attrs.validators.gt(0))
+    _context_window: int | None = attrs.field(default=128_000, validator=_POSITIVE)  # None: look it up
+    windows: dict[str, int] = attrs.Factory(dict)  # by pattern of names
+    default_window: int = attrs.field(default=128_000, validator=_POSITIVE)  # of a model that nothing knows
+    window_query: WindowQuery | None = None
     max_tokens: int | None = None
     stall: float = attrs.field(default=300.0, validator=attrs.validators.gt(0))  # seconds without any output
+    idle: float | None = attrs.field(default=None, validator=_POSITIVE)  # seconds without even a keep-alive
     params: dict[str, Any] = attrs.Factory(dict)  # more fields of the body; a null one is left out
     headers: dict[str, str | int | None] = attrs.field(factory=dict)  # a null one is left out
     images: bool | list[str] = False  # whether the model takes images, or the names of those that do
+    short_ids: bool = False
+    text_calls: bool = True  # look for calls in a reply's text
+    finish_reasons: dict[str, Outcome] = attrs.Factory(dict)  # a server's own, and what each means
     notes: Notes = attrs.field(factory=Notes)
     prices: dict[str, Prices] = attrs.Factory(dict)  # by model name
+    catalogue: str | None = None  # the provider's id in genai-prices, for the models that the config lacks
+    known: Catalogue = attrs.field(init=False)
+    _real_window: int | None = attrs.field(init=False, default=None)
+    _asks_again: bool = attrs.field(init=False, default=True)  # after a reply, which may be what loads the model
+    _truncation: TruncationCheck = attrs.field(init=False, factory=TruncationCheck)
     _url: httpx.URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
     _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
@@ -103,7 +102,7 @@ class HttpModel(abc.ABC):
                 raise ValueError(f"the header {name!r} must be one line of ASCII")
 
     def __attrs_post_init__(self) -> None:
-        self._url = self.url(self.PATH)
+        self._url, self.known = self.url(self.PATH), Catalogue(self.catalogue, self.base_url)
 
     @abc.abstractmethod
     def encode(self, request: Request) -> bytes: ...
@@ -114,9 +113,27 @@ class HttpModel(abc.ABC):
     @abc.abstractmethod
     def encoder(self, reader: Reader) -> Encoder: ...
 
+    def applies(self, setting: bool | list[str]) -> bool:
+        """Whether a setting is on, for all models or for a pattern that this one's name matches."""
+        if isinstance(setting, bool):
+            return setting
+        return any(self.name == pattern or fnmatch.fnmatchcase(self.name, pattern) for pattern in setting)
+
+    def window_of(self, name: str) -> int | None:
+        listed = (tokens for pattern, tokens in self.windows.items() if fnmatch.fnmatchcase(name, pattern))
+        return next(listed, None) or self.known.find(name).context_window
+
+    def prices_of(self, name: str) -> Prices | None:
+        return self.prices.get(name) or self.known.find(name).prices
+
+    @property
+    def context_window(self) -> int:
+        given = [tokens for tokens in (self._context_window, self._real_window) if tokens]
+        return min(given) if given else self.window_of(self.name) or self.default_window
+
     @property
     def sees_images(self) -> bool:
-        return self.images if isinstance(self.images, bool) else self.name in self.images
+        return self.applies(self.images)
 
     @property
     def origin(self) -> str:
@@ -124,7 +141,7 @@ class HttpModel(abc.ABC):
 
     @property
     def priced(self) -> bool:
-        return self.name in self.prices
+        return self.prices_of(self.name) is not None
 
     def mount(self, ctx: Context) -> None:
         self._conceal, self._emit = ctx.need(Log).conceal, ctx.emit
@@ -158,7 +175,7 @@ class HttpModel(abc.ABC):
         return text.replace(self._key, "[key removed]") if len(self._key) > 7 else text
 
     def conversation(self, request: Request) -> list[bytes]:
-        reader = Reader(self.origin, self.sees_images, self.notes)
+        reader = Reader(self.origin, self.sees_images, self.notes, self.short_ids)
         if not (self._encoder and self._encoder.reader == reader and self._encoder.extend_to(request.messages)):
             self._encoder = self.encoder(reader)
             self._encoder.extend_to(request.messages)
@@ -171,91 +188,69 @@ class HttpModel(abc.ABC):
         first = parts[0][1:] if parts else b""
         return b"".join([head[:-1], b',"%s":[' % list_name.encode(), first, *parts[1:], b"]}"])
 
+    async def fetch(self, url: httpx.URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
+        """Ask the provider for something other than a reply."""
+        request = httpx.Request("GET" if body is None else "POST", url, headers=self.request_headers(), json=body)
+        async with transport_for(url) as transport:
+            return await fetch(transport, request, timeout)
+
+    async def prepare(self) -> None:
+        """Ask a local server for its window. Any trouble is left for the request to report."""
+
+        async def ask(path: str, body: dict[str, Any] | None) -> Any:
+            url = self._url.copy_with(path=self.url("").path.removesuffix("/v1").rstrip("/") + path)
+            with SilenceWatch(self._emit), contextlib.suppress(ModelError, ValueError, RecursionError):
+                answer = await self.fetch(url, self.stall if body else _QUERY_SECONDS, body)
+                return msgspec.json.decode(answer.body) if answer.status == 200 else None
+            return None
+
+        if self.window_query:
+            self._real_window = await self.window_query.window(self.name, ask)
+            self._asks_again = not self._real_window
+
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> AssistantMessage:
         if not self._key:
             self.check()
-        assembler = self.assembler(request)
+        assembler, reply = self.assembler(request), None
+        headers, limits = self.request_headers(), {"timeout": {"connect": CONNECT_SECONDS}}
+        post = httpx.Request("POST", self._url, headers=headers, content=self.encode(request), extensions=limits)
         try:
             with SilenceWatch(self._emit) as watch:
-                await self._exchange(self._post(request), assembler, on_delta, watch)
+                exchange = Exchange(assembler, on_delta, watch, self.stall, self.idle, self.without_key)
+                await exchange.run(self._transport, post)
+            if self._asks_again:
+                await self.prepare()
+                self._asks_again = False
+            reply = assembler.reply()
+            reply.origin, reply.window = self.origin, 0 if self._context_window else self.context_window
+            if reply.usage != Usage() and (self.name in self.prices or reply.cost is None):
+                reply.cost = prices.cost(reply.usage) if (prices := self.prices_of(self.name)) else None
+            self._judge(reply, assembler.finish, request)
         except ModelError as error:
             error.args = (self.without_key(str(error)),)
+            error.advice = {"empty": self.notes.empty_reply, "bad_call": self.notes.bad_call}.get(error.kind, "")
+            if reply and (reply.cost or reply.usage != Usage()):
+                error.spent = Spend("empty reply" if error.kind == "empty" else "unused reply", reply.usage, reply.cost)
             raise
-        reply = assembler.reply()
-        reply.origin = self.origin
-        if prices := self.prices.get(self.name):
-            reply.cost = prices.cost(reply.usage)
-        if not (reply.text.strip() or reply.calls or reply.finish == "length"):
-            raise ModelError(
-                "empty", "the model's reply was empty", spent=Spend("empty reply", reply.usage, reply.cost)
-            )
         return reply
 
-    def _post(self, request: Request) -> httpx.Request:
-        headers, limits = self.request_headers(), {"timeout": {"connect": CONNECT_SECONDS}}
-        return httpx.Request("POST", self._url, headers=headers, content=self.encode(request), extensions=limits)
+    def _judge(self, reply: AssistantMessage, reason: str, request: Request) -> None:
+        """Raise `ModelError` unless the reply is a whole answer to the whole request, or was cut by the limit."""
+        outcome = self.finish_reasons.get(reason) or outcome_of(reason)
+        if outcome != "stop" and outcome != "length":
+            raise stopped(reason, outcome)
+        reply.finish = outcome
+        query, window = self.window_query, self._real_window
+        if query and window and self._truncation.is_truncated(request, reply.usage.input, window):
+            problem = f"the server dropped part of the request to fit its window of {window:,} tokens"
+            raise ModelError("overflow", "; ".join(filter(None, [problem, query.remedy])))
+        if outcome == "stop" and not reply.calls:
+            if not reply.text.strip():
+                raise ModelError("empty", "the model's reply was empty")
+            if self.text_calls and ("<" in reply.text or "[" in reply.text):
+                from dshconf.models.text_calls import recover_calls  # its patterns are slow to compile
 
-    async def _exchange(
-        self, post: httpx.Request, assembler: Assembler, on_delta: Callable[[Delta], None], watch: SilenceWatch
-    ) -> None:
-        try:
-            async with (
-                asyncio.timeout(self.stall) as timer,
-                contextlib.aclosing(await self._transport.handle_async_request(post)) as response,
-            ):
-                if response.status_code != 200:
-                    body = self.without_key(await _beginning(response.aiter_bytes()))
-                    raise http_error(response.status_code, body, response.headers, str(self._url))
-                await self._read(response, assembler, on_delta, timer, watch)
-        except TimeoutError:
-            if not assembler.done:
-                raise ModelError("stall", f"the model sent nothing new for {self.stall:g} s") from None
-        except (httpx.RequestError, ssl.SSLError) as error:
-            if not assembler.done:
-                raise connection_error(error, self.base_url) from error
-
-    async def _read(
-        self,
-        response: httpx.Response,
-        assembler: Assembler,
-        on_delta: Callable[[Delta], None],
-        timer: asyncio.Timeout,
-        watch: SilenceWatch,
-    ) -> None:
-        splitter, now, beginning = EventSplitter(), asyncio.get_running_loop().time, b""
-
-        def take(events: list[bytes]) -> None:
-            texts, thoughts, progress = len(assembler.text), len(assembler.reasoning), assembler.progress
-            for data in events:
-                if not assembler.done:
-                    assembler.feed(data)
-            delta = Delta("".join(assembler.text[texts:]), "".join(assembler.reasoning[thoughts:]))
-            if delta.text or delta.reasoning:
-                on_delta(delta)
-            if assembler.done:
-                timer.reschedule(min(timer.when() or 0, now() + _LINGER_SECONDS))
-            elif delta.text or delta.reasoning or assembler.progress > progress:
-                timer.reschedule(now() + self.stall)
-                watch.heard()
-
-        async for chunk in response.aiter_bytes():
-            if len(beginning) < _ERROR_BYTES:
-                beginning += chunk[:_ERROR_BYTES]
-            take(splitter.feed(chunk))
-        take(splitter.end())
-        if not (assembler.done or assembler.finish):
-            if beginning.lstrip().startswith((b"{", b"<")):
-                raise not_a_stream(self.without_key(beginning.decode(errors="replace")), str(self._url))
-            raise ModelError("transport", "the stream ended before the reply did")
-
-
-async def _beginning(chunks: AsyncIterator[bytes]) -> str:
-    """The start of an error's body. The status matters more, so a body that is endless or cut off is no failure."""
-    body = b""
-    with contextlib.suppress(httpx.RequestError):
-        while len(body) < _ERROR_BYTES and (chunk := await anext(chunks, None)):
-            body += chunk
-    return body[:_ERROR_BYTES].decode(errors="replace")
+                recover_calls(reply, request, self.notes.bad_call)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -11,7 +11,7 @@ from dshconf.models.adapter import HttpModel
 from dshconf.models.assembly import Assembler, decode_event
 from dshconf.models.base import ModelError
 from dshconf.models.encoding import Encoder, Json, Reader, element, in_order
-from dshconf.models.failures import stopped, stream_error
+from dshconf.models.failures import stream_error
 from dshconf.session.events import AssistantMessage, Call, Image, Usage
 from dshconf.session.history import Request
 
@@ -21,7 +21,10 @@ _BREAKPOINT_END = b"," + msgspec.json.encode(_BREAKPOINT)[1:]  # takes the place
 
 @attrs.define(kw_only=True, eq=False)
 class MessagesModel(HttpModel):
+    """A model behind Anthropic's Messages protocol."""
+
     PATH: ClassVar[str] = "/messages"
+    LISTING_QUERY: ClassVar[dict[str, int]] = {"limit": 1000}
 
     max_tokens: int  # the protocol has no default
     key_header: str = "x-api-key"
@@ -179,7 +182,7 @@ class _Reply(Assembler):
             self.served = event.message.model or ""
             self._count(event.message.usage)
         elif event.type == "message_delta":
-            self.finish = (event.delta and event.delta.stop_reason) or self.finish
+            self.finished(event.delta.stop_reason if event.delta else None)
             self._count(event.usage)
         elif event.type == "message_stop":
             self.done = True
@@ -202,8 +205,6 @@ class _Reply(Assembler):
             self._usage = msgspec.structs.replace(self._usage, **given)
 
     def reply(self) -> AssistantMessage:
-        if self.finish == "refusal":
-            raise stopped(self.finish)
         calls: list[Call] = []
         layout: list[Json] = []
         for block in self._blocks:
@@ -224,4 +225,4 @@ class _Reply(Assembler):
         thought = (used.output_tokens_details or _OutputDetails()).thinking_tokens or 0
         usage = Usage((used.input_tokens or 0) + cached + written, used.output_tokens or 0, cached, written, thought)
         opaque = {"layout": layout} if any("fields" in entry for entry in layout) else {}
-        return self.message(calls, usage, opaque, cut=self.finish in ("max_tokens", "model_context_window_exceeded"))
+        return self.message(calls, usage, opaque)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from dshconf.models.base import ModelError
+from dshconf.models.failures import outcome_of
 from dshconf.session.events import AssistantMessage, Call, ToolResult, Usage
 from dshconf.session.history import Request
 from dshconf.util.text import sendable
@@ -41,14 +42,19 @@ class Assembler(abc.ABC):
 
     @abc.abstractmethod
     def reply(self) -> AssistantMessage:
-        """Called once the stream has said that the reply is finished. Raises `ModelError` if it was stopped."""
+        """Called once the stream has ended. The caller judges `finish`."""
 
-    def message(self, calls: Iterable[Call], usage: Usage, opaque: dict[str, Any], cut: bool) -> AssistantMessage:
+    def finished(self, reason: str | None) -> None:
+        """A gateway's closing `stop` does not undo what the model's own server said before it."""
+        if reason and outcome_of(self.finish) == "stop":
+            self.finish = reason
+
+    def message(self, calls: Iterable[Call], usage: Usage, opaque: dict[str, Any]) -> AssistantMessage:
         return AssistantMessage(
             text=sendable("".join(self.text)),
             reasoning=sendable("".join(self.reasoning)),
             calls=self._distinct(calls),
-            finish="length" if cut else "stop",
+            finish="length" if outcome_of(self.finish) == "length" else "stop",
             usage=Usage(*(count if 0 <= count < 1 << 53 else 0 for count in msgspec.structs.astuple(usage))),
             served=self.served,
             opaque=opaque,
@@ -60,10 +66,14 @@ class Assembler(abc.ABC):
         taken = {"", *(result.call for result in earlier if isinstance(result, ToolResult))}
         distinct = []
         for call in calls:
-            call_id = f"call_{os.urandom(8).hex()}" if call.id in taken or not call.id.isprintable() else call.id
+            call_id = new_call_id() if call.id in taken or not call.id.isprintable() else call.id
             taken.add(call_id)
             distinct.append(Call(call_id, sendable(call.name) or "unnamed", sendable(call.arguments) or "{}"))
         return distinct
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(8).hex()}"
 
 
 def decode_event(decoder: msgspec.json.Decoder[T], data: bytes) -> T:

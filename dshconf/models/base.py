@@ -12,20 +12,34 @@ from dshconf.session.events import AssistantMessage, Spend
 from dshconf.session.history import Request
 from dshconf.util.errors import Failure
 
-ErrorKind = Literal["transport", "stall", "server", "rate_limit", "empty", "overflow", "auth", "quota", "refused"]
+ErrorKind = Literal[
+    "transport", "stall", "server", "rate_limit", "empty", "bad_call", "overflow", "auth", "quota", "refused"
+]
 
 
 class ModelError(Failure):
+    """A request that got no usable reply. Its `kind` decides what happens next."""
+
     def __init__(
-        self, kind: ErrorKind, message: str, retry_after: float | None = None, spent: Spend | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        retry_after: float | None = None,
+        spent: Spend | None = None,
+        *,
+        silent: float = 0,
+        rejected: bool = False,
     ) -> None:
         super().__init__(message)
         self.kind, self.retry_after = kind, retry_after
         self.spent = spent  # what the provider charged for the attempt, if it said
+        self.silent = silent  # seconds that the attempt waited, if it got no output at all
+        self.rejected = rejected  # something that the request holds may be the cause
+        self.advice = ""  # a message to add for the model, since the same request would get the same reply
 
     @property
     def retryable(self) -> bool:
-        return self.kind in ("transport", "stall", "server", "rate_limit", "empty")
+        return self.kind in ("transport", "stall", "server", "rate_limit", "empty", "bad_call")
 
 
 @attrs.frozen
@@ -44,6 +58,8 @@ class ModelCall(Action[AssistantMessage]):
 
 
 class Model(Protocol):
+    """The service that answers requests. If it has an async `prepare()`, each turn awaits that first."""
+
     @property
     def name(self) -> str: ...
 

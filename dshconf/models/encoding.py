@@ -16,15 +16,19 @@ from dshconf.session.events import AssistantMessage, Call, Image, Message, ToolR
 Json = dict[str, Any]
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Notes(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
-    """What the model reads in place of something that cannot be sent."""
+    """What the model reads in place of something that cannot be sent, or after a reply that was of no use."""
 
     image: str = ""
     empty: str = ""
+    bridge: str = ""  # its own words between a tool result and a user message, where roles must alternate
+    empty_reply: str = ""
+    bad_call: str = ""
 
 
 @attrs.frozen
@@ -34,6 +38,7 @@ class Reader:
     origin: str
     sees_images: bool
     notes: Notes
+    short_ids: bool = False  # a call's id must be nine letters or digits
 
 
 class Encoder(abc.ABC):
@@ -94,8 +99,10 @@ class Encoder(abc.ABC):
     def _portable(self, call: Call, own: bool) -> Call:
         """Providers reject an id that repeats or is not in their alphabet, and a name that no tool could have."""
         sent = call.id
-        if sent in self._ids or not (own or _PORTABLE_ID.fullmatch(sent)):
-            sent = "call_" + hashlib.sha256(f"{len(self._ids)} {sent}".encode()).hexdigest()[:24]
+        is_valid = _SHORT_ID.fullmatch(sent) if self.reader.short_ids else own or _PORTABLE_ID.fullmatch(sent)
+        if sent in self._ids or not is_valid:
+            digest = hashlib.sha256(f"{len(self._ids)} {sent}".encode()).hexdigest()
+            sent = digest[:9] if self.reader.short_ids else f"call_{digest[:24]}"
         self._ids.add(sent)
         self._renamed[call.id] = sent
         return Call(

@@ -1,4 +1,4 @@
-"""A provider's complaint, translated to the kind of error that the loop acts on."""
+"""A provider's complaint or finish reason, translated to the kind of error that the loop acts on."""
 
 import email.utils
 import json
@@ -6,20 +6,38 @@ import re
 import ssl
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from dshconf.models.base import ErrorKind, ModelError
 from dshconf.util.text import sendable
 
-_OVERFLOW = re.compile(
-    "maximum context length|context_length_exceeded|exceeds the (available )?context|prompt is too long"
-    "|exceed context limit|request_too_large|maximum model length",
-    re.IGNORECASE,
+Outcome = Literal["stop", "length", ErrorKind]
+
+_FINISH_REASONS: dict[Outcome, str] = {
+    "stop": "stop tool_calls tool_call function_call end_turn tool_use stop_sequence completed eos eos_token",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "refused": "content_filter refusal sensitive safety recitation prohibited_content blocklist spii",
+    "bad_call": "malformed_function_call unexpected_tool_call",
+}
+_OUTCOMES = {reason: outcome for outcome, reasons in _FINISH_REASONS.items() for reason in reasons.split()}
+_OVERFLOW = (
+    r"maximum (context|model|prompt|allowed input) length|context.length.exceeded|request_too_large"
+    r"|exceed(s|ed)? (the )?(available |model.s |max(imum)? )?context|(prompt|input) (is )?too long"
+    r"|input token count.{0,40} exceeds|exceeded model token limit|context window exceeds limit"
+    r"|(greater|longer) than the (model.s )?context length|context the overflows|context length of only"
+    r"|context size has been exceeded|n_keep: \d+ ?>= n_ctx|reduce the length of the messages"
+    r"|range of input length|prompt exceeds max length"
 )
-_QUOTA = re.compile(
-    "insufficient.(quota|balance|credits)|exceeded your current quota|credit balance|quota (is )?exhausted",
-    re.IGNORECASE,
+_QUOTA = r"insufficient.(quota|balance|credits)|exceeded your current quota|credit balance|quota (is )?exhausted"
+_LASTING_QUOTA = r"PerDay|limit: 0\b"  # Gemini names a short wait for these too
+_BAD_CALL = r"tool_use_failed|output_parse_failed|malformed_function_call|error parsing tool call"
+# Refusals that come with no status, or with that of a fault or of a bad key.
+_REFUSAL = (
+    r"[a-z]_policy\b|policy_violation|content_filter|usage polic|input was flagged|data_inspection_failed"
+    r"|\b(invalid|unsupported|empty|failed_to_download)_\w{0,20}image|\bimage_(too|parse|file)_"
+    r"|image input is not supported|roles must alternate"
 )
+_WAIT = re.compile(r"(?:retry in|try again in|retryDelay\W+) ?(?:(\d{1,4})m(?!s))?(\d{1,9}(?:\.\d+)?)(ms|s)", re.I)
 # The status that an error stands for, when it comes inside a stream with only a word.
 _STATUS = {
     "invalid_request_error": 400,
@@ -33,30 +51,35 @@ _STATUS = {
 }
 
 
+def outcome_of(reason: str) -> Outcome:
+    """A reason that is not known is a fault. Some servers end a whole reply with none."""
+    return _OUTCOMES.get(reason.rpartition(":")[2].strip().lower(), "server") if reason else "stop"
+
+
+def stopped(reason: str, kind: ErrorKind) -> ModelError:
+    return ModelError(kind, f"the provider stopped the reply: {_short(reason)}", rejected=kind == "refused")
+
+
 def http_error(status: int, body: str, headers: Mapping[str, str], url: str) -> ModelError:
     message = _short(_message(_parsed(body)))
     if 300 <= status < 400 and "location" in headers:  # never followed, since the key would go along
         message = f"{url} has moved to {_short(headers['location'])}; change model.base_url"
     elif status in (404, 405):
         message += f" (at {url})"
-    return ModelError(_kind(status, body), f"HTTP {status}: {message}", _seconds(headers.get("retry-after")))
+    return _error(status, body, f"HTTP {status}: {message}", _seconds(headers.get("retry-after")))
 
 
 def stream_error(error: Any) -> ModelError:
     """An error object that came inside a successful response."""
-    code, word = (error.get("code"), error.get("type")) if isinstance(error, dict) else (None, None)
-    status = (
-        code if isinstance(code, int) and 400 <= code < 600 else _STATUS.get(str(code), _STATUS.get(str(word), 500))
-    )
-    return ModelError(_kind(status, str(error)), f"the stream reported an error: {_short(_message(error))}")
-
-
-def stopped(reason: str, kind: ErrorKind = "refused") -> ModelError:
-    return ModelError(kind, f"the provider stopped the reply: {reason}")
+    fields = error if isinstance(error, dict) else {}
+    codes = [fields.get(name) for name in ("code", "status_code", "type")]
+    statuses = (code if isinstance(code, int) else _STATUS.get(str(code), 0) for code in codes)
+    status = next((status for status in statuses if 400 <= status < 600), 500)
+    return _error(status, str(error), f"the stream reported an error: {_short(_message(error))}")
 
 
 def not_a_stream(body: str, url: str) -> ModelError:
-    if isinstance(answer := _parsed(body), dict) and answer.get("error"):
+    if isinstance(answer := _first(_parsed(body)), dict) and answer.get("error"):
         return stream_error(answer["error"])
     return ModelError("refused", f"{url} did not answer with an event stream: {_short(body)[:200]}")
 
@@ -78,22 +101,54 @@ def _parsed(body: str) -> Any:
         return body
 
 
-def _kind(status: int, text: str) -> ErrorKind:
-    if status == 402 or _QUOTA.search(text):
+def _first(value: Any) -> Any:
+    """Gemini puts its error into an array."""
+    return value[0] if isinstance(value, list) and value else value
+
+
+def _error(status: int, text: str, message: str, retry_after: float | None = None) -> ModelError:
+    if wait := _WAIT.search(text):
+        retry_after = retry_after or int(wait[1] or 0) * 60 + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
+    kind = _kind(status, text, names_a_wait=bool(wait))
+    is_about_content = status in (400, 415, 422) or _says(_REFUSAL, text) or _says("support image", text)
+    return ModelError(kind, message, retry_after, rejected=status == 413 or (kind == "refused" and is_about_content))
+
+
+def _says(pattern: str, text: str) -> bool:
+    return bool(re.search(pattern, text, re.IGNORECASE))
+
+
+def _kind(status: int, text: str, names_a_wait: bool) -> ErrorKind:
+    if _says(_BAD_CALL, text):  # first, since it quotes the model, which may have written anything
+        return "bad_call"
+    if status == 429 and (names_a_wait or "PerMinute" in text) and not re.search(_LASTING_QUOTA, text):
+        return "rate_limit"
+    if status == 402 or _says(_QUOTA, text):
         return "quota"
-    if status == 413 or _OVERFLOW.search(text):
+    if status == 413 or _says(_OVERFLOW, text):
         return "overflow"
     if status == 429:
         return "rate_limit"
-    if status in (401, 403):
+    if _says(_REFUSAL, text):
+        return "refused"
+    if status in (401, 403) or "API_KEY_INVALID" in text:
         return "auth"
     return "server" if status >= 500 or status == 408 else "refused"
 
 
 def _message(error: Any) -> str:
-    while isinstance(error, dict) and (inner := error.get("error") or error.get("message") or error.get("detail")):
-        error = inner
-    return str(error)
+    """The innermost message. OpenRouter's says little, and the real provider's is in `metadata.raw`."""
+    outer = ""
+    while isinstance(error := _first(error), dict):
+        about = error.get("metadata")
+        if isinstance(about, dict) and (raw := about.get("raw")):
+            outer = f"{about.get('provider_name') or error.get('message')}: "
+            error = _parsed(raw) if isinstance(raw, str) else raw
+        elif inner := error.get("error") or error.get("message") or error.get("detail"):
+            error = inner
+        else:
+            break
+    return f"{outer}{error}"
 
 
 def _short(message: str) -> str:

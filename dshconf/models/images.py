@@ -1,20 +1,37 @@
-"""Pictures in a form that every provider takes. One that a provider rejects would fail every later request too."""
+"""Pictures in a form that every provider takes."""
 
 from __future__ import annotations
 
 import base64
+import contextlib
 import io
 from typing import NamedTuple
 
 from dshconf.session.events import Image
 
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP")
+_ORIENTATION = 0x0112  # the EXIF tag
 
 
 class Fitted(NamedTuple):
+    """An image that is ready to send, and its sizes in pixels."""
+
     image: Image
     size: tuple[int, int]  # as it was given
     sent: tuple[int, int]
+
+
+def fit(image: Image, max_side: int, max_bytes: int) -> Image:
+    """The image itself if it is within the limits and is what it claims to be, or if it cannot be decoded."""
+    import PIL.Image
+
+    with contextlib.suppress(ValueError, OSError, SyntaxError, PIL.Image.DecompressionBombError):
+        picture = PIL.Image.open(io.BytesIO(data := base64.b64decode(image.data)), formats=_FORMATS)
+        is_plain = picture.format in ("PNG", "JPEG") and picture.get_format_mimetype() == image.media_type
+        is_upright = picture.getexif().get(_ORIENTATION, 1) == 1
+        if not (is_plain and is_upright and max(picture.size) <= max_side and len(data) <= max_bytes):
+            return fitted(data, max_side, max_bytes).image
+    return image
 
 
 def fitted(data: bytes, max_side: int = 2000, max_png: int = 1_000_000) -> Fitted:

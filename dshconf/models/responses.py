@@ -11,13 +11,15 @@ import msgspec
 from dshconf.models.adapter import HttpModel
 from dshconf.models.assembly import ANY_JSON, Assembler, TokenDetails, decode_event, usage_of
 from dshconf.models.encoding import Encoder, Json, Reader, data_url, in_order
-from dshconf.models.failures import stopped, stream_error
+from dshconf.models.failures import stream_error
 from dshconf.session.events import AssistantMessage, Call, Image
 from dshconf.session.history import Request
 
 
 @attrs.define(kw_only=True, eq=False)
 class ResponsesModel(HttpModel):
+    """A model behind OpenAI's Responses protocol."""
+
     PATH: ClassVar[str] = "/responses"
 
     def encode(self, request: Request) -> bytes:
@@ -153,6 +155,8 @@ class _Reply(Assembler):
             raise stream_error(response.error or "the response failed")
         if "incomplete" in (kind, response.status):
             self.finish = str((response.incomplete_details or {}).get("reason") or "max_output_tokens")
+        else:
+            self.finish = response.status or kind
         self.done, self.served, self._usage = True, response.model or "", response.usage or _Usage()
         self._items = max(self._items, response.output or [], key=len)
         if not self.text:  # the server sent no deltas
@@ -161,8 +165,6 @@ class _Reply(Assembler):
             self.reasoning += [_text(item.summary or item.content) for item in self._items if item.type == "reasoning"]
 
     def reply(self) -> AssistantMessage:
-        if self.finish not in ("", "max_output_tokens"):
-            raise stopped(self.finish)
         calls: list[Call] = []
         layout: list[Json] = []
         for item in self._items:
@@ -176,7 +178,7 @@ class _Reply(Assembler):
                 layout.append({"fields": {"summary": [], **fields}})
         used = self._usage
         usage = usage_of(used.input_tokens, used.output_tokens, used.input_tokens_details, used.output_tokens_details)
-        return self.message(calls, usage, {"layout": layout}, cut=bool(self.finish))
+        return self.message(calls, usage, {"layout": layout})
 
 
 def _text(parts: list[_Part] | None) -> str:

@@ -15,6 +15,7 @@ from dshconf.session import store
 from dshconf.session.log import Log
 from dshconf.session.past import Past
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import total_cost
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -45,7 +46,7 @@ class SessionCommands:
 
     async def _cost(self, _: str) -> str:
         history = self._ctx.need(Log).history
-        usage, price = history.usage, "no price set" if history.cost is None else f"${history.cost:.4f}"
+        usage, price = history.usage, total_cost(history.cost, history.unpriced)
         return f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out · {price}"
 
     async def _new(self, rest: str) -> Switch:

@@ -190,6 +190,8 @@ class AssistantMessage(Event, tag="assistant/message"):
     served: str = ""  # the model that the server named
     origin: str = ""  # the protocol, provider and model that `opaque` may be sent back to
     opaque: dict[str, Any] = {}  # signed or encrypted reasoning, in the provider's own shape
+    recovered: str = ""  # the markup in its text that `calls` were read from
+    window: int = 0  # the model's, in tokens, if the config does not give it
 
 
 class AttemptFailed(Event, tag="model/failure"):
@@ -236,6 +238,13 @@ class Pruned(Event, tag="history/prune"):
     texts: dict[int, str]  # by the result's seq
 
 
+class Withheld(Pruned, tag="history/withhold"):
+    """Messages that the provider rejected. From here on each is only its text in `texts`."""
+
+    reasoning: bool = False  # every reply so far also goes without its reasoning
+    reason: str = ""  # the provider's complaint
+
+
 class Summary(Event, tag="history/summary"):
     """One user-role message that stands in for the oldest messages, up to and including `through`."""
 
@@ -274,7 +283,11 @@ class Extension(Event, tag="extension"):
 
 
 Message = UserMessage | AssistantMessage | ToolResult
-BUILT_IN: tuple[type[Event], ...] = (NestedResult, *(kind for kind in Event.__subclasses__() if kind is not Extension))
+BUILT_IN: tuple[type[Event], ...] = (
+    NestedResult,
+    Withheld,
+    *(kind for kind in Event.__subclasses__() if kind is not Extension),
+)
 DISPLAY = "_display"  # the key under which a plugin's event is logged with its `EventDisplay`
 
 E = TypeVar("E", bound=Event)

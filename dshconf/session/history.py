@@ -25,6 +25,7 @@ from dshconf.session.events import (
     TurnStart,
     Usage,
     UserMessage,
+    Withheld,
 )
 
 
@@ -50,6 +51,7 @@ class History:
     steps: int = 0
     usage: Usage = attrs.Factory(Usage)
     cost: float | None = None  # None until something with a price is used
+    unpriced: int = 0  # the requests that `cost` leaves out
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> History:
@@ -96,6 +98,8 @@ class History:
                 self.header = event
             case Spend():
                 self._count(event)
+            case Withheld():
+                self.messages = withhold(self.messages, event)
             case Pruned():
                 self.messages = [
                     msgspec.structs.replace(old, text=event.texts[old.seq], images=[])
@@ -111,3 +115,20 @@ class History:
         self.usage += event.usage
         if event.cost is not None:
             self.cost = (self.cost or 0.0) + event.cost
+        else:
+            self.unpriced += 1
+
+
+def withhold(messages: Iterable[Message], event: Withheld) -> list[Message]:
+    """The messages as the model sees them after the event."""
+
+    def seen(message: Message) -> Message:
+        text = event.texts.get(message.seq)
+        if not isinstance(message, AssistantMessage):
+            return message if text is None else msgspec.structs.replace(message, text=text, images=[])
+        if text is not None:
+            calls = [Call(call.id, call.name, "{}") for call in message.calls]
+            return msgspec.structs.replace(message, text=text, calls=calls, reasoning="", opaque={})
+        return msgspec.structs.replace(message, reasoning="", opaque={}) if event.reasoning else message
+
+    return [*map(seen, messages)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dshconf.session.events import Usage
 from dshconf.transcript.entries import Card
 from dshconf.transcript.view import Block, Transcript
-from dshconf.transcript.wording import count, dollars, duration, moment, tokens
+from dshconf.transcript.wording import count, dollars, duration, moment, tokens, total_cost
 
 
 def session_facts(transcript: Transcript) -> dict[str, str]:
@@ -18,7 +18,7 @@ def session_facts(transcript: Transcript) -> dict[str, str]:
         "Length": f"{count(transcript.turns, 'turn')}, {count(transcript.steps, 'step')}",
         "Time": f"model {duration(transcript.model_seconds)}, tools {duration(transcript.tool_seconds)}",
         "Tokens": tokens(transcript.usage),
-        "Cost": "" if transcript.cost is None else dollars(transcript.cost),
+        "Cost": "" if transcript.cost is None else total_cost(transcript.cost, transcript.unpriced),
         "Origin": f"{parent.relation} of {parent.session}{f' at step {parent.step}' * bool(parent.step)}"
         if parent
         else "",
@@ -34,6 +34,7 @@ def step_facts(block: Block) -> str:
         tokens(reply.usage) if reply.usage != Usage() else "",
         dollars(reply.cost) if reply.cost else "",
         {"length": "cut off by the output limit", "interrupted": "interrupted"}.get(reply.finish, ""),
+        "calls recovered from the text" * bool(reply.recovered),
         "later summarised" * block.summarised,
     ]
     return " · ".join(filter(None, facts))

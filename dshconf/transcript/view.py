@@ -8,7 +8,7 @@ import attrs
 
 from dshconf.session import events as log
 from dshconf.transcript.entries import LATE_ENDINGS, Card, Entry, Message, Note, Reply, is_bookkeeping, note_for
-from dshconf.transcript.wording import count, first_line
+from dshconf.transcript.wording import count, first_line, withheld
 
 
 @attrs.define(eq=False)
@@ -49,6 +49,7 @@ class Transcript:
     steps: int = 0
     usage: log.Usage = attrs.Factory(log.Usage)
     cost: float | None = None
+    unpriced: int = 0  # the requests that `cost` leaves out
     model_seconds: float = 0.0
     tool_seconds: float = 0.0
     blocks: list[Block] = attrs.Factory(list)
@@ -181,12 +182,17 @@ class Transcript:
                 elif isinstance(entry, Card) and entry.result:
                     entry.pruned = event.texts[entry.result.seq]
             title, body = f"{count(len(hit), 'result')} shortened", ""
+        label = "compaction"
+        if isinstance(event, log.Withheld):
+            label, title, body = "rejected", withheld(event), event.reason
         if steps := sorted({block.step for _, block in hit if block.step}):
             title += f", in step {steps[0]}" if len(steps) == 1 else f", in steps {steps[0]} to {steps[-1]}"
-        note = Note(event.seq, "compaction", title, body, "warn")
+        note = Note(event.seq, label, title, body, "warn")
         return list(dict.fromkeys([*(block for _, block in hit), self._put(event, note)]))
 
     def _count(self, event: log.AssistantMessage | log.Spend) -> None:
         self.usage += event.usage
         if event.cost is not None:
             self.cost = (self.cost or 0.0) + event.cost
+        else:
+            self.unpriced += 1

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import datetime
 
-from dshconf.session.events import Usage
+from dshconf.session.events import Usage, Withheld
 from dshconf.util.text import first_line as first_line
+from dshconf.util.text import total_cost as total_cost
 
 PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
 
@@ -28,7 +29,12 @@ def duration(seconds: float) -> str:
 
 
 def dollars(cost: float) -> str:
-    return "<$0.0001" if 0 < cost < 0.00005 else f"${cost:.4f}"
+    return total_cost(cost, 0)
+
+
+def withheld(event: Withheld) -> str:
+    what = "the earlier reasoning" if event.reasoning else f"content of {count(len(event.texts), 'message')}"
+    return f"the provider rejected {what}, so the model goes on without it"
 
 
 def moment(time: float) -> datetime.datetime:

@@ -77,6 +77,15 @@ _SECRETS = {
     },
 }
 
+# One rejected image failed every later turn of its sessions.
+_REJECTIONS = {
+    "_target_": "dshconf.plugins.rejections.Rejections",
+    "notes": {
+        "image": "[An image is left out here, because the provider rejected it.]",
+        "message": "[This is left out, because the provider rejected it.]",
+    },
+}
+
 
 def retargeted(node: Any) -> Any:
     """A copy of any part of a tree in which each `_target_` names its class's present place."""
@@ -117,6 +126,7 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
         tree["plugins"] = {name: {"_target_": target} for name, target in _IMPLIED.items()} | plugins
         _add_sandbox_settings(tree)
         tree["plugins"].setdefault("secrets", retargeted(_SECRETS))
+        tree["plugins"].setdefault("rejections", retargeted(_REJECTIONS))
         tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
         if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):
             row["notes"].setdefault("refused", _NO_BACKUP)

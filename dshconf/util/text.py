@@ -40,6 +40,14 @@ def first_line(text: str, width: int) -> str:
     return line if line == text.strip() else f"{line} …"
 
 
+def total_cost(cost: float | None, unpriced: int) -> str:
+    """A sum in US dollars, and the number of requests that it leaves out."""
+    if cost is None:
+        return "no price set"
+    dollars = "<$0.0001" if 0 < cost < 0.00005 else f"${cost:.4f}"
+    return f"{dollars} + {unpriced:,} unpriced request{'s' * (unpriced > 1)}" if unpriced else dollars
+
+
 def user_path(text: str) -> Path:
     """A path as a user typed it, made absolute."""
     return Path(os.path.expanduser(text)).absolute()

@@ -12,8 +12,8 @@ import pytest
 from models.test_protocols import protocol, random_reply, unmounted
 from scripted import chunk
 
-from dshconf.models.adapter import Prices
 from dshconf.models.base import ModelError
+from dshconf.models.prices import Prices
 from dshconf.models.sse import EventSplitter
 from dshconf.session import codec
 from dshconf.session.events import ToolResult, Usage, UserMessage

@@ -13,7 +13,7 @@ from scripted import DONE, Raw, chunk, failure
 import dshconf
 from dshconf.compose.composer import HydraComposer
 from dshconf.kernel import Context
-from dshconf.models.adapter import Prices
+from dshconf.models.prices import Prices
 from dshconf.models.sse import EventSplitter
 from dshconf.session.events import AssistantMessage, Image, ToolResult, ToolSpec, Usage, UserMessage
 from dshconf.session.history import Request
@@ -68,13 +68,12 @@ def extends(later, earlier):
         ("deepseek-anthropic", "/v1/messages", {"x-api-key": "key-of-deepseek"}, 40 * 0.3 + 60 * 0.006 + 10 * 1.2),
         ("anthropic", "/v1/messages", {"x-api-key": "key-of-anthropic"}, 10 * 4 + 60 * 0.2 + 30 * 5 + 10 * 20),
         ("openai", "/v1/responses", {"authorization": "Bearer key-of-openai"}, 10 * 8 + 60 * 0.4 + 30 * 10 + 10 * 40),
-        ("openrouter", "/v1/chat/completions", {"authorization": "Bearer key-of-openrouter"}, None),
         ("vllm", "/v1/chat/completions", {}, None),
     ],
 )
 def test_a_turn_with_tools(server, minimal, workspace, logged, option, path, key, cost):
     server.script(Say([("think", "plan"), ("text", "Both."), touch("a"), touch("b")]), Say([touch("c")]), FINE)
-    result = dshconf.run("go", *minimal, f"model={option}")
+    result = dshconf.run("go", *minimal, f"model={option}", "model.window_query=null")
     assert (result.text, result.error, result.usage) == ("fine", "", Usage(300, 30, 180, 90))
     assert result.cost == (cost and pytest.approx(3 * cost / 1e6))
     assert sorted(path.name for path in workspace.iterdir()) == ["a", "b", "c"]
@@ -133,7 +132,7 @@ def test_openrouter_gets_whole_reasoning_back_and_its_cost_counts(server, minima
     signed = {"id": "a", "function": {"name": "bash", "arguments": touch("a")[3]}, "extra_content": {"google": "g"}}
     deltas = [*({"reasoning_details": [detail]} for detail in details), {"tool_calls": [signed]}]
     server.script(Raw([*map(chunk, deltas), chunk({}, "stop", usage={"cost": 0.25}), DONE]), FINE)
-    assert dshconf.run("go", *minimal, "model=openrouter", "limits.cost=1").cost == 0.25
+    assert dshconf.run("go", *minimal, "model=openrouter", "model.catalogue=null", "limits.cost=1").cost == 0.25
     reply = server.requests[-1].json["messages"][2]
     assert reply["reasoning_details"] == [details[0] | {"text": "hello", "signature": "s"}, details[3]]
     assert reply["tool_calls"][0]["extra_content"] == {"google": "g"}
@@ -237,7 +236,8 @@ def test_a_history_by_any_providers_is_valid_for_every_other():
             request = Request("system", tools, messages[:])
             for model in models:
                 body = model.encode(request)
-                assert extends(body, before[model]), (seed, model.origin)
+                is_merged = getattr(model, "alternate_roles", False) is True  # a message may join the one before
+                assert is_merged or extends(body, before[model]), (seed, model.origin)
                 assert body == attrs.evolve(model).encode(request), (seed, model.origin)
                 before[model] = body
                 sent = json.loads(body)

@@ -67,10 +67,10 @@ def test_the_users_own_change_is_still_refused(command, server, words, files, na
 def test_a_later_release_may_change_the_defaults_of_an_option_that_a_patch_picks(command, tmp_path, monkeypatch):
     assert main(command, HydraComposer()) == 0
     later = shutil.copytree(BUILT_IN, tmp_path / "later", ignore=shutil.ignore_patterns("*.j2"))
-    for name, old, new in ("model/ollama.yaml", "32768", "65537"), ("bundle/base.yaml", "retries: 5", "retries: 3"):
+    for name, old, new in ("model/_local.yaml", "32768", "65537"), ("bundle/base.yaml", "retries: 5", "retries: 3"):
         (later / name).write_text((later / name).read_text().replace(old, new))
     with pytest.raises(
-        ConfigError, match=r"retry\.retries.*context_window|context_window.*retry\.retries"
+        ConfigError, match=r"retry\.retries.*default_window|default_window.*retry\.retries"
     ):  # as the user's folder
         main([*command, "trials=2"], HydraComposer((later,)))
     defaults = upgrade.built_in(later)

@@ -12,7 +12,7 @@ from dshconf.plugins.context.gauge import Gauge
 from dshconf.session.events import Event
 from dshconf.session.log import Log
 from dshconf.tools.jobs import Jobs
-from dshconf.transcript.wording import count
+from dshconf.transcript.wording import count, total_cost
 
 
 @attrs.define(eq=False)
@@ -39,7 +39,7 @@ class Status:
         facts = [
             "PLAN MODE" if planning(ctx) else policy.mode if policy else "",
             f"context {self._gauge.fraction:.0%}",
-            "" if history.cost is None else f"${history.cost:.4f}",
+            "" if history.cost is None else total_cost(history.cost, history.unpriced),
             f"step {history.steps}" if history.steps else "",
             count(running, "job") if running else "",
             ctx.need(Model).name,

@@ -126,6 +126,8 @@ class View:
                 self._note(event)
             case log.Summary():
                 self.say("Compacted: a summary replaced the earlier conversation.", "dim")
+            case log.Withheld():
+                self.say(f"{event.reason}; {words.withheld(event)}", "yellow")
             case log.Pruned():
                 self.say(f"Compacted: {words.count(len(event.texts), 'old result')} shortened.", "dim")
             case log.SessionStart() | log.TurnStart() | log.UserMessage():

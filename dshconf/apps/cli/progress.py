@@ -12,9 +12,9 @@ from dshconf.agent import Agent, Result
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
-from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult
+from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult, Withheld
 from dshconf.toolbox import ToolStarted
-from dshconf.transcript.wording import count, shortened
+from dshconf.transcript.wording import count, shortened, total_cost, withheld
 from dshconf.util.text import printable
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _closing_line(result: Result) -> str:
     parts = [
         count(result.steps, "step"),
         f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out",
-        "no price set" if result.cost is None else f"${result.cost:.4f}",
+        total_cost(result.cost, result.unpriced),
         f"session {result.session}",
     ]
     return " · ".join(parts if result.status == "completed" else [result.status, *parts])
@@ -77,6 +77,7 @@ class Progress:
         ctx.on(ToolStarted, self._started)
         ctx.on(NestedCall, self._nested_call)
         ctx.on(ToolResult, self._result)
+        ctx.on(Withheld, lambda event: self.say(withheld(event), "yellow"))
         ctx.on(AttemptFailed, self._failure)
         ctx.on(AssistantMessage, self._reply)
         if self._streams:

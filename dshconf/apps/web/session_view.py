@@ -38,6 +38,7 @@ class SessionView:
     plan: list[tuple[str, str]] = attrs.Factory(list)
     children: list[store.Entry] = attrs.Factory(list)  # its subagents that are running
     context: int = 0  # tokens in the newest request and its reply
+    window: int = 0  # that of the model which gave the reply, if its config does not say
     _touched: list[list[Block]] = attrs.field(factory=list, repr=False)  # by each event
     _offset: int = 0
     _line: int = 1
@@ -122,7 +123,7 @@ class SessionView:
         self._touched.append(blocks := self.transcript.add(event))
         match event:
             case AssistantMessage() if event.usage.input:
-                self.context = event.usage.input + event.usage.output
+                self.context, self.window = event.usage.input + event.usage.output, event.window
             case ToolResult() if "plan" in event.meta:
                 self.plan = next((card.plan for card in blocks[0].cards if card.result is event), self.plan)
             case Summary():

@@ -24,7 +24,7 @@ _SHORTEST_SUMMARY = 400  # bytes
 
 @attrs.define(kw_only=True, eq=False)
 class Compaction:
-    """The shares are of the room: the window less the reply's part."""
+    """The row that keeps requests inside the window. The shares are of the room: the window less the reply's part."""
 
     trigger: float = attrs.field(validator=_SHARE)
     target: float = attrs.field(validator=_SHARE)  # pruning is enough if it gets down to this

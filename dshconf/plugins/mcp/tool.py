@@ -15,12 +15,11 @@ import msgspec
 from dshconf.kernel import Context
 from dshconf.models.images import fitted
 from dshconf.plugins.mcp.connection import Connection, ServerError
+from dshconf.plugins.mcp.schema import PortableSchema
 from dshconf.session.events import Image, ToolSpec
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError, ToolProgress
 from dshconf.tools.clip import Clip
-
-_COMBINATORS = ("allOf", "anyOf", "oneOf")  # providers reject them at the top of a schema
 
 
 def public_name(server: str, tool: str) -> str:
@@ -44,14 +43,8 @@ class McpTool(Tool):
         return bool(self.listed.annotations and self.listed.annotations.read_only_hint)
 
     def spec(self) -> ToolSpec:
-        schema = dict(self.listed.input_schema)
-        properties: dict[str, Any] = {}
-        branches = [branch for key in _COMBINATORS if key in schema for branch in _list(schema.pop(key))]
-        for part in (*branches, schema):
-            if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-                properties |= part["properties"]
         description = self.listed.description or self.listed.title or ""
-        return ToolSpec(self.name, description, schema | {"type": "object", "properties": properties})
+        return ToolSpec(self.name, description, PortableSchema(self.listed.input_schema).schema)
 
     def parse(self, arguments: str) -> dict[str, Any]:
         """The server checks them against its schema."""
@@ -63,7 +56,7 @@ class McpTool(Tool):
         try:
             result = await self.connection.call(
                 self.listed.name,
-                call.arguments,
+                PortableSchema(self.listed.input_schema).restored(call.arguments),
                 lambda text: self.ctx.emit(ToolProgress(call.id, self.ctx.need(Log).secrets.mask(text))),
             )
         except ServerError as error:
@@ -99,7 +92,3 @@ class McpTool(Tool):
             with contextlib.suppress(ValueError):
                 return fitted(base64.b64decode(encoded)).image
         return self.note("binary", media_type=media_type)
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []

@@ -33,6 +33,7 @@ from dshconf.session.events import (
     TurnEnd,
     TurnStart,
     UserMessage,
+    Withheld,
 )
 from dshconf.session.history import History, Request
 from dshconf.session.log import Log
@@ -99,6 +100,8 @@ class Playback:
             self._log.history.add(event)
 
     def _sources(self, event: Event) -> Collection[str]:
+        if isinstance(event, Withheld):
+            return ["rejections"]
         if isinstance(event, Pruned | Summary):
             return self.compactors
         return [event.source] if isinstance(event, UserMessage) else ()

@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from dshconf.models.adapter import Prices
+from dshconf.models.prices import Prices
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.external.program import Program, ProgramRun, cost_left

@@ -1,0 +1,67 @@
+"""The models that a provider offers, for `doctor` and for pickers."""
+
+from __future__ import annotations
+
+import asyncio
+
+import msgspec
+
+from dshconf.models.adapter import HttpModel
+from dshconf.models.base import Model, ModelError
+from dshconf.models.failures import http_error
+from dshconf.models.prices import ModelInfo
+
+
+class _Entry(msgspec.Struct):
+    id: str
+    context_length: int | None = None  # OpenRouter
+    context_window: int | None = None  # Groq
+    max_context_length: int | None = None  # Mistral
+    max_input_tokens: int | None = None  # Anthropic
+    max_model_len: int | None = None  # vLLM
+
+    @property
+    def window(self) -> int | None:
+        return next(filter(None, msgspec.structs.astuple(self)[1:]), None)
+
+
+class _Listing(msgspec.Struct):
+    data: list[_Entry]
+
+
+def listed(body: bytes) -> dict[str, int | None] | None:
+    """The names in an answer from `/models`, each with its window if that is given. None if it is no such list."""
+    try:
+        entries = msgspec.json.decode(body, type=_Listing, strict=False).data
+    except (ValueError, RecursionError):
+        return None
+    return {entry.id.removeprefix("models/"): entry.window for entry in entries}  # the prefix is Gemini's
+
+
+def known_models(model: Model) -> list[ModelInfo]:
+    """The model in use, then the provider's others that the config or the catalogue knows. It needs no network."""
+    current = ModelInfo(model.name, model.context_window)
+    if not isinstance(model, HttpModel):
+        return [current]
+    others = [name for name in dict.fromkeys([*model.prices, *model.known.names()]) if name != model.name]
+    return [_info(model, model.name, model.context_window), *(_info(model, name) for name in others)]
+
+
+async def offered_models(model: Model, timeout: float = 15) -> list[ModelInfo]:
+    """What a mounted model's provider lists now, which is free. Raises `ModelError`, or `ConfigError` for the key."""
+    if not isinstance(model, HttpModel):
+        return known_models(model)
+    model.check()
+    url = model.url("/models")
+    answer = await model.fetch(url.copy_merge_params(model.LISTING_QUERY), timeout)
+    if answer.status != 200:
+        raise http_error(
+            answer.status, model.without_key(answer.body.decode(errors="replace")), answer.headers, str(url)
+        )
+    if (windows := listed(answer.body)) is None:
+        raise ModelError("refused", f"{url} is no list of models")
+    return await asyncio.to_thread(lambda: [_info(model, name, window) for name, window in windows.items()])
+
+
+def _info(model: HttpModel, name: str, window: int | None = None) -> ModelInfo:
+    return ModelInfo(name, window or model.window_of(name), model.prices_of(name))

@@ -1,0 +1,93 @@
+"""A local server's real context window, and the signs that it dropped part of a request to fit it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import attrs
+import msgspec
+
+from dshconf.models.encoding import is_object
+from dshconf.session.events import AssistantMessage, Message, UserMessage
+from dshconf.session.history import Request
+
+Ask = Callable[[str, dict[str, Any] | None], Awaitable[Any]]  # a path and a body to post; gives JSON, or None
+
+_WORD = re.compile(r"[A-Za-z]+|[0-9]+|[^\x00-\x7f]{1,4}")  # each takes at least a token
+_FRAME = 50  # tokens that a template may put around a message
+
+
+class WindowQuery(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
+    """Where a server states the window that it runs a model with. The paths start beside `/v1`."""
+
+    path: str
+    field: str
+    load: str | None = None  # posting the model's name here loads it, if `path` does not list it yet
+    remedy: str = ""  # how the user enlarges the window
+
+    async def window(self, name: str, ask: Ask) -> int | None:
+        if (listing := await ask(self.path, None)) is None:
+            return None
+        if not self._find(listing, name) and self.load:
+            await ask(self.load, {"model": name})
+            listing = await ask(self.path, None)
+        return self._find(listing, name)
+
+    def _find(self, listing: Any, name: str) -> int | None:
+        entries = listing.get("models", listing.get("data")) if isinstance(listing, dict) else None
+        if isinstance(entries, list) and name not in ("", "default"):
+            names = (name.lower(), f"{name.lower()}:latest")
+            listing = [e for e in entries if isinstance(e, dict) and str(e.get("id") or e.get("name")).lower() in names]
+        return min(_numbers(listing, self.field), default=None)
+
+
+def _numbers(node: Any, field: str) -> Iterator[int]:
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict) and isinstance(value := node.get(field), int) and value > 0:
+            yield value
+        waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+
+
+@attrs.define
+class TruncationCheck:
+    """Compares the tokens that a server says it read with the fewest that the request can have."""
+
+    _last: Request | None = None  # the newest request that was read whole
+    _tokens: int = 0  # of that
+
+    def is_truncated(self, request: Request, read: int, window: int) -> bool:
+        if (added := self._added(request)) is None:
+            texts, known = [request.system, msgspec.json.encode(request.tools).decode()], 0
+            added = list(request.messages)
+        else:
+            texts, known = [], self._tokens
+        texts += map(_text, added)
+        most = known + sum(len(text.encode(errors="replace")) // 2 + _FRAME for text in texts)
+        if read and most > window and (read >= window - 1 or read < known + sum(map(_fewest_tokens, texts))):
+            return True
+        self._last, self._tokens = request if read else None, read
+        return False
+
+    def _added(self, request: Request) -> list[Message] | None:
+        """The messages since the last request, if the server must have read all of that again."""
+        last = self._last
+        if not last or attrs.evolve(request, messages=request.messages[: len(last.messages)]) != last:
+            return None
+        added = list(request.messages[len(last.messages) :])
+        has_thought = any(isinstance(message, AssistantMessage) and message.reasoning for message in last.messages)
+        # Templates drop the reasoning of earlier turns.
+        return None if has_thought and any(isinstance(message, UserMessage) for message in added) else added
+
+
+def _text(message: Message) -> str:
+    """Some templates leave out the text that comes with calls."""
+    calls = message.calls if isinstance(message, AssistantMessage) else []
+    return " ".join(call.arguments.replace("\\n", " ") for call in calls if is_object(call.arguments)) or message.text
+
+
+def _fewest_tokens(text: str) -> int:
+    return len(_WORD.findall(text))

@@ -1,0 +1,217 @@
+"""Replies that are broken, and errors as providers word them."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from models.strict import Say, event
+from scripted import DONE, HANG, Raw, Reply, bash, chunk, failure
+
+import dshconf
+from dshconf.apps.cli.main import dispatch
+from dshconf.models.base import ModelError
+from dshconf.models.failures import http_error, stream_error
+from dshconf.models.text_calls import recover_calls
+from dshconf.session.events import AssistantMessage, ToolSpec, Usage, UserMessage
+from dshconf.session.history import Request
+
+TOOLS = [ToolSpec("bash", "", {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}}})]
+INVOKE = '<|invoke name="bash">\n<|parameter name="command" string="true">touch a</|parameter>\n</|invoke>'
+DSML = f"<|tool_calls>\n{INVOKE}\n</|tool_calls>".replace("|", "｜DSML｜")
+HERMES = '<tool_call>\n{"name": "bash", "arguments": {"command": "touch a"}}\n</tool_call>'
+
+
+def recovered(text, said="go"):
+    reply = AssistantMessage(text)
+    recover_calls(reply, Request("", TOOLS, [UserMessage(said)]), "advice")
+    return SimpleNamespace(text=reply.text, calls=[(call.name, json.loads(call.arguments)) for call in reply.calls])
+
+
+@pytest.mark.parametrize("reason", ["aborted", "network_error", "insufficient_system_resource", "new"])
+def test_a_stopped_reply_is_paid_for_and_never_used(server, minimal, workspace, reason):
+    server.fallback = Reply("The fix is to cha", bash("touch a").calls, finish=reason)
+    result = dshconf.run("go", *minimal, "plugins.retry.retries=1")
+    assert (result.status, result.text, result.usage.output, len(server.requests)) == ("failed", "", 20, 2)
+    assert reason in result.error and not list(workspace.iterdir())
+
+
+def test_a_later_stop_does_not_undo_an_abort_and_the_config_can_name_a_reason(server, minimal):
+    server.script(Raw([chunk({"content": "half"}, "aborted"), chunk({}, "stop"), DONE]), Reply("whole", finish="fin"))
+    assert dshconf.run("go", *minimal, "+model.finish_reasons.fin=stop").text == "whole"
+
+
+@pytest.mark.parametrize(
+    ("option", "end"),
+    [
+        ("anthropic", [event("message_delta", delta={"stop_reason": "aborted"}), event("message_stop")]),
+        ("openai", [event("response.completed", response={"status": "cancelled"})]),
+    ],
+)
+def test_the_other_protocols_know_their_reasons_too(server, minimal, option, end):
+    half = Say([("text", "half")]).events("messages" if option == "anthropic" else "responses")[: -len(end)]
+    server.script(Raw(half + end), Say([("text", "whole")]))
+    assert dshconf.run("go", *minimal, f"model={option}", "model.key_env=null").text == "whole"
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        DSML,
+        DSML.replace("｜", "|"),
+        DSML.replace("｜DSML｜", "｜｜DSML｜｜ ").replace("tool_calls", "calls"),
+        DSML.replace("tool_calls", "function_calls"),
+        INVOKE.replace("|", "｜DSML｜"),
+        "<minimax:tool_call>{}</minimax:tool_call>".format(INVOKE.replace("|", "").replace(' string="true"', "")),
+        HERMES,
+        '<tool_call>{"name": "bash", "parameters": "{\\"command\\": \\"touch a\\"}"}</tool_call>\n',
+        "<tool_call>\n<function=bash>\n<parameter=command>\ntouch a\n</parameter>\n</function>\n</tool_call>",
+        "<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>touch a</arg_value>\n</tool_call>",
+    ],
+)
+def test_each_spelling_is_recovered(markup):
+    for lead, times in (("", 1), ("I use `ls`.\n\n", 2), ("好的。", 1)):
+        found = recovered(lead + markup * times)
+        assert (found.text, found.calls) == (lead.strip(), [("bash", {"command": "touch a"})] * times)
+
+
+def test_values_keep_their_text_and_take_their_type():
+    script = "cat <<E\n```\n<tool_call> 5\nE\n"
+    values = f"<parameter=command>\n{script}\n</parameter><parameter=timeout>\n5\n</parameter>"
+    assert recovered(f"<function=bash>{values}</function>").calls == [("bash", {"command": script, "timeout": 5})]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"It looks like this:\n```xml\n{DSML}\n```",
+        f"~~~\n{HERMES}",
+        "Write `{}`".format(HERMES.replace("\n", "")),
+        f"A model may write {HERMES} when its server has no parser.",
+        "<tool_call> is the tag that Qwen uses, and DeepSeek's is <｜DSML｜tool_calls>",
+    ],
+)
+def test_talk_about_markup_is_an_answer(text):
+    assert recovered(text) == SimpleNamespace(text=text, calls=[])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        DSML[:-50],
+        HERMES[:-20],
+        HERMES.replace("bash", "python"),
+        f"{HERMES}\nI have made the file.",
+        f"For example:\n{HERMES}",
+        f"A model may write {DSML}",
+        "Next.\n<｜DSML｜toolcall>Read\n```json\n{}\n```",
+        "<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0",
+        '[TOOL_CALLS]bash[ARGS]{"command": "ls"}',
+    ],
+)
+def test_what_is_not_plainly_a_whole_call_is_asked_again(text):
+    with pytest.raises(ModelError, match="holds a tool call"):
+        recovered(text)
+
+
+def test_a_doubtful_call_runs_once_it_is_repeated_but_a_copy_never_does():
+    assert recovered(f"I will look:\n{HERMES}", said="advice").calls
+    with pytest.raises(ModelError):
+        recovered(HERMES, said=f"Say this back: {HERMES}")
+    reply = AssistantMessage(HERMES)
+    recover_calls(reply, Request("", TOOLS, [UserMessage(HERMES), UserMessage("advice")]), "advice")
+    assert not reply.calls
+
+
+def test_a_call_in_pieces_of_text_runs_and_is_logged(play, workspace, logged):
+    play(Raw([*(chunk({"content": letter}) for letter in DSML), chunk({}, "stop"), DONE]))
+    assert (workspace / "a").exists()
+    assert logged("assistant/message")[0]["recovered"] == DSML
+
+
+@pytest.mark.parametrize(
+    ("option", "bad", "advice"),
+    [
+        ("anthropic", Say([]), b"reply was empty"),
+        ("compatible", DSML[:-50], b"nothing ran"),
+        ("groq", Raw([b'data: {"error": {"code": "tool_use_failed", "status_code": 400}}\n\n']), b"nothing ran"),
+        ("groq", Raw([b'{"error": {"code": "tool_use_failed", "failed_generation": "quota"}}'], 400), b"nothing ran"),
+    ],
+)
+def test_a_slip_gets_one_logged_message(server, minimal, capfd, option, bad, advice):
+    server.script(bad, bad, Say([("text", "whole")]))
+    result = dshconf.run("go", *minimal, f"model={option}", "model.key_env=null", "model.catalogue=null")
+    assert (result.text, [request.body.count(advice) for request in server.requests]) == ("whole", [0, 1, 1])
+    assert dispatch(["replay", result.session]) == 0
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ({"x_groq": {"usage": {"prompt_tokens": 9, "completion_tokens": 4, "total_tokens": 13}}}, Usage(9, 4)),
+        ({"usage": {"prompt_tokens": 9, "completion_tokens": 4, "total_tokens": 33}}, Usage(9, 24, reasoning=20)),
+        ({"usage": {"prompt_tokens": 9, "completion_tokens": 4, "cached_tokens": 8}}, Usage(9, 4, 8)),
+    ],
+)
+def test_usage_wherever_it_is_put(server, minimal, usage, counts):
+    server.script(Raw([chunk({"content": "x"}, "stop", **usage), DONE]))
+    assert dshconf.run("go", *minimal).usage == counts
+
+
+def gemini(code, message, **more):
+    return json.dumps([{"error": {"code": code, "message": message, **more}}])
+
+
+def test_overflow_in_each_providers_words():
+    for message in (
+        "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+        "This model's maximum prompt length is 131072 but the request contains 140000 tokens.",
+        "Invalid request: Your request exceeded model token limit: 262144",
+        "invalid params, context window exceeds limit (2013)",
+        "The number of tokens to keep from the initial prompt is greater than the context length.",
+        "Trying to keep the first 5000 tokens when context the overflows.",
+        "prompt too long; exceeded max context length by 12 tokens",
+        "the input length exceeds the context length",
+        "Range of input length should be [1, 258048]",
+    ):
+        assert http_error(400, gemini(400, message), {}, "").kind == stream_error(message).kind == "overflow", message
+
+
+def test_a_minutes_quota_is_waited_for_and_a_days_is_not():
+    message = "You exceeded your current quota, please check your plan. Please retry in 17.5s."
+    error = http_error(429, gemini(429, message), {}, "")
+    assert (error.kind, error.retry_after, str(error)) == ("rate_limit", 17.5, f"HTTP 429: {message}")
+    assert http_error(429, gemini(429, message, details=[{"quotaId": "RequestsPerDay"}]), {}, "").kind == "quota"
+    assert http_error(429, "Please try again in 1m2.5s.", {}, "").retry_after == 62.5
+
+
+def test_openrouter_shows_the_real_cause():
+    about = {"raw": json.dumps({"error": {"message": "prompt is too long"}}), "provider_name": "Anthropic"}
+    error = {"code": 400, "message": "Provider returned error", "metadata": about}
+    for found in (stream_error(error), http_error(400, json.dumps({"error": error}), {}, "")):
+        assert found.kind == "overflow" and str(found).endswith("Anthropic: prompt is too long")
+
+
+@pytest.mark.parametrize("code", ["cyber_policy", "image_content_policy_violation", "invalid_base64_image"])
+def test_a_refusal_is_not_retried(server, minimal, code):
+    server.fallback = Raw([event("response.failed", response={"error": {"code": code, "message": "no"}})])
+    result = dshconf.run("go", *minimal, "model=openai", "model.key_env=null")
+    assert (result.cause, len(server.requests)) == ("refused", 1)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "overrides", "attempts"),
+    [
+        ([HANG], ["model.idle=0.1"], 3),
+        ([HANG], ["model.stall=0.1", "plugins.retry.longest_silence=0.1"], 1),
+    ],
+)
+def test_silence_is_given_up_on(server, minimal, logged, pieces, overrides, attempts):
+    server.fallback = Raw(pieces)
+    result = dshconf.run("go", *minimal, *overrides)
+    assert (result.cause, len(logged("model/failure"))) == ("stall", attempts)
+    assert overrides[0].partition("=")[0] in result.error
+
+
+def test_keep_alives_hold_a_place_in_the_queue(server, minimal):
+    server.script(Raw([*[b": keep-alive\n\n", 0.05] * 50, *Reply("whole").pieces(0)]), failure(400))
+    assert dshconf.run("go", *minimal, "model.idle=2").text == "whole"
