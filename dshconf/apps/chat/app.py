@@ -15,9 +15,9 @@ from dshconf.apps.chat.approver import ChatApprover
 from dshconf.apps.chat.screen import KEYS, Screen
 from dshconf.apps.chat.status import Status
 from dshconf.apps.chat.view import View
-from dshconf.apps.cli.progress import origin
 from dshconf.apps.conversation.driver import Conversation
 from dshconf.apps.conversation.front_end import FrontEnd
+from dshconf.apps.terminal import origin
 from dshconf.commands import Command, Commands
 from dshconf.kernel import Context
 from dshconf.models.silence import Silence

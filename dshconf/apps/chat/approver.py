@@ -9,9 +9,8 @@ import attrs
 from dshconf.agent import Agent
 from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
-from dshconf.apps.cli.progress import DIFF_STYLES
-from dshconf.apps.cli.terminal_approver import VERDICTS, spelled_out
 from dshconf.apps.conversation.driver import Conversation
+from dshconf.apps.terminal import DIFF_STYLES, VERDICTS, spelled_out
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
 from dshconf.models.base import Model

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from dshconf.agent import Agent, Result
+from dshconf.agent import Result
+from dshconf.apps.terminal import DIFF_STYLES
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
@@ -21,11 +22,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _SILENCE_PACE = 30  # seconds
-DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def origin(agent: Agent) -> str:
-    return f"Resuming {agent.log.id}" if agent.config["resume"] else f"Forking {agent.config['fork']}"
 
 
 def _heading(call: Call) -> str:

@@ -12,7 +12,8 @@ import msgspec
 
 from dshconf.agent import Agent, Result
 from dshconf.apps.base import EXIT_STATUS, Launch, run_async
-from dshconf.apps.cli.progress import Progress, SilenceLines, origin
+from dshconf.apps.cli.progress import Progress, SilenceLines
+from dshconf.apps.terminal import origin
 from dshconf.models.base import Model
 from dshconf.models.silence import Silence
 from dshconf.session import codec

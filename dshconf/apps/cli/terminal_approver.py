@@ -10,16 +10,9 @@ import textwrap
 
 import attrs
 
+from dshconf.apps.terminal import VERDICTS, spelled_out
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
-from dshconf.util.text import printable
-
-VERDICTS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
-
-
-def spelled_out(text: str) -> str:
-    """`printable` alone would drop an escape sequence, and with it a part of what is being approved."""
-    return printable(text.replace("\x1b", r"\x1b"))
 
 
 @attrs.define(eq=False)
