@@ -6,6 +6,8 @@ seed: 0
 verifier_seconds: 600 # where task.toml sets none
 reward_range: [0, 1] # likewise
 readers: # the first that finds tasks is used; any other folder holds one folder a task
+  table:
+    _target_: dshconf.experiments.tasks.readers.table.Table
   swebench:
     _target_: dshconf.experiments.tasks.readers.swebench.SweBench
     clones: null # the folder of local clones; default: the suite's
