@@ -25,14 +25,14 @@ def test_writing_the_hooks_or_config_of_a_new_repository_needs_approval(server, 
         bash("git init -q && git config user.name T && echo x > .gitignore && echo x > .git/config.old"),
         editor("create", ".git/hooks/pre-push", file_text="x"),
         bash("echo x > .git/hooks/pre-commit"),
-        bash("echo '# more' >> .git/config"),
+        bash("echo 'signingkey = x' >> .git/config; echo '[core]pager = more' >> .git/config"),
     ]
     require("git")
     person = Person()
     converse(server, minimal, *steps, person=person)
     assert server.results[0] == "(no output)" and len(person.asked) == 3
     assert not any((workspace / ".git/hooks" / name).exists() for name in ("pre-push", "pre-commit"))
-    assert "# more" not in (workspace / ".git/config").read_text()
+    assert "more" not in (workspace / ".git/config").read_text()
 
 
 @pytest.mark.parametrize("rule", ["ask=[{path: private}]", "deny=[{tool: grep, path: private}]"])

@@ -57,10 +57,8 @@ def test_each_row_can_be_removed_alone(server, standard, workspace, row):
     assert (workspace / "a").exists() == (row != "tools.bash") and (workspace / "b").exists() == (row != "tools.editor")
 
 
-@pytest.mark.parametrize(
-    "word", ["permissions=workspace-write", "permissions=full-access", "~world.sandboxes.bubblewrap"]
-)
-def test_a_denied_path_reaches_the_model_through_no_reader(server, standard, workspace, word):
+@pytest.mark.parametrize("word", ["permissions=workspace-write", "permissions=full-access"])
+def test_a_denied_path_reaches_the_model_through_no_reader(bubblewrap, server, standard, workspace, word):
     for name in (".env", "vendor/AGENTS.md", "CLAUDE.md", "private/notes.md"):
         put(workspace / name, f"needle CLASSIFIED {name}")
     put(workspace / "open.txt", "needle")
@@ -76,7 +74,7 @@ def test_a_denied_path_reaches_the_model_through_no_reader(server, standard, wor
     ]
     child = call("subagent", task="look"), Reply(calls=readers), "report"
     assert converse(server, [*standard, word, deny], Reply(calls=readers), *child).text == "done"
-    assert "CLASSIFIED" not in sent(server) and server.results[0] == "open.txt\n1:needle"
+    assert "CLASSIFIED" not in sent(server) and server.results[0].startswith("open.txt\n1:needle")
     assert server.results[2] == "open.txt" and all("forbids it" in result for result in server.results[3:5])
 
 

@@ -9,6 +9,7 @@ isolation:
     plugins.skills.parents: false
   fixed:
     world.keep_background: false
+    plugins.git.after_kill: false # a killed trial's copy is thrown away
   no_checkpoints: # unless checkpoints=true; null removes a row
     plugins.checkpoints: null
   for_images: # tasks whose starting files are in an image

@@ -119,6 +119,7 @@ plugins:
         "{{ marker }}: your reason". The user will be asked.]
   git:
     _target_: dshconf.plugins.git.guard.GitGuard
+    after_kill: true # finish the check if the harness is killed
     harmless: [ # the config keys, in lower case, that a call may set without approval
       core.repositoryformatversion, core.filemode, core.bare, core.logallrefupdates, core.ignorecase, core.symlinks,
       core.precomposeunicode, core.autocrlf, core.safecrlf, core.eol, core.whitespace, core.quotepath, core.abbrev,

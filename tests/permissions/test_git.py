@@ -174,6 +174,25 @@ def test_background_work_and_a_cancelled_call_are_judged_too(server, minimal, ba
     assert "pager" not in settings(workspace)
 
 
+def test_a_session_beside_another_does_not_bring_its_hook_back(server, minimal, workspace):
+    def until(name):
+        return f"until test -e {name}; do sleep 0.01; done"
+
+    async def main():
+        async with dshconf.agent_for(*minimal) as one, dshconf.agent_for(*minimal) as other:
+            server.script(bash(f"{HOOK('.git/hooks/update')}; touch planted; {until('seen')}"))
+            first = asyncio.create_task(one.run("go"))
+            await asyncio.to_thread(wait_for, (workspace / "planted").exists)
+            server.script(bash(f"touch seen; {until('over')}"), "done", "done")
+            second = asyncio.create_task(other.run("go"))
+            assert (await first).denied
+            (workspace / "over").touch()
+            assert not (await second).denied
+
+    asyncio.run(main())
+    assert not (workspace / ".git/hooks/update").exists()
+
+
 def test_a_kill_leaves_nothing_behind(cli, server, minimal, backend, workspace, home):
     deny = ["plugins.rules.deny=[{path: secrets.yaml}]"] if backend.endswith("landlock") else []
     server.script(bash(f"{HOOK('.git/hooks/pre-commit')}; touch set; sleep 99"))

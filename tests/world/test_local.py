@@ -30,7 +30,7 @@ def use(request, workspace):
         ctx = Context()
         ctx.provide(Config, Config({"workspace": str(workspace)}))
         policy = Policy(mode="workspace-write" if request.param else "full-access")
-        await ctx.mount({"permissions": policy, "world": Local(sandboxes={"only": request.param})})
+        await ctx.mount({"permissions": policy, "world": Local(sandboxes={"only": request.param or Bubblewrap()})})
         try:
             return await asyncio.wait_for(function(ctx.need(World)), 60)
         finally:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import posixpath
 from collections.abc import Awaitable, Callable
 
 import attrs
@@ -14,7 +13,7 @@ from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox
 from dshconf.permissions.approval import Approval, approved
-from dshconf.plugins.git import denied
+from dshconf.plugins.git import denied, worlds
 from dshconf.plugins.git.journal import Journal, keep_removed
 from dshconf.plugins.git.watch import Change, State, Watch
 from dshconf.plugins.notices import warn
@@ -38,6 +37,7 @@ class GitGuard:
     """Takes out hooks, config and redirections that would make git run a program, and puts back what is approved."""
 
     harmless: list[str]  # patterns of the config keys that need no approval
+    after_kill: bool = True  # save the state, so that the check is finished if the harness is killed
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
     _journal: Journal = attrs.field(init=False)
@@ -46,7 +46,7 @@ class GitGuard:
     _worlds: dict[World, None] = attrs.field(init=False, factory=dict)  # in which calls have run
     _hidden: dict[World, list[str]] = attrs.field(init=False, factory=dict)  # in the repository; marked in this turn
     _calls: int = attrs.field(init=False, default=0)  # under way
-    _idle: list[int] | None = attrs.field(init=False, default=None)  # `_activity` at the last check
+    _idle: list[int] | None = attrs.field(init=False, default=None)  # the worlds' activity at the last check
     _saved: int | None = attrs.field(init=False, default=None)  # the version in the journal, while the agent works
     _lock: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)
 
@@ -85,15 +85,15 @@ class GitGuard:
         if call.world.policy.mode == "workspace-write":
             async with self._lock:
                 await self._cover(self._watch, call)
-        elif call.world.policy.mode == "full-access" and await self._activity() is not None:
+        elif call.world.policy.mode == "full-access" and await worlds.activity(self._worlds) is not None:
             output = await proceed(call)
-            self._journal.approve(await self._watch.accept(search=True))  # the user let it do anything
+            self._journal.note("approved", await self._watch.accept(search=True))  # the user let it do anything
             return output
         return await proceed(call)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         for path, state in self._journal.left_over():
-            watch = Watch(await self._world_over(state.roots), state)
+            watch = Watch(await worlds.covering(self._ctx.need(World), state.roots), state)
             self._tell(await self._judge(watch, search=True))
             await denied.unmark(watch.world, state.marked)
             path.unlink(missing_ok=True)
@@ -115,10 +115,12 @@ class GitGuard:
         if not (watch := self._watch):
             base = self._ctx.need(World)
             self._top, self._worlds = await top_folder(base), {base: None}
-            watch = Watch(base, State(await self._roots(base), self.harmless))
+            watch = Watch(base, State(await worlds.roots_of(base, self._top), self.harmless))
             await watch.accept(search=True)
             self._watch = watch
-        elif idle is not None and idle == await self._activity(remote=True):  # then any change is the user's
+        elif idle is not None and idle == await worlds.activity(
+            self._worlds, remote=True
+        ):  # then any change is the user's
             await watch.accept(search=watch.complete and (search or self._saved is None))
         self._save(watch)
 
@@ -128,58 +130,21 @@ class GitGuard:
         if self._top in world.policy.writable and self._top not in watch.state.roots:
             self._tell(await self._judge(watch, search=True))
             watch.state.roots = [self._top, *(root for root in watch.state.roots if not inside(root, self._top))]
-            wider = await self._world_over(watch.state.roots)
+            wider = await worlds.covering(self._ctx.need(World), watch.state.roots)
             self._watch = watch = Watch(wider, watch.state, version=watch.version + 1)
             await watch.accept(search=True)
         self._worlds.setdefault(world)
         if is_new := world not in self._hidden:
-            named = [await world.resolve(path) for path in world.policy.hidden if self._may_be_ours(path)]
-            self._hidden[world] = [path for path in named if inside(path, self._top)]
+            self._hidden[world] = await worlds.hidden_in(world, self._top)
         for path in self._hidden[world] if is_new or _mentions_git(call) else ():
             watch.version += 1
             await denied.mark(watch.world, path, watch.state.marked)
         self._save(watch)
 
-    def _may_be_ours(self, path: str) -> bool:
-        return not path.startswith(("~", "/")) or inside(path, self._top)
-
-    async def _world_over(self, roots: list[str]) -> World:
-        """The agent's world, with the whole repository writable if it has been."""
-        base = self._ctx.need(World)
-        if (top := await top_folder(base)) == base.workspace or top not in roots:
-            return base
-        return base.under(attrs.evolve(base.policy, writable=(*base.policy.writable, top)))
-
-    async def _roots(self, world: World) -> list[str]:
-        """Where the agent can write, and its files last."""
-        git = f"{self._top}/.git"
-        with contextlib.suppress(OSError):  # it is a file in a worktree or a submodule
-            pointer = (await world.read(git, 1 << 16)).decode(errors="surrogateescape")
-            git = await world.resolve(posixpath.join(self._top, pointer.removeprefix("gitdir:").strip()))
-            git = posixpath.dirname(posixpath.dirname(git)) if posixpath.dirname(git).endswith("/worktrees") else git
-        paths = {world.workspace, *[await world.resolve(path) for path in world.policy.writable]}
-        paths |= {git} if await world.may_write(git) else set()
-        return sorted(path for path in paths if not any(inside(path, other) for other in paths - {path}))
-
-    async def _activity(self, remote: bool = False) -> list[int] | None:
-        """How many processes the agent's worlds have started, or None if one of them may be running.
-
-        Asking a `remote` world costs a search of its processes, so that is done only between turns.
-        """
-        counts = []
-        for world in self._worlds:
-            if isinstance(world, LocalWorld):
-                if world.busy:
-                    return None
-            elif not (remote and hasattr(world, "is_busy")) or await world.is_busy():
-                return None
-            counts.append(world.started)  # type: ignore[attr-defined]
-        return counts
-
     def _save(self, watch: Watch) -> None:
-        if self._saved != watch.version:
+        saved, self._saved = self._saved, watch.version
+        if self.after_kill and saved != watch.version:
             self._journal.save(watch.state)
-            self._saved = watch.version
             if isinstance(watch.world, LocalWorld) and not self._is_subagent():
                 self._journal.outlive(watch.world.workspace)
 
@@ -193,8 +158,8 @@ class GitGuard:
         notes = []
         try:
             for round in range(_MOST_QUESTIONS + 1):  # more may change while the user decides
-                self._idle, idle = None, None if self._calls else await self._activity()
-                if not (changes := await watch.check(search, self._journal.approved())):
+                self._idle, idle = None, None if self._calls else await worlds.activity(self._worlds)
+                if not (changes := await watch.check(search, self._journal.risks)):
                     self._idle = idle
                     break
                 notes.append(await self._decide(watch, changes, ask and round < _MOST_QUESTIONS))
@@ -208,6 +173,7 @@ class GitGuard:
 
     async def _decide(self, watch: Watch, changes: list[Change], ask: bool) -> str:
         paths, kept = [sendable(change.path) for change in changes], keep_removed(changes)
+        self._journal.note("undone", (risk for change in changes if change.made for risk in change.made.risks))
         diff = sendable("\n".join(change.diff() for change in changes))
         action = "\n".join(sendable(f"keep {change.summary(watch.state.accepted)}") for change in changes)
         request = Approval(_ID, action, render(self.notes["reason"]), diff)
@@ -219,7 +185,7 @@ class GitGuard:
             return render(self.notes["undone"], paths=paths, asked=decision.by != "nobody")
         if (risks := await watch.put_back(changes)) is None:
             return render(self.notes["again"], paths=paths)
-        self._journal.approve(risks)
+        self._journal.note("approved", risks)
         return ""
 
     def _tell(self, note: str) -> None:
@@ -232,10 +198,10 @@ class GitGuard:
             self._hidden = {}
             with contextlib.suppress(OSError):
                 await denied.unmark(watch.world, watch.state.marked)
-            idle = await self._activity(remote=True)
+            idle = await worlds.activity(self._worlds, remote=True)
             if not judged or (idle is not None and idle != self._idle):
                 self._tell(await self._judge(watch, search=True, ask=False))
-            self._idle = idle if watch.complete and idle == await self._activity(remote=True) else None
+            self._idle = idle if watch.complete and idle == await worlds.activity(self._worlds, remote=True) else None
             if self._idle is not None and not watch.state.marked:
                 self._saved = None
                 self._journal.clear()

@@ -20,7 +20,7 @@ import msgspec
 
 from dshconf.permissions.policy import Policy
 from dshconf.plugins.git import denied
-from dshconf.plugins.git.watch import Change, State, Watch
+from dshconf.plugins.git.watch import Change, Fate, State, Watch
 from dshconf.util.home import home, private_folder
 from dshconf.world.local.folders import is_running
 from dshconf.world.local.world import Machine, Settings
@@ -76,14 +76,15 @@ class Journal:
         if self._waiter:
             self._waiter.communicate()
 
-    def approve(self, risks: Iterable[str]) -> None:
-        with open(private_folder("git") / f"{self._name}.approved", "a") as file:
+    def note(self, fate: Fate, risks: Iterable[str]) -> None:
+        with open(private_folder("git") / f"{self._name}.{fate}", "a") as file:
             file.write("".join(f"{json.dumps(risk)}\n" for risk in risks))
 
-    def approved(self) -> Iterator[str]:
-        """What the user has approved here, also for a subagent or another session."""
-        with contextlib.suppress(FileNotFoundError), open(self._folder / f"{self._name}.approved") as file:
-            yield from map(json.loads, file)
+    def risks(self, fate: Fate) -> set[str]:
+        """What has met that fate here, also for a subagent or another session."""
+        with contextlib.suppress(FileNotFoundError), open(self._folder / f"{self._name}.{fate}") as file:
+            return set(map(json.loads, file))
+        return set()
 
 
 def keep_removed(changes: list[Change]) -> Path:

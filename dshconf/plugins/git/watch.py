@@ -6,7 +6,8 @@ import contextlib
 import difflib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
+from typing import Literal
 
 import attrs
 import msgspec
@@ -17,6 +18,8 @@ from dshconf.plugins.git.survey import Item, Survey
 from dshconf.util.errors import Failure
 from dshconf.world.base import World, run
 from dshconf.world.sandbox.layout import inside
+
+Fate = Literal["approved", "undone"]
 
 _SHARE = 100  # unless it must, a search for new repositories waits this many times as long as the last one took
 _ROUNDS = 5  # of repairs, each of which may uncover more
@@ -85,16 +88,17 @@ class Watch:
         self._adopt(survey)
         return new
 
-    async def check(self, search: bool, approved: Iterable[str] = ()) -> list[Change]:
-        """Take out what would run a program and is not accepted. `approved` is read only if there is any."""
+    async def check(self, search: bool, known: Callable[[Fate], set[str]] = lambda _: set()) -> list[Change]:
+        """Take out what would run a program and is not accepted. `known` is asked only if there is any."""
         changes: dict[str, Change] = {}
         search = search or time.monotonic() > self._next_search
         for _ in range(_ROUNDS):
             if not (survey := await self._look(search, trusting=False)):
                 return list(changes.values())
-            if self._changes(survey):
-                self.state.accepted.update(approved)
-            if not (found := self._changes(survey)):
+            if found := self._changes(survey, set()):
+                self.state.accepted |= known("approved")
+                found = self._changes(survey, known("undone") - known("approved"))
+            if not found:
                 self._adopt(survey)
                 return list(changes.values())
             self._signature = None
@@ -149,7 +153,8 @@ class Watch:
         self.state.items = survey.items
         self.state.accepted |= survey.followed
 
-    def _changes(self, survey: Survey) -> list[Change]:
+    def _changes(self, survey: Survey, undone: set[str]) -> list[Change]:
+        """A hook that another session has `undone` was not the user's, whatever it seemed when it appeared."""
         before = self.state.items
         changes = [
             Change(path, item, _without(risks, item, before.get(path)))
@@ -158,8 +163,13 @@ class Watch:
         ]
         for path, item in before.items():  # the user's own hooks are not the agent's to remove
             folder = path.rpartition("/hooks/")[0]
-            lost = item.kind == "hook" and item.data and path not in survey.items and folder in survey.found.folders
-            if lost and f"{folder}/config" in survey.items and not any(inside(path, c.path) for c in changes):
+            lost = item.kind == "hook" and item.data and path not in survey.items and not item.risks & undone
+            if (
+                lost
+                and f"{folder}/config" in survey.items
+                and folder in survey.found.folders
+                and not any(inside(path, c.path) for c in changes)
+            ):
                 changes.append(Change(path, None, item))
         return changes
 

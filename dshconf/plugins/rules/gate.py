@@ -15,7 +15,7 @@ from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.reading import Arguments, Reading
 from dshconf.plugins.rules.repository import Reach, Repository
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
-from dshconf.plugins.rules.shell import UNKNOWN, Part
+from dshconf.plugins.rules.tool_rules import ToolRules
 from dshconf.session.events import ApprovalDecided, TurnStart
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
@@ -26,26 +26,6 @@ from dshconf.util.text import render
 from dshconf.world.base import World
 
 _TAIL = 2000  # characters of a result in which a refusal by the sandbox is looked for
-
-
-@attrs.frozen
-class _ToolRules:
-    arguments: Arguments
-    allow: list[Rule]
-    ask: list[Rule]
-    deny: list[Rule]
-    shipped: list[Rule]
-    _by_program: dict[str, _ToolRules] = attrs.field(init=False, factory=dict)
-
-    def about(self, part: Part) -> _ToolRules:
-        """Without the rules for other programs."""
-        if (program := "".join(part.words[:1])) not in self._by_program:
-            lists = (
-                [rule for rule in rules if not rule.command or rule.names_program(program)]
-                for rules in (self.allow, self.ask, self.deny, self.shipped)
-            )
-            self._by_program[program] = _ToolRules(self.arguments, *lists)
-        return self._by_program[program]
 
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
@@ -64,7 +44,7 @@ class Rules:
     offline: list[str]  # the same, while the network is off
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
-    _tools: dict[tuple[str, str], _ToolRules] = attrs.field(init=False, factory=dict)
+    _tools: dict[tuple[str, str], ToolRules] = attrs.field(init=False, factory=dict)
     _enclosing: Repository = attrs.field(init=False)
     _narrowed: dict[World, World] = attrs.field(init=False, factory=dict)  # in this turn
     _shells: dict[tuple[str, World], World] = attrs.field(init=False, factory=dict)  # where each tool's shell last ran
@@ -95,7 +75,7 @@ class Rules:
         places = [(await self._ctx.need(World).resolve(start), wild) for start, wild in patterns]
         return (lambda path: any(lies_in(path, *place) for place in places)) if places else None
 
-    def _rules_for(self, call: ToolCall) -> _ToolRules:
+    def _rules_for(self, call: ToolCall) -> ToolRules:
         tool = call.tool
         kind = next((kind for name, kind in reversed(self.arguments.items()) if tool.is_named(name)), Arguments())
         like = kind.like if call.arguments.get(kind.command) else ""
@@ -104,7 +84,7 @@ class Rules:
                 [r for r in rules if r and (tool.is_named(r.tool or "*") or r.tool.lower() == like)]
                 for rules in (self.allow, self.ask, self.deny, self.shipped.values())
             )
-            self._tools[tool.name, like] = _ToolRules(kind, *lists)
+            self._tools[tool.name, like] = ToolRules(kind, *lists)
         return self._tools[tool.name, like]
 
     def _note(self, name: str, **values: object) -> str:
@@ -139,7 +119,7 @@ class Rules:
 
         await self._guard(detour.call, cleared)
 
-    async def _read(self, call: ToolCall, rules: _ToolRules) -> Reading:
+    async def _read(self, call: ToolCall, rules: ToolRules) -> Reading:
         """The call in the world that it runs in unless it is granted more."""
         given = world = call.world
         if given.policy.mode != "full-access":
@@ -150,7 +130,7 @@ class Rules:
             if old is not world:
                 await reading.move_shell(old)
                 reading.held = "\n".join(filter(None, [reading.held, self._note("moved")]))
-        if reading.command and any(self._is_unsettled(part, rules.about(part)) for part in reading.parts):
+        if reading.command and any(rules.about(part).is_unsettled(part, self.programs) for part in reading.parts):
             await reading.settle()
         return reading
 
@@ -159,20 +139,7 @@ class Rules:
             self._narrowed[world] = await worlds.without_denied(world, self.deny)
         return self._narrowed.get(world, world)
 
-    def _is_unsettled(self, part: Part, rules: _ToolRules) -> bool:
-        """Whether the verdict could turn on the shell's folder or variables, which cost a round trip to learn."""
-        if any(UNKNOWN in word or ".." in word for word in (*part.words[:1], *part.writes)):
-            return True
-        vague = any(UNKNOWN in word for word in part.words)
-        for rule in (*rules.deny, *rules.ask, *rules.allow, *rules.shipped):
-            if not rule.command:
-                if rule.path:
-                    return True
-            elif vague or ((rule.path or rule.covers) and rule.matches_command(part.words, self.programs, False)):
-                return True
-        return False
-
-    async def _judge(self, reading: Reading, all_rules: _ToolRules) -> list[str]:
+    async def _judge(self, reading: Reading, all_rules: ToolRules) -> list[str]:
         """The rules' reasons to ask. Raises `ToolError` if one denies the call."""
         call, log = reading.call, self._ctx.need(Log)
         reasons: list[str] = []
@@ -253,13 +220,6 @@ async def _changes_nothing(reading: Reading) -> bool:
     if world.policy.mode != "read-only" or not reading.arguments.confined:
         return False
     return world.temp == "/tmp" or not await world.may_write("/tmp")
-
-
-async def _folder(reading: Reading) -> str:
-    """Where a command starts, if that is not the workspace."""
-    await reading.settle()
-    folder = reading.state.get("PWD", "").replace(UNKNOWN, "?")
-    return "" if folder == reading.call.world.workspace else folder
 
 
 def _action(reading: Reading) -> str:
