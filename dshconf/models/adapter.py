@@ -222,7 +222,8 @@ class HttpModel(abc.ABC):
                 await self.prepare()
                 self._asks_again = False
             reply = assembler.reply()
-            reply.origin, reply.window = self.origin, 0 if self._context_window else self.context_window
+            window = self.context_window
+            reply.origin, reply.window = self.origin, 0 if window == self._context_window else window
             if reply.usage != Usage() and (self.name in self.prices or reply.cost is None):
                 reply.cost = prices.cost(reply.usage) if (prices := self.prices_of(self.name)) else None
             self._judge(reply, assembler.finish, request)

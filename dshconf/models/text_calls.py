@@ -26,8 +26,10 @@ _OPENER = (
 )
 _CODE = r"^[ \t]*(?P<fence>`{3,}+|~{3,}+).*?(?:^[ \t]*(?P=fence)|\Z)|(?P<ticks>`++)[^\n]{1,2000}?(?P=ticks)"
 _CODE_OR_OPENER = re.compile(rf"{_CODE}|(?P<opener>{_OPENER})", re.DOTALL | re.MULTILINE)
-_BEGINS_A_CALL = re.compile(r"\s*(?:\Z|[<{\[]|[\w.:-]+[ \t]*(?:\Z|[\n<{\[(]))")  # what follows an opener, unlike prose
+_BEGINS_A_CALL = re.compile(r"\s*(?:\Z|[<{\[])|\n?[\w.:-]+ ?(?:\Z|[\n<{\[(])")  # what follows an opener, unlike prose
 _BEGINS_A_SENTENCE = re.compile(r"(?:\A|\n) {0,3}\Z|(?:[.!?…:。！？：]|</think>) ?\Z")
+_INTRODUCES = re.compile(r"[:：][\s*_]*\Z|example|e\.g\.|markup|syntax|format\b|like (this|so)|例|格式", re.IGNORECASE)
+_NAMES_MARKUP = re.compile("tool.?call|DSML", re.IGNORECASE)
 _WRAPPERS = re.compile(rf"(?:\s+|</?{_WRAPPER}>)*+")
 _NAME = r"""(?:=| +name=)["']?(?P<name>[^<>"'\s]+)["']?"""
 _CALL = re.compile(rf"<{_PREFIX}(?:invoke|function){_NAME} *>|(?P<bare>[\w.-]+)\s*(?=<arg_key>|</tool_call>)")
@@ -45,7 +47,7 @@ _MOST_OPENERS = 50  # of one reply that are looked at
 class _Markup:
     start: int
     calls: list[Call]  # empty unless all from `start` to the end of the text is whole calls
-    stands_alone: bool  # no sentence leads into it
+    stands_alone: bool  # nothing before it presents it as an example
 
 
 def recover_calls(reply: AssistantMessage, request: Request, advice: str) -> None:
@@ -59,13 +61,15 @@ def recover_calls(reply: AssistantMessage, request: Request, advice: str) -> Non
     markup, last = reply.text[found.start :].strip(), request.messages[-1] if request.messages else None
     was_asked = isinstance(last, UserMessage) and last.text == advice
     is_copied = any(markup in said.text for said in request.messages if not isinstance(said, AssistantMessage))
+    typed = (said for said in reversed(request.messages) if isinstance(said, UserMessage) and said.source == "user")
+    is_doubtful = not found.stands_alone or _NAMES_MARKUP.search(next(typed, UserMessage("")).text)
     if is_copied and was_asked:
         return
     if not found.calls:
         problem = "that is incomplete, or that text follows"
     elif unknown := [call.name for call in found.calls if call.name.lower() not in map(str.lower, schemas)]:
         problem = f"to {unknown[0][:64]}, which is not offered"
-    elif is_copied or not (found.stands_alone or was_asked):
+    elif is_copied or (is_doubtful and not was_asked):
         problem = "that may be only an example"
     else:
         reply.text, reply.calls, reply.recovered = reply.text[: found.start].rstrip(), found.calls, markup
@@ -82,7 +86,7 @@ def _find(text: str, schemas: Mapping[str, Any]) -> _Markup | None:
             calls = list(_calls(text, start, schemas))
         is_first = bool(_BEGINS_A_SENTENCE.search(text, max(start - 10, 0), start))
         if calls or (is_first and _BEGINS_A_CALL.match(text, opener.end())):
-            return _Markup(start, calls, is_first and not text[:start].rstrip(" \n*_").endswith((":", "：")))
+            return _Markup(start, calls, is_first and not _INTRODUCES.search(text, max(start - 300, 0), start))
     return None
 
 

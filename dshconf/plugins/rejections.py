@@ -39,7 +39,8 @@ class Rejections:
         try:
             return await proceed(call)
         except ModelError as error:
-            if call.request or not error.rejected:
+            # A request of too many bytes is first left to compaction, which spares what is new.
+            if call.request or not error.rejected or (error.kind == "overflow" and not self._earlier_refusal()):
                 raise
             request, tried = self._log.history.request(), [Withheld({})]
             for suspect in self._suspects(str(error)):

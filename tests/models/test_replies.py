@@ -85,6 +85,7 @@ def test_values_keep_their_text_and_take_their_type():
     [
         f"It looks like this:\n```xml\n{DSML}\n```",
         f"~~~\n{HERMES}",
+        "There are two tags. <tool_call> and </tool_call> go around the JSON.",
         "Write `{}`".format(HERMES.replace("\n", "")),
         f"A model may write {HERMES} when its server has no parser.",
         "<tool_call> is the tag that Qwen uses, and DeepSeek's is <｜DSML｜tool_calls>",
@@ -103,6 +104,8 @@ def test_talk_about_markup_is_an_answer(text):
         f"{HERMES}\nI have made the file.",
         f"For example:\n{HERMES}",
         f"A model may write {DSML}",
+        f"Qwen has its own, e.g. {HERMES}",
+        f"Here is the markup.\n\n{HERMES}",
         "Next.\n<｜DSML｜toolcall>Read\n```json\n{}\n```",
         "<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0",
         '[TOOL_CALLS]bash[ARGS]{"command": "ls"}',
@@ -117,6 +120,8 @@ def test_a_doubtful_call_runs_once_it_is_repeated_but_a_copy_never_does():
     assert recovered(f"I will look:\n{HERMES}", said="advice").calls
     with pytest.raises(ModelError):
         recovered(HERMES, said=f"Say this back: {HERMES}")
+    with pytest.raises(ModelError):
+        recovered(DSML, said="What does DSML look like?")
     reply = AssistantMessage(HERMES)
     recover_calls(reply, Request("", TOOLS, [UserMessage(HERMES), UserMessage("advice")]), "advice")
     assert not reply.calls

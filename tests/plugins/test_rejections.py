@@ -80,6 +80,11 @@ def test_rejected_words_of_the_user_or_the_model_do_not_last(server, converse):
     assert [result.status for result in converse("go", "go on")] == ["failed", "completed"]
 
 
+def test_an_image_too_large_for_a_gateway_does_not_last(server, converse):
+    server.fallback = lambda request: failure(413) if b"base64" in request.body else "fine"
+    assert [result.cause for result in converse(("one", [picture((5, 5))]), "two")] == ["overflow", ""]
+
+
 def test_a_rejected_signature_is_dropped(server, converse):
     signed = {"id": "a", "function": {"name": "bash", "arguments": '{"command": "true"}'}, "extra_content": "stale"}
     server.script(Raw([chunk({"tool_calls": [signed]}, "stop"), DONE]))
