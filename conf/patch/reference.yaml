@@ -9,6 +9,7 @@ model:
   max_tokens: 256000
   context_window: 1000000
   replay_reasoning: always
+  text_calls: true
   params:
     thinking: {type: enabled}
     reasoning_effort: high
@@ -17,4 +18,4 @@ tools:
   editor: {max_output: 16000}
 limits: {steps: null, cost: null, seconds: null, cost_ceiling: null, repeats: null}
 plugins:
-  retry: {retries: 5, first_wait: 0.5, longest_wait: 60}
+  retry: {retries: 5, first_wait: 0.5, longest_wait: 60, stall_retries: 2, longest_silence: 600}

@@ -54,6 +54,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     metrics: dict[str, float] = {}  # every score other than the reward, by name
     flagged: list[str] = []  # the test and runner files that its diff touches
     omitted: list[str] = []  # the changes that its diff does not hold
+    unpriced: int = 0  # the requests that `cost` leaves out
     passes_untouched: bool = False  # the task's verifier passes with no change at all
     verified: dict[str, float] = {}  # what the task's tests gave, where other scorers had a say
     full_reward: float = 1.0  # what a pass earns

@@ -10,7 +10,7 @@ from transcripts import eventful, long_session
 
 from dshconf.permissions.effective import PlanChanged
 from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed
-from dshconf.plugins.hooks.runner import HookRan
+from dshconf.plugins.hooks.dispatch import HookRan
 from dshconf.session import codec
 from dshconf.transcript import html, markdown, markup
 from dshconf.transcript.terminal import Terminal

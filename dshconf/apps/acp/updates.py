@@ -20,6 +20,7 @@ from dshconf.plugins.notices import Notice
 from dshconf.session import events as log
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.entries import Card, is_bookkeeping, note_for
+from dshconf.transcript.wording import withheld
 from dshconf.util.text import printable
 
 _TAIL = 8000  # characters of a running tool's output
@@ -107,6 +108,8 @@ class UpdateSender:
                 self._warn(event)
             case Notice() if not is_repeat:
                 self.say(event.take())
+            case log.Withheld():
+                self.say(f"*rejected:* {withheld(event)}")
             case log.Summary():
                 self.say("*The earlier conversation was summarised.*")
             case log.Event() if not isinstance(event, log.BUILT_IN) and not is_bookkeeping(event):

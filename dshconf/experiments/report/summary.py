@@ -75,6 +75,11 @@ class Summary:
         return max(sum(costs), self.spent) if costs or self.spent else None
 
     @property
+    def unpriced(self) -> int:
+        """The requests that `cost` leaves out. Release 0.1 did not count them, so there the steps stand for them."""
+        return sum(trial.unpriced or (trial.steps if trial.cost is None else 0) for trial in self.trials)
+
+    @property
     def ks(self) -> list[int]:
         """The values of k for which pass@k is worth showing."""
         most = self.manifest.trials

@@ -165,7 +165,8 @@ class Wording:
     def size(self) -> str:
         summary = self.summary
         parts = (len(summary.standings), "variant"), (len(summary.tasks), "task"), (summary.manifest.trials, "trial")
-        spent = "" if summary.cost is None else f", {dollars(summary.cost)} in all"
+        rest = f"+ {count(summary.unpriced, 'unpriced request')}" if summary.unpriced else "in all"
+        spent = "" if summary.cost is None else f", {dollars(summary.cost)} {rest}"
         return " × ".join(count(*part) for part in parts) + spent
 
     def cautions(self) -> list[str]:

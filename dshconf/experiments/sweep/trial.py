@@ -148,6 +148,7 @@ def _used(log: Log, digest: str) -> dict[str, Any]:
         "steps": log.history.steps,
         "usage": log.history.usage,
         "cost": log.history.cost,
+        "unpriced": log.history.unpriced,
         "seconds": round(log.events[-1].time - log.events[0].time, 3),
         "tool_errors": sum(result.is_error for result in select(log.events, ToolResult)),
         "fingerprint": {key: fields[key] for key in fields if key not in _OF_ONE_TRIAL} | {"config": digest},
