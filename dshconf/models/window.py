@@ -61,14 +61,15 @@ class TruncationCheck:
 
     def is_truncated(self, request: Request, read: int, window: int) -> bool:
         if (added := self._added(request)) is None:
-            texts, known = [request.system, msgspec.json.encode(request.tools).decode()], 0
-            added = list(request.messages)
+            known, tools = 0, msgspec.json.encode(request.tools).decode()
+            texts = [request.system, *map(_text, request.messages)]
         else:
-            texts, known = [], self._tokens
-        texts += map(_text, added)
-        most = known + sum(len(text.encode(errors="replace")) // 2 + _FRAME for text in texts)
-        if read and most > window and (read >= window - 1 or read < known + sum(map(_fewest_tokens, texts))):
-            return True
+            known, tools, texts = self._tokens, "", [*map(_text, added)]
+        most = known + sum(len(text.encode(errors="replace")) // 2 + _FRAME for text in (tools, *texts))
+        if read and most > window:
+            fewest = known + sum(map(_fewest_tokens, texts))  # without the tools, which some templates leave out
+            if read < fewest or read >= window - 1 or fewest + _fewest_tokens(tools) > window:
+                return True
         self._last, self._tokens = request if read else None, read
         return False
 

@@ -15,7 +15,8 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.kernel import Context
 from dshconf.models.listing import known_models, offered_models
 from dshconf.models.prices import ModelInfo, Prices
-from dshconf.session.events import AssistantMessage, Call, ToolResult, UserMessage
+from dshconf.models.window import TruncationCheck
+from dshconf.session.events import AssistantMessage, Call, ToolResult, ToolSpec, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.transcript.facts import session_facts
@@ -144,6 +145,12 @@ def test_a_local_server_is_asked_for_its_window(server, minimal, logged, option,
         dshconf.run("go", *minimal, f"model={option}")
         assert logged("assistant/message")[0]["window"] == window
         server.pages[path] = page
+
+
+def test_a_template_without_tools_is_no_truncation():
+    request = Request("", [ToolSpec("bash", "word " * 900, {})], [UserMessage("word " * 50)])
+    assert not TruncationCheck().is_truncated(request, 60, 1000)
+    assert all(TruncationCheck().is_truncated(request, *case) for case in ((40, 1000), (1000, 1000), (450, 900)))
 
 
 def test_ollama_loads_the_model_first_and_is_caught_dropping_messages(server, minimal):
