@@ -21,6 +21,7 @@ class Prompt:
     sections: dict[str, bool]
     folders: list[str] = attrs.Factory(list)  # searched for NAME.j2 before each config folder's prompt/sections
     vars: dict[str, Any] = attrs.Factory(dict)
+    texts: dict[str, str] = attrs.Factory(dict)  # by section, plain text that stands in for its template
     _ctx: Context = attrs.field(init=False)
     _templates: jinja2.Environment = attrs.field(init=False)
     _latest: tuple[object, str] = attrs.field(init=False, default=(None, ""))
@@ -35,10 +36,12 @@ class Prompt:
         folders = [*own, *(folder / "prompt" / "sections" for folder in ctx.need(Config).folders)]
         known = {path.stem for folder in folders for path in folder.glob("*.j2")}
         for name in self.sections:
-            if name not in known:
+            if name not in known and name not in self.texts:
                 raise ConfigError(
                     f"prompt.sections.{name} has no {name}.j2; {nearest(name, known, 'prompt.sections.')}"
                 )
+        for name in self.texts.keys() - self.sections.keys():
+            raise ConfigError(f"prompt.texts.{name} is for no section; {nearest(name, self.sections, 'prompt.texts.')}")
         self._templates = templates(*folders)
         ctx.provide(Prompt, self)
 
@@ -65,6 +68,8 @@ class Prompt:
         return {name: text for name, text in parts.items() if text}
 
     def _render(self, name: str, facts: dict[str, Any]) -> str:
+        if name in self.texts:
+            return sendable(self.texts[name].strip())
         try:
             return sendable(self._templates.get_template(f"{name}.j2").render(facts).strip())
         except Exception as error:  # a template can raise anything

@@ -7,3 +7,4 @@ sections: # in order; NAME is the template sections/NAME.j2
   plan: false
 folders: []
 vars: {}
+texts: {} # by section, plain text in place of its template

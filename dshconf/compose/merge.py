@@ -12,7 +12,7 @@ from dshconf.config import ROW_TABLES, Tree
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.migrations import retargeted
 
-_OPEN = ("sections", "vars", "params", "headers", "env")  # mappings that take new keys without a `+`
+_OPEN = ("sections", "vars", "texts", "params", "headers", "env")  # mappings that take new keys without a `+`
 
 
 def merge(tree: Tree, layer: Tree, path: tuple[str, ...] = ()) -> None:

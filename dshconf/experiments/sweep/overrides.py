@@ -28,11 +28,12 @@ class SweepOverrides:
     hydra: list[str]  # also those that the files' `hydra:` blocks amount to
     swept: dict[str, Override]  # by their text
     out: str | None = None  # from `hydra.sweep.dir`
+    command: str = "sweep"  # the app whose settings the overrides may name
 
     @classmethod
-    def parse(cls, args: Sequence[str]) -> SweepOverrides:
+    def parse(cls, args: Sequence[str], command: str = "sweep") -> SweepOverrides:
         arguments = Arguments.parse([*map(_literal, args)])
-        if bare := [operand for operand in arguments.operands if operand != "sweep"]:
+        if bare := [operand for operand in arguments.operands if operand != command]:
             raise ConfigError(f"a sweep takes no command or operand, but got {bare[0]!r}; a task is task='...'")
         changes = {text: parse_override(text) for text in arguments.overrides if text in args}
         swept = {text: change for text, change in changes.items() if change.is_sweep_override()}
@@ -43,7 +44,7 @@ class SweepOverrides:
                 raise ConfigError(f"{change.key_or_group} is swept, so it can be given only once")
         shared = attrs.evolve(arguments, overrides=[text for text in arguments.overrides if text not in swept])
         layers = HydraComposer().picked(shared)
-        parsed = cls(tuple(args), [*hydra_node.from_files(layers), *arguments.hydra], swept)
+        parsed = cls(tuple(args), [*hydra_node.from_files(layers), *arguments.hydra], swept, command=command)
         if "out" in arguments.texts and _DIR in map(key_of, arguments.hydra):
             raise ConfigError(f"give out= or {_DIR}=, not both")
         if "out" in arguments.texts or _DIR not in map(key_of, parsed.hydra):
@@ -64,11 +65,11 @@ class SweepOverrides:
             if text in self.swept:
                 if (key := self.swept[text].get_key_element()) in rest:
                     args.append(f"{key}={rest.pop(key)}")
-            elif text not in (*self.hydra, "-m", "--multirun", "sweep"):
+            elif text not in (*self.hydra, "-m", "--multirun", self.command):
                 args.append(_literal(text))
         if "bundle" in map(key_of, [*values, *self.swept]):  # a variant that lacks a guard is meant to
             args.append("--no-implied-bundles")
-        return [*(f"{key}={value}" for key, value in rest.items()), *args, "app=sweep"]
+        return [*(f"{key}={value}" for key, value in rest.items()), *args, f"app={self.command}"]
 
 
 def _literal(override: str) -> str:

@@ -120,5 +120,7 @@ def _matching(key: str, patterns: list[str], names: list[str]) -> set[str]:
 
 
 def is_sweep(folder: Path) -> bool:
-    """Whether it is some sweep's `out`."""
+    """Whether it is the `out` of some sweep, or of `dshconf tune`."""
+    if os.path.isfile(f"{folder}/tune.json"):
+        return is_sweep(folder / "search")
     return os.path.isfile(f"{folder}/{MANIFEST}") and any((folder / name).exists() for name in (RESULTS, SESSIONS))
