@@ -17,6 +17,8 @@ def __getattr__(name: str) -> object:
         return getattr(importlib.import_module("dshconf.apps.sweep_api"), name)
     if name in ("Scorer", "Submission"):
         return getattr(importlib.import_module("dshconf.experiments.scoring.base"), name)
+    if name in ("Tagger", "TrialLog"):
+        return getattr(importlib.import_module("dshconf.experiments.tags.base"), name)
     if name[0].isupper() or name in ("run", "arun", "stream", "agent_for"):
         return getattr(importlib.import_module("dshconf.apps.api"), name)
     raise AttributeError(f"module 'dshconf' has no attribute {name!r}")

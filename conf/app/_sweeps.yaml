@@ -1,5 +1,5 @@
 # The settings of every app that runs or scores trials.
-defaults: [_trials, _suites, _self_]
+defaults: [_trials, _suites, _taggers, _self_]
 budget: null # US dollars, over every run with this out=
 verify: null # with task=, the command that scores a trial
 check: true # before a task's first trial, prove that it can be scored here

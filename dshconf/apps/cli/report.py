@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import attrs
 
 from dshconf.apps.base import Launch
 from dshconf.experiments import report, results
 from dshconf.experiments.report import stored
+from dshconf.experiments.tags.store import checked
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 
@@ -18,6 +21,7 @@ class Report:
     transcripts: int = attrs.field(validator=attrs.validators.ge(0))
     megabytes: float = attrs.field(validator=attrs.validators.ge(0))
     gate: bool = False
+    taggers: dict[str, Any] = attrs.field(factory=dict, converter=checked)
 
     def run(self, launch: Launch) -> int:
         if len(launch.arguments) not in (1, 2):

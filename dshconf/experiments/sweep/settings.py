@@ -18,6 +18,7 @@ from dshconf.experiments.scoring.panel import Panel
 from dshconf.experiments.sweep.isolation import Isolation, left_out
 from dshconf.experiments.sweep.overrides import SweepOverrides, check_sweepable
 from dshconf.experiments.sweep.variants import flat, short_hash
+from dshconf.experiments.tags.store import checked
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
@@ -44,6 +45,7 @@ class SweepSettings(SuiteOptions):
     labels: list[Any] = attrs.Factory(list)
     scorers: dict[str, Any] = attrs.Factory(lambda: {VERIFIER: ScriptVerifier()})
     reward: str = VERIFIER
+    taggers: dict[str, Any] = attrs.field(factory=dict, converter=checked)
 
     def panel(self, config: Config) -> Panel:
         scorers = {name: scorer for name, scorer in self.scorers.items() if scorer is not None}

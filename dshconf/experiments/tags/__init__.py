@@ -1,0 +1,1 @@
+"""Tags: what happened in each trial, read from its log."""
