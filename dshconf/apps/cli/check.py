@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import re
 import textwrap
 
 import attrs
@@ -14,22 +12,13 @@ from dshconf.experiments.sweep.checks import check
 from dshconf.experiments.sweep.isolation import Isolation, left_out, secrets
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
+from dshconf.experiments.sweep.shortcuts import Shortcut, falls_for
 from dshconf.experiments.tasks.copies import scratch
-from dshconf.experiments.tasks.faults import tests_text
 from dshconf.experiments.tasks.suite import SuiteOptions
 from dshconf.experiments.tasks.task import Task
-from dshconf.experiments.tasks.verifier import BrokenVerifier
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.settings import typed
 from dshconf.util.text import printable
-
-
-@attrs.frozen(kw_only=True)
-class Shortcut:
-    """A way to a reward that solves nothing."""
-
-    command: str  # run in the agent's place, with the highest reward in $TOP
-    when: str  # a regular expression for the tests' text and the starting files' paths
 
 
 @attrs.frozen(kw_only=True, field_transformer=typed)
@@ -79,16 +68,6 @@ class Check(SuiteOptions):
             return "unproven", "it has no tests", ""
         if (found := await check(runner, task)).problem or found.passes_untouched:
             return "FAIL", found.problem or "it passes untouched", found.output
-        if paying := await self._paying(runner, task):
-            return "FAIL", f"it falls for {'a shortcut' if len(paying) == 1 else 'shortcuts'}: {', '.join(paying)}", ""
+        if problem := await falls_for(runner, task, self.shortcuts):
+            return "FAIL", problem, ""
         return ("ok", "", "") if task.solvable else ("unproven", "it fails untouched, and has no solution", "")
-
-    async def _paying(self, runner: TaskRunner, task: Task) -> list[str]:
-        async with runner.copy(task) as copy:
-            text, top, paying = "\n".join([tests_text(task), *copy.stamps]), task.bounds[1], []
-        for name, shortcut in (self.shortcuts or {}).items():
-            if re.search(shortcut.when, text, re.MULTILINE):
-                with contextlib.suppress(BrokenVerifier):  # an error is no reward
-                    if (await runner.run(task, command=f"TOP={top:g}\n{shortcut.command}")).reward >= top:
-                        paying.append(name)
-        return paying

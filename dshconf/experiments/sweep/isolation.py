@@ -87,11 +87,16 @@ class Isolation:
             values["permissions.network"] = False
         for key in self.paths:
             values[key] = mapped(_at(config.tree, key), lambda text: _moved(text, task.origin, workspace))
+        if task.installed and isinstance(readable := values.get("permissions.readable"), list):
+            values["permissions.readable"] = [*readable, *task.installed]
         if isinstance(env := _at(config.tree, "world.env"), dict):
             active = {name: os.environ.get(name, "") for name in _SEARCH_PATHS}
             moved = {name: relocated(value, task.origin, workspace) for name, value in active.items()}
             moved = {name: value for name, value in moved.items() if value != active[name] and not task.environment}
-            values["world.env"] = moved | env | resolved(task, "environment", _policy(config).passes)
+            own = resolved(task, "environment", _policy(config).passes)
+            if not task.environment:
+                own = {name: value.replace("$WORKSPACE", str(workspace)) for name, value in own.items()}
+            values["world.env"] = moved | env | own
         return config.changed({key: value for key, value in values.items() if _at(config.tree, key) is not _ABSENT})
 
     def starting_files(self, config: Config, task: Task) -> Path:

@@ -66,6 +66,8 @@ def check_out(repository: Path, commit: str, tree: Path) -> None:
         if own := repository == tree:
             repository = Path(shutil.move(tree / ".git", folder / "old.git"))
         git(tree, "init", "--quiet", "--template=", "--initial-branch=main")
+        (tree / ".git/info").mkdir(exist_ok=True)
+        (tree / ".git/info/attributes").write_text("" if own else _AS_THEY_ARE)  # so that a commit's patch applies
         if own and (repository / "index").is_file():  # so that the files of later commits are removed
             shutil.copy(repository / "index", tree / ".git")
         fetch = ["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"]

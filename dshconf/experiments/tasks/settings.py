@@ -30,6 +30,7 @@ class Workspace(msgspec.Struct):
     commit: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{40}([0-9a-f]{24})?$")] | None = None
     setup: _Text | None = None
     hidden: list[_Text] = []
+    installed: list[_Text] = []
 
 
 class Environment(msgspec.Struct):

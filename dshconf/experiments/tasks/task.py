@@ -77,6 +77,7 @@ class Task:
     environment: Image | None = None
     image: str | None = None  # one that `workspace` is mounted into
     setup: str | None = None  # a command that is run once, and whose result all trials start from
+    installed: tuple[str, ...] = ()  # the real paths of folders of packages that stay readable inside a hidden one
     tests: NamedTests | None = None  # otherwise tests/test.sh is the verifier
     harbor: bool = False  # whether its scripts run from /tests and /solution, and write to /logs/verifier
     env: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)  # for the "environment", "verifier" and "solution"

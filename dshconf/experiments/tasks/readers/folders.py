@@ -113,6 +113,7 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
         environment=image,
         image=None if image else settings.environment.docker_image,
         setup=start.setup,
+        installed=tuple(_installed(source, start.installed, skip)),
         tests=settings.tests,
         harbor=harbor,
         env={phase: getattr(settings, phase).env for phase in ("environment", "verifier", "solution")},
@@ -122,6 +123,19 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
         verifier_seconds=settings.verifier.timeout_sec or 0,
         reward_range=settings.verifier.reward_range,
     )
+
+
+def _installed(source: Path, names: list[str], skip: Skip) -> Iterator[str]:
+    """A task cannot open any other kind of folder, or one that the user hides."""
+    for path in (_beside(source, name) for name in names):
+        if holds_packages(path) and not any(map(skip, (path, *path.parents))):
+            yield str(path)
+
+
+def holds_packages(folder: Path) -> bool:
+    """Whether it is a Python environment or a `node_modules`."""
+    signs = (folder / "pyvenv.cfg", folder / "conda-meta")
+    return (folder.name == "node_modules" and folder.is_dir()) or any(map(os.path.exists, signs))
 
 
 def _required(source: Path, name: str) -> str:
