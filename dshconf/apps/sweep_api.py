@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,12 @@ from dshconf.experiments.sweep.engine import open_sweep
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress, TerminalProgress
 from dshconf.experiments.sweep.settings import variant_args
+from dshconf.experiments.tags.base import Tagger
+from dshconf.experiments.tags.store import Taggers
+from dshconf.experiments.tags.trial_log import TrialLog
 from dshconf.util.text import user_path
 
-__all__ = ["Scorer", "Submission", "SweepResult", "report", "rescore", "sweep"]
+__all__ = ["Scorer", "Submission", "SweepResult", "Tagger", "TrialLog", "report", "rescore", "sweep"]
 
 Location = str | os.PathLike[str]
 
@@ -42,6 +46,9 @@ class SweepResult:
     rows: list[Record] = attrs.field(repr=False)  # one for each trial
     verdicts: list[Record] = attrs.field(repr=False)  # one for each variant and measure
     effects: list[Record] = attrs.field(repr=False)  # one for each key and value
+    why: list[str] = attrs.field(repr=False)  # the tags that differ most, in sentences
+    tags: list[Record] = attrs.field(repr=False)  # one for each tag, variant and outcome
+    dropped: list[Record] = attrs.field(repr=False)  # one for each variant that an adaptive sweep dropped
 
     def export(self, file: Location, format: str = "messages", passing: bool = False) -> None:
         """Write the trials as JSONL, as `dshconf export` does."""
@@ -66,10 +73,10 @@ def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) ->
             run.search()
     except (Exception, KeyboardInterrupt) as error:
         if run and run.variants:
-            reports.write(stored.read(run.out), run.out)
+            reports.write(stored.read(run.out, app.taggers), run.out)
             error.add_note(f"The finished trials are in {run.out}, and the same call with that out= runs the rest.")
         raise
-    return report(run.out, gate=app.gate)
+    return _result([run.out], app.taggers, app.gate)
 
 
 def rescore(folder: Location, *overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
@@ -82,9 +89,17 @@ def rescore(folder: Location, *overrides: str, progress: Progress | None = None,
     return result
 
 
-def report(folder: Location, second: Location | None = None, gate: bool = False) -> SweepResult:
+def report(
+    folder: Location, second: Location | None = None, gate: bool = False, overrides: Sequence[str] = ()
+) -> SweepResult:
     """The results of a stored sweep, or of a second one against it. With `gate`, a worse variant raises `Failure`."""
-    sweeps, out = stored.read_one_or_both([user_path(os.fspath(each)) for each in (folder, second) if each])
+    composer = HydraComposer()
+    taggers = composer.build(composer.compose(["report", *overrides]), "app").taggers
+    return _result([user_path(os.fspath(each)) for each in (folder, second) if each], taggers, gate)
+
+
+def _result(outs: Sequence[Path], taggers: Taggers, gate: bool = False) -> SweepResult:
+    sweeps, out = stored.read_one_or_both(outs, taggers)
     summary = reports.write(sweeps, out)
     if gate:
         reports.gate(summary)

@@ -89,6 +89,23 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
         return self.label or self.short_name
 
 
+class Drop(msgspec.Struct, frozen=True, kw_only=True):
+    """When an adaptive sweep stopped giving a variant trials."""
+
+    after: int  # of its trials
+    leader: str  # the variant that was ahead then
+    behind: float  # by how much reward
+    chances: int  # what a p-value of it is multiplied by, for the rounds in which it could have been dropped
+
+
+class Adaptive(msgspec.Struct, frozen=True, kw_only=True):
+    """The decisions of an adaptive sweep."""
+
+    plan: str  # a hash of the variants, tasks, trials and rule that they hold for
+    decided: int = 0  # up to which trial of each variant
+    dropped: dict[str, Drop] = {}
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """sweep.json: what the sweep is to run."""
 
@@ -100,6 +117,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     trials: int = 1  # of each variant on each task
     variants: list[Variant] = []  # the baseline first; a sweeper may add more as it goes
     model_labelled: list[str] = []  # the metrics that a model gave, and "reward" if it is one of them
+    adaptive: Adaptive | None = None
 
 
 def shortened(value: str) -> str:

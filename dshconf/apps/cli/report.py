@@ -29,7 +29,7 @@ class Report:
         if (output := launch.config["output"]) not in ("text", "json"):
             raise ConfigError(f"output cannot be {output!r} for a report; it is text or json")
         *first, last = map(user_path, launch.arguments)
-        sweep = stored.read_both(first[0], last) if first else stored.read(last)
+        sweep = stored.read_both(first[0], last, self.taggers) if first else stored.read(last, self.taggers)
         folder = last / f"against-{first[0].resolve().name}" if first else last
         if launch.config["out"]:
             folder = user_path(launch.config["out"])

@@ -23,7 +23,7 @@ class Rescore(Sweep):
         overrides = [text for text in launch.config.args if text not in ("rescore", folder)]
         out = user_path(folder).resolve()
         failure = run_async(rescore(out, overrides, launch.composer, TerminalProgress()))
-        summary = report.finish(out, output=launch.config["output"])
+        summary = report.finish(out, output=launch.config["output"], taggers=self.taggers)
         sys.stdout.flush()
         if failure:
             raise failure

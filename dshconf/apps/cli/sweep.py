@@ -59,7 +59,7 @@ class Sweep(SweepSettings):
         from dshconf.experiments import report
 
         if run.ledger.rows:
-            summary = report.finish(run.out, output=run.config["output"])
+            summary = report.finish(run.out, output=run.config["output"], taggers=self.taggers)
             sys.stdout.flush()
             if gate:
                 report.gate(summary)

@@ -14,6 +14,7 @@ from dshconf.experiments.report import page, records, spreadsheet, stored, termi
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary, summarise
 from dshconf.experiments.report.wording import count
+from dshconf.experiments.tags.store import Taggers
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable, printable_json
 
@@ -21,16 +22,22 @@ TRANSCRIPTS = 1000
 MEGABYTES = 50.0
 
 
-def finish(out: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYTES, output: str = "text") -> Summary:
+def finish(
+    out: Path,
+    transcripts: int = TRANSCRIPTS,
+    megabytes: float = MEGABYTES,
+    output: str = "text",
+    taggers: Taggers | None = None,
+) -> Summary:
     """Write a sweep's report into its folder, and print it."""
-    summary = write(stored.read(out), out, transcripts, megabytes)
+    summary = write(stored.read(out, taggers), out, transcripts, megabytes)
     show(summary, out, output)
     return summary
 
 
 def write(sweep: StoredSweep, folder: Path, transcripts: int = TRANSCRIPTS, megabytes: float = MEGABYTES) -> Summary:
     """Write results.csv and report.html. The page embeds logs up to the two limits."""
-    summary = summarise(sweep.manifest, sweep.trials, sweep.spent, sweep.baselines, sweep.differences)
+    summary = summarise(sweep.manifest, sweep.trials, sweep.spent, sweep.baselines, sweep.differences, sweep.tags)
     results.replace_file(folder / "results.csv", spreadsheet.as_csv(summary).encode())
     text = page.render(summary, sweep, transcripts, megabytes)
     results.replace_file(folder / "report.html", text.encode(errors="replace"))
@@ -53,5 +60,9 @@ def gate(summary: Summary) -> None:
     if worse := [each.variant.title for each in compared if each.versus and each.versus.verdict == "worse"]:
         raise Failure(f"gate: worse than the baseline: {'; '.join(worse)}")
     for each in compared:
-        if missing := len(summary.tasks) - (each.versus.gain.tasks if each.versus else 0):
+        wanted = set(summary.tasks)
+        for side in (each, each.baseline):
+            if side and side.dropped:  # an adaptive sweep gave it only some
+                wanted &= side.cells.keys()
+        if missing := max(len(wanted), 1) - (each.versus.gain.tasks if each.versus else 0):
             raise Failure(f"gate: {each.variant.title} or its baseline has no score on {count(missing, 'task')}")

@@ -23,6 +23,7 @@ from dshconf.experiments.report.standings import Standing, is_scored
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.results import Trial
+from dshconf.experiments.tags.store import Tags, tags_of
 from dshconf.session import codec
 from dshconf.transcript import html, markup
 from dshconf.util.errors import Failure
@@ -44,7 +45,7 @@ def render(summary: Summary, sweep: StoredSweep, transcripts: int, megabytes: fl
             words=wording.Wording(summary),
             title=sweep.title,
             command=shlex.join(["dshconf", *summary.manifest.command]),
-            data=_data(summary, embedded),
+            data=_data(summary, sweep.tags, embedded),
             left_out=len(logs) - len(embedded),
             style=Markup(html.stylesheet() + (_FOLDER / "report.css").read_text(encoding="utf-8")),
             script=Markup(script),
@@ -66,7 +67,7 @@ def _embed(summary: Summary, sweep: StoredSweep, logs: dict[str, int], most: int
     for trial in _by_interest(summary):
         if len(embedded) >= most:
             break
-        if 0 < (size := logs.get(trial.session, 0)) <= budget:
+        if trial.session not in embedded and 0 < (size := logs.get(trial.session, 0)) <= budget:
             budget -= size
             text = _transcript(sweep.folders[trial.variant], trial, f"s{len(embedded)}-").encode(errors="replace")
             embedded[trial.session] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
@@ -74,13 +75,16 @@ def _embed(summary: Summary, sweep: StoredSweep, logs: dict[str, int], most: int
 
 
 def _by_interest(summary: Summary) -> Iterator[Trial]:
-    """One trial of every cell, then a second, and so on. Within a cell, each outcome comes before any repeats."""
+    """Those that the tags link to, then one trial of every cell, a second, and so on, each outcome before repeats."""
+    why = summary.why
+    order = [*(why.pair or ()), *summary.ranked]
+    linked = [example[0] for each in order for row in why.rows if (example := row.counts[each].example)]
     queues = []
     for task, standing in itertools.product(summary.tasks, summary.standings):
         trials = standing.cells.get(task, [])
         firsts = {_outcome(trial): trial.trial for trial in reversed(trials)}
         queues.append(sorted(trials, key=lambda trial: trial.trial != firsts[_outcome(trial)]))
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*filter(None, queues))))
+    return filter(None, itertools.chain(linked, *itertools.zip_longest(*filter(None, queues))))
 
 
 def _transcript(out: Path, trial: Trial, prefix: str) -> str:
@@ -116,7 +120,7 @@ def _outcome(trial: Trial) -> str:
     return "passed" if trial.passed else "partial" if trial.reward > 0 else "failed"
 
 
-def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:
+def _data(summary: Summary, tags: Tags, embedded: dict[str, str]) -> dict[str, Any]:
     """What report.js shows of each trial."""
 
     def row(trial: Trial) -> list[object]:
@@ -126,14 +130,18 @@ def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:
         facts += [f"{printable(name)} {wording.figure(value)}" for name, value in trial.metrics.items()]
         facts += ["changed test or runner files"] if trial.flagged else []
         facts += [printable(trial.error)] if trial.error else []
-        return [trial.trial, _outcome(trial), trial.session, " · ".join(facts)]
+        steps = tags_of(tags, trial)
+        facts += [printable(reason) for name in steps if (reason := tags[name].reasons.get(trial.session))]
+        return [trial.trial, _outcome(trial), trial.session, " · ".join(facts), [[order[n], steps[n]] for n in steps]]
 
+    order = {each.name: place for place, each in enumerate(summary.why.rows)}
     places = {task: place for place, task in enumerate(summary.tasks)}
     return {
         "variants": [printable(standing.variant.short_name) for standing in summary.standings],
         "titles": [printable(standing.variant.title) for standing in summary.standings],
         "baselines": [standing.baseline and standing.baseline.number - 1 for standing in summary.standings],
         "tasks": [*map(printable, summary.tasks)],
+        "tags": [printable(each.title) for each in summary.why.rows],
         "cells": [{places[task]: [*map(row, cell)] for task, cell in each.cells.items()} for each in summary.standings],
         "transcripts": embedded,
     }

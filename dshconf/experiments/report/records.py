@@ -10,6 +10,7 @@ from dshconf.experiments.report.standings import USAGE, Comparison, Standing
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.report.wording import Wording
 from dshconf.experiments.statistics import Estimate
+from dshconf.experiments.tags.base import UNKNOWN, Tag
 from dshconf.session.events import Usage
 
 Record = dict[str, Any]
@@ -26,12 +27,13 @@ def columns(summary: Summary) -> list[str]:
     return [
         *_FIELDS, *(f"{name}_tokens" for name in _TOKENS), *(f"{name}_hash" for name in _HASHES),
         *(f"key:{key}" for key in summary.keys), "label", "flagged", "passes_untouched",
-        *(f"metric:{name}" for name in summary.metrics),
+        *(f"metric:{name}" for name in summary.metrics), *(f"tag:{name}" for name in _tags(summary)),
     ]  # fmt: skip
 
 
 def cells(summary: Summary) -> Iterator[list[Any]]:
     """Each trial's values, in the order of `columns`."""
+    tags = _tags(summary).values()
     for standing in summary.standings:
         values = [*map(standing.variant.values.get, summary.keys), standing.variant.title]
         for trial in standing.trials:
@@ -39,6 +41,7 @@ def cells(summary: Summary) -> Iterator[list[Any]]:
                 *(getattr(trial, name) for name in _FIELDS), *(getattr(trial.usage, name) for name in _TOKENS),
                 *map(trial.fingerprint.get, _HASHES), *values, " ".join(trial.flagged), trial.passes_untouched,
                 *map(trial.metrics.get, summary.metrics),
+                *(None if (step := tag.step(trial)) == UNKNOWN else step is not None for tag in tags),
             ]  # fmt: skip
 
 
@@ -69,6 +72,26 @@ def effects(summary: Summary) -> list[Record]:
     ]
 
 
+def tags(summary: Summary) -> list[Record]:
+    """A record for each tag, variant and outcome."""
+    return [
+        {"tag": row.name, "variant": each.variant.name, "label": each.variant.title, "outcome": outcome}
+        | {"tagged": rate.tagged, "trials": rate.known, "rate": rate.share, "model_labelled": bool(row.tag.question)}
+        for row in summary.why.rows
+        for each, count in row.counts.items()
+        for outcome, rate in count.rates.items()
+        if rate.known
+    ]
+
+
+def dropped(summary: Summary) -> list[Record]:
+    return [
+        {"variant": each.variant.name, "after": drop.after, "leader": drop.leader, "behind": drop.behind}
+        for each in summary.standings
+        if (drop := each.dropped)
+    ]
+
+
 def document(summary: Summary) -> Record:
     """What `output=json` prints."""
     words = Wording(summary)
@@ -79,7 +102,14 @@ def document(summary: Summary) -> Record:
         "differences": summary.differences,
         "verdicts": verdicts(summary),
         "effects": effects(summary),
+        "why": words.why(),
+        "tags": tags(summary),
+        "dropped": dropped(summary),
     }
+
+
+def _tags(summary: Summary) -> dict[str, Tag]:
+    return {row.name: row.tag for row in sorted(summary.why.rows, key=lambda row: row.name)}
 
 
 def _about(standing: Standing, measure: str, level: Estimate | None) -> Record:

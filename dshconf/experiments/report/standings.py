@@ -8,7 +8,7 @@ from collections.abc import Callable
 import attrs
 
 from dshconf.experiments import statistics
-from dshconf.experiments.results import Trial, Variant
+from dshconf.experiments.results import Drop, Trial, Variant
 from dshconf.experiments.statistics import Estimate, Rewards, mean
 
 _USED: dict[str, Callable[[Trial], float | None]] = {
@@ -66,6 +66,7 @@ class Standing:
     versus: Comparison | None = None
     metric_changes: dict[str, Comparison] = attrs.Factory(dict)
     usage_changes: dict[str, Comparison] = attrs.Factory(dict)  # as shares of what the baseline used
+    dropped: Drop | None = None  # by an adaptive sweep
     _used: dict[str, Rewards] = attrs.field(init=False, factory=dict, repr=False)
 
     @property

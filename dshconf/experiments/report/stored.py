@@ -10,7 +10,8 @@ import attrs
 from msgspec.structs import replace
 
 from dshconf.experiments import results
-from dshconf.experiments.results import Manifest, Trial, Variant, shortened
+from dshconf.experiments.results import Adaptive, Manifest, Trial, Variant, shortened
+from dshconf.experiments.tags.store import Taggers, Tags, extend, tag_trials
 from dshconf.util.errors import ConfigError
 
 _LISTED = 12
@@ -27,25 +28,27 @@ class StoredSweep:
     folders: dict[str, Path]  # by variant, the `out` that holds its logs
     baselines: dict[str, str | None] = attrs.Factory(dict)  # by variant, where that is not the first one
     differences: list[str] = attrs.Factory(list)  # between two sweeps
+    tags: Tags = attrs.Factory(dict)
 
 
-def read(out: Path) -> StoredSweep:
+def read(out: Path, taggers: Taggers | None = None) -> StoredSweep:
     manifest, trials = results.read_manifest(out), results.read_trials(out)
     folders = dict.fromkeys((trial.variant for trial in trials), out)
-    return StoredSweep(out.resolve().name, manifest, trials, results.read_spent(out), folders)
+    tags = tag_trials(out, trials, taggers)
+    return StoredSweep(out.resolve().name, manifest, trials, results.read_spent(out), folders, tags=tags)
 
 
-def read_one_or_both(outs: Sequence[Path]) -> tuple[StoredSweep, Path]:
+def read_one_or_both(outs: Sequence[Path], taggers: Taggers | None = None) -> tuple[StoredSweep, Path]:
     """Also the folder for the report, which for two sweeps lies inside the second."""
     if len(outs) == 1:
-        return read(outs[0]), outs[0]
-    return read_both(*outs), outs[1] / f"against-{outs[0].resolve().name}"
+        return read(outs[0], taggers), outs[0]
+    return read_both(outs[0], outs[1], taggers), outs[1] / f"against-{outs[0].resolve().name}"
 
 
-def read_both(first: Path, second: Path) -> StoredSweep:
+def read_both(first: Path, second: Path, taggers: Taggers | None = None) -> StoredSweep:
     """A variant of the second is compared with its namesake in the first, or else with the first's baseline."""
     outs = first.resolve(), second.resolve()
-    old, new = sweeps = read(first), read(second)
+    old, new = sweeps = read(first, taggers), read(second, taggers)
     if outs[0] == outs[1]:
         raise ConfigError(f"both sweeps are {first}")
     titles = [each.title for each in sweeps]
@@ -73,8 +76,21 @@ def read_both(first: Path, second: Path) -> StoredSweep:
     changes |= dict.fromkeys(_version_differences(old, new))
     settings = _cut(list(changes)) or ["The settings are the same."]
     manifest = Manifest(tasks=tasks, trials=min(each.manifest.trials for each in sweeps), variants=variants)
+    if adaptive := {
+        title: each.manifest.adaptive for title, each in zip(titles, sweeps, strict=True) if each.manifest.adaptive
+    }:
+        dropped = {
+            f"{title}: {name}": replace(drop, leader=f"{title}: {drop.leader}")
+            for title, each in adaptive.items()
+            for name, drop in each.dropped.items()
+        }
+        manifest = replace(manifest, adaptive=Adaptive(plan="", dropped=dropped))
+    tags = {**new.tags, **old.tags}
+    for name in old.tags.keys() & new.tags.keys():
+        if old.tags[name].question == new.tags[name].question:
+            extend(tags[name], new.tags[name])
     return StoredSweep(
-        " against ".join(titles[::-1]), manifest, trials, 0.0, folders, baselines, settings + differences
+        " against ".join(titles[::-1]), manifest, trials, 0.0, folders, baselines, settings + differences, tags
     )
 
 

@@ -8,8 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 
 from dshconf.experiments import statistics
+from dshconf.experiments.adaptive import selection_p
 from dshconf.experiments.report.standings import METRIC, USAGE, Comparison, Standing, is_scored
+from dshconf.experiments.report.why import Why, explain
 from dshconf.experiments.results import Manifest, Trial, Variant
+from dshconf.experiments.tags.store import Tags
 
 UNSET = "(unset)"
 _AT_A_GLANCE = 8  # rows; a longer table puts what matters first
@@ -45,6 +48,7 @@ class Summary:
     spent: float  # also on attempts that left no row
     metrics: list[str]  # the scorers' other scores
     differences: Sequence[str]  # between two sweeps
+    why: Why
 
     @property
     def ranked(self) -> list[Standing]:
@@ -56,9 +60,14 @@ class Summary:
 
     @property
     def not_run(self) -> int:
-        most = self.manifest.trials
-        done = sum(min(len(cell), most) for standing in self.standings for cell in standing.cells.values())
-        return len(self.standings) * len(self.tasks) * most - done
+        """The trials that are still to run. Those that an adaptive sweep spared are not."""
+        most, standings = self.manifest.trials, [each for each in self.standings if not each.dropped]
+        done = sum(min(len(cell), most) for standing in standings for cell in standing.cells.values())
+        return len(standings) * len(self.tasks) * most - done
+
+    @property
+    def finished(self) -> int:
+        return len(self.trials) - len(self.errors)
 
     @property
     def untouched(self) -> set[str]:
@@ -93,6 +102,7 @@ def summarise(
     spent: float = 0.0,
     baselines: Mapping[str, str | None] | None = None,
     differences: Sequence[str] = (),
+    tags: Tags | None = None,
 ) -> Summary:
     """Each variant is compared with the first, or with the one that `baselines` gives it."""
     named = {variant.name: Standing(number, variant) for number, variant in enumerate(manifest.variants, 1)}
@@ -104,6 +114,9 @@ def summarise(
         if is_scored(trial):
             standing.rewards.setdefault(trial.task, []).append(trial.reward or 0.0)
     standings = list(named.values())
+    for name, drop in manifest.adaptive.dropped.items() if manifest.adaptive else ():
+        if name in named and len(named[name].trials) < len(manifest.tasks) * manifest.trials:
+            named[name].dropped = drop
     rewards = {trial.reward or 0.0 for trial in trials if is_scored(trial)}
     bounded = all(0 <= reward <= 1 for reward in rewards) and all(trial.full_reward == 1 for trial in trials)
     compared: dict[_Pairs, Comparison] = {}  # a key's effect may be the same question as a variant's, and counts once
@@ -124,7 +137,7 @@ def summarise(
         Effect(key, _value(standings[0], key), value, len(pairs), comparison)
         for key in keys
         for value, pairs in _matched(standings, key, keys)
-        if (comparison := compare(pairs))
+        if (comparison := compare(pairs)) and (_is_versus(pairs) or not _has_dropped(pairs))
     ]
     metrics = sorted({name for trial in trials for name in trial.metrics})
     for name in metrics:
@@ -132,14 +145,19 @@ def summarise(
     for standing in standings:
         _compare_usage(standing)
     # Two families, so that adding a measure never hides a difference in score.
-    _correct(list(compared.values()))
-    _correct([change for each in standings for change in (*each.metric_changes.values(), *each.usage_changes.values())])
+    _correct({each: _score_p(each, pairs, bool(manifest.adaptive)) for pairs, each in compared.items()})
+    _correct({
+        change: 1.0 if _has_dropped(((each.baseline or each, each),)) else change.gain.p
+        for each in standings
+        for change in (*each.metric_changes.values(), *each.usage_changes.values())
+    })  # fmt: skip
     if len(effects) > _AT_A_GLANCE:
         effects.sort(key=lambda effect: effect.comparison.gain.p)
     tasks = list(dict.fromkeys([*manifest.tasks, *(trial.task for trial in trials)]))
     binary = bounded and rewards <= {0, 1}
     return Summary(
         manifest, trials, tasks, standings, effects, keys, len(compared), bounded, binary, spent, metrics, differences,
+        explain(standings, tags) if tags else Why(),
     )  # fmt: skip
 
 
@@ -160,9 +178,27 @@ def _compare_usage(standing: Standing) -> None:
                 standing.usage_changes[field] = Comparison(change, words)
 
 
-def _correct(family: Sequence[Comparison]) -> None:
-    for each, p in zip(family, statistics.holm([each.gain.p for each in family]), strict=True):
+def _correct(family: Mapping[Comparison, float]) -> None:
+    for each, p in zip(family, statistics.holm([*family.values()]), strict=True):
         each.p = p
+
+
+def _score_p(comparison: Comparison, pairs: _Pairs, is_adaptive: bool) -> float:
+    """A dropped variant's trials were cut short by their own scores, so they count only where that is allowed for."""
+    gain, (before, after) = comparison.gain, pairs[0]
+    if not (is_adaptive and _is_versus(pairs)):
+        return 1.0 if _has_dropped(pairs) else gain.p
+    if before.dropped and gain.value > 0:
+        return 1.0
+    return selection_p(gain.value, gain.p, after.dropped or before.dropped)
+
+
+def _is_versus(pairs: _Pairs) -> bool:
+    return len(pairs) == 1 and pairs[0][1].baseline is pairs[0][0]
+
+
+def _has_dropped(pairs: _Pairs) -> bool:
+    return any(standing.dropped for pair in pairs for standing in pair)
 
 
 def _value(standing: Standing, key: str) -> str:

@@ -40,6 +40,11 @@ def show(summary: Summary) -> None:
         print_fitting(_usage(summary, " "), _usage(summary, "\n"))
     if summary.metrics:
         print_fitting(_metrics(words, " "), _metrics(words, "\n"))
+    if summary.why.seen:
+        console.print(*(f"Why: {printable(sentence)}" for sentence in words.why()), "", sep="\n")
+        print_fitting(_tags(summary, " "), _tags(summary, "\n"))
+    if dropped := [each for each in summary.ranked[:_ROWS] if each.dropped]:
+        console.print(*(f"#{each.number} {words.dropped(each)}" for each in dropped), "", sep="\n")
     if summary.differences:
         console.print("What differs:", *(f"  {printable(line)}" for line in summary.differences), "", sep="\n")
     if max(len(summary.standings), len(summary.effects)) > _ROWS:
@@ -107,6 +112,17 @@ def _metrics(words: Wording, gap: str) -> Table:
                 mean = Text.assemble(wording.figure(level.value), gap, _aside(span(level, wording.figure)))
                 change = [_change(standing.metric_changes.get(name), wording.signed, gap)] if standing.baseline else []
                 table.add_row(Text(printable(words.marked(name, name))), str(standing.number), mean, *change)
+    return table
+
+
+def _tags(summary: Summary, gap: str) -> Table:
+    """For the winner and the loser, or for the only variant."""
+    shown = summary.why.pair or summary.standings[:1]
+    table = _table("Tag", *(f"#{standing.number}{gap}(of failed, of passed)" for standing in shown))
+    for row in summary.why.seen[:_ROWS]:
+        shares = ([percent(rate.share) for rate in row.counts[standing].rates.values()] for standing in shown)
+        cells = (Text.assemble(every, gap, _aside(", ".join(by_outcome))) for every, *by_outcome in shares)
+        table.add_row(Text(printable(row.title)), *cells)
     return table
 
 

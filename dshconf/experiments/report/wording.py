@@ -9,6 +9,7 @@ import attrs
 
 from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
+from dshconf.experiments.report.why import Contrast, TagRow
 from dshconf.experiments.results import PENDING, shortened
 from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
 
@@ -65,6 +66,18 @@ def evidence(comparison: Comparison) -> str:
     """Says so where the interval alone would suggest a finding."""
     undone = comparison.gain.p < ALPHA and not comparison.found
     return f"p {p_value(comparison.p)}{' once corrected' if undone else ''}"
+
+
+def _contrasted(row: TagRow, contrast: Contrast, winner: Standing, loser: Standing) -> str:
+    rates = f"{percent(contrast.loser)} of the trials of {loser.variant.title}, against {percent(contrast.winner)}"
+    doubt = "" if contrast.comparison.found else " (not distinguishable)"
+    return f"{row.title[:1].upper()}{row.title[1:]}: {rates} of {winner.variant.title}{doubt}"
+
+
+def _by_outcome(row: TagRow) -> str:
+    failed, passed = (row.total(outcome).share for outcome in ("failed", "passed"))
+    rest = "" if passed is None or row.tag.only_failed else f", against {percent(passed)} of those that passed"
+    return f"{row.title[:1].upper()}{row.title[1:]}: {percent(failed)} of the trials that failed{rest}"
 
 
 @attrs.frozen
@@ -162,12 +175,48 @@ class Wording:
             sentence = f"{title} {saving}, but its {self.measure.lower()} may be {bound}lower"
         return loss > _NO_WORSE, list(_SAVINGS).index(field), -saved, sentence
 
+    def why(self) -> list[str]:
+        """The tags that differ most between the winner and the loser, or else the commonest among failed trials."""
+        why = self.summary.why
+        differing = [(row, each) for row in why.seen if (each := row.contrast) and abs(each.winner - each.loser) > 1e-9]
+        if why.pair and differing:
+            found = [(row, each) for row, each in differing if each.comparison.found]
+            return [_contrasted(*each, *why.pair) for each in found[:3] or differing[:1]]
+        failing = [row for row in why.seen if row.total("failed").tagged]
+        failing.sort(key=lambda row: (row.tag.only_failed, -row.total("failed").tagged))
+        return [*map(_by_outcome, failing[:1])]
+
+    def unseen_tags(self) -> str:
+        unseen = [row for row in self.summary.why.rows if not row.total().tagged]
+        groups = {
+            "Found in no trial": [row.title for row in unseen if row.total().known],
+            "The logs cannot tell": [row.title for row in unseen if not row.total().known],
+        }
+        return " ".join(f"{lead}: {', '.join(titles)}." for lead, titles in groups.items() if titles)
+
+    def dropped(self, standing: Standing) -> str:
+        """When an adaptive sweep dropped it."""
+        if not (drop := standing.dropped):
+            return ""
+        if drop.leader == standing.variant.name:
+            return f"stopped after {count(drop.after, 'trial')}, as no other was left"
+        leader = next((each.number for each in self.summary.standings if each.variant.name == drop.leader), "?")
+        place = f"{self.change(drop.behind).lstrip('+')} behind" if drop.behind > 1e-12 else "level with"
+        return f"dropped after {count(drop.after, 'trial')}, {place} #{leader}"
+
     def size(self) -> str:
         summary = self.summary
         parts = (len(summary.standings), "variant"), (len(summary.tasks), "task"), (summary.manifest.trials, "trial")
         rest = f"+ {count(summary.unpriced, 'unpriced request')}" if summary.unpriced else "in all"
         spent = "" if summary.cost is None else f", {dollars(summary.cost)} {rest}"
-        return " × ".join(count(*part) for part in parts) + spent
+        return " × ".join(count(*part) for part in parts) + spent + self._spared()
+
+    def _spared(self) -> str:
+        summary = self.summary
+        grid = len(summary.standings) * len(summary.tasks) * summary.manifest.trials
+        return f"; adaptive, with {len(summary.trials):,} of {count(grid, 'trial')} run" * bool(
+            summary.manifest.adaptive
+        )
 
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
@@ -188,7 +237,13 @@ class Wording:
             notes.append(f"Doing nothing passes {count(len(untouched), 'task')}: {names}.")
         if any(len({t.fingerprint.get("config") for t in each.trials} - {None}) > 1 for each in summary.standings):
             notes.append("dshconf's defaults changed while this sweep ran. Each row's config hash tells which it had.")
-        covered = {frozenset(standing.rewards) for standing in summary.standings if standing.rewards}
+        if any(standing.dropped for standing in summary.standings):
+            notes.append(
+                "A dropped variant's figures come from fewer trials, and tend to be low. The verdicts allow for that."
+            )
+        notes += [f"The tagger {row.name} failed: {row.tag.problem}" for row in summary.why.rows if row.tag.problem]
+        scored = [standing for standing in summary.standings if standing.rewards]
+        covered = {frozenset(each.rewards) for each in [each for each in scored if not each.dropped] or scored}
         if len(covered) > 1:
             notes.append("The scores cover different tasks. Go by the differences, which use shared tasks only.")
         tasks = max(map(len, covered), default=0)
