@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import sys
-from types import ModuleType
 
 import attrs
 
 from dshconf.world.local import watchdog
+from dshconf.world.script import script as script
 
 _LINE_LIMIT = 64 << 20
-
-
-def script(module: ModuleType) -> list[str]:
-    """The command that runs one of our stand-alone scripts, deaf to the workspace and the environment."""
-    return [sys.executable, "-I", "-S", str(module.__file__)]
 
 
 @attrs.frozen

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import attrs
 
 from dshconf.util.errors import ConfigError
-from dshconf.world.local.process import script
 from dshconf.world.sandbox import restrict
 from dshconf.world.sandbox.layout import Layout, inside
+from dshconf.world.script import script
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts")
 _SHARED_TEMP = ("/tmp", "/dev/shm")
