@@ -13,7 +13,9 @@ plugins:
     notes:
       entered: >-
         [Plan mode is on. Files are read-only, and commands run in a separate shell that starts in the workspace.
-        Investigate, then call {{ tool }} with your plan. Change nothing until the user approves it.]
+        Tests can run, and the temp folder is writable. Investigate, then
+        {{ 'report what you found' if subagent else 'call ' ~ tool ~ ' with your plan' }}.
+        Change nothing{{ '' if subagent else ' until the user approves it' }}.]
       left: "[Plan mode is off. Your usual shell and permissions are back.]"
       reason: Approving this plan ends plan mode and lets the agent carry it out.
       approved: The user approved the plan. Carry it out.
@@ -22,4 +24,6 @@ plugins:
       nobody: There is nobody to approve the plan, so plan mode is still on. Give the plan as your answer.
       not_planning: Plan mode is off, so no approval is needed. Carry on.
       empty: The plan is empty.
-      unusable: "{{ name }} could change things, so it cannot run in plan mode. Call {{ tool }} when your plan is ready."
+      unusable: >-
+        {{ name }} could change things, so it cannot run in plan mode.
+        {{ 'Report what you found.' if subagent else 'Call ' ~ tool ~ ' when your plan is ready.' }}

@@ -3,7 +3,9 @@ bash:
   _target_: dshconf.tools.bash.Bash
   name: bash
   timeout: 300
+  max_timeout: 1800 # for a call's own `timeout`, which a description under `parameters` offers
   max_output: 16000
+  terminal: false # true: commands print to a PTY, which is many times slower for bulk
   description: >-
     Run a command in a bash shell that starts in the workspace and keeps its directory, variables and background
     processes between calls. Write the command as you would type it, with no extra escaping. It cannot read input.

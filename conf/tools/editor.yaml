@@ -3,6 +3,10 @@ editor:
   _target_: dshconf.tools.editor.Editor
   name: str_replace_editor
   max_output: 16000
+  window_share: null # a view also keeps to this share of the model's context window
+  max_listing: null # characters of a folder's view; by default as for a file
+  max_line: null # characters of one line; by default half a view
+  overwrite: false # create may replace a file that the agent has seen, as plugins.stale_edits records
   max_file: 268435456
   unlisted: [node_modules, __pycache__]
   description: >-
@@ -25,15 +29,20 @@ editor:
     listing: "{{ path }}, two levels deep, without hidden names:"
     long_listing: "[Clipped. View a subfolder for more.]"
     created: Created {{ path }}.
-    edited: Edited {{ path }}.
+    edited: "Edited {{ path }}{% if count > 1 %} in {{ count }} places{% endif %}."
     missing: "{{ command }} needs a value for {{ parameter }}."
     not_found: "{{ path }} does not exist."
-    exists: "{{ path }} already exists, and create never overwrites. Edit it, or remove it first."
+    exists: >-
+      {{ path }} already exists{{ '. View it first, and then create can replace it.' if overwrite
+      else ', and create never overwrites. Edit it, or remove it first.' }}
     not_text: "{{ path }} is {{ {'folder': 'a folder', 'file': 'binary', 'other': 'a special file'}[kind] }}, not a text file."
     too_large: "{{ path }} is over {{ limit }} bytes. Use the shell for it."
     bad_range: view_range must be [first, last] with first from 1 to {{ total }} and last no smaller, or -1; got {{ range }}.
     bad_line: insert_line must be from 0 to {{ total }}; got {{ line }}.
-    ambiguous: old_str matches more than once in {{ path }}, at lines {{ lines | join(', ') }}. Add surrounding text.
+    ambiguous: >-
+      old_str matches more than once in {{ path }}, at lines {{ lines | join(', ') }}.
+      Add surrounding text{{ ', or set replace_all' if replace_all else '' }}.
+    too_many: old_str matches over {{ limit }} times in {{ path }}. Use the shell for it.
     no_match: |-
       old_str does not appear in {{ path }}.{% if line %} The nearest candidate starts at line {{ line }}:
       {{ text }}{% endif %}

@@ -7,9 +7,10 @@ jobs:
   max_running: 16
   max_ended: 16
   max_output: 16000
+  inherit: true # the folder and the exported variables of the agent's shell
   description: >-
-    Run a background command in a fresh shell in the workspace. You are told when it ends. read gives its new output;
-    wait first waits for its end. Jobs end with the session.
+    Run a background command, with your shell's directory and exported variables. You are told when it ends. read
+    gives its new output; wait first waits for its end. Jobs end with the session.
   parameters:
     command: For start; without a trailing &.
     id: For read, wait and kill.

@@ -46,7 +46,7 @@ class Plan(Tool):
         if self._state.on:
             _read_only(world)  # fails now if there is no sandbox
         elif said := next((m for m in select(reversed(log.events), UserMessage) if m.source == _SOURCE), None):
-            self._told = said.text == self.note("entered", tool=self.name)
+            self._told = said.text in (self._worded("entered"), self._worded("entered", subagent=False))
         ctx.provide(Planning, self._state)
         ctx.need(Commands).add(Command("plan", "[on|off]", "plan before changing anything", self._command, True), ctx)
         ctx.on(Summary, self._forgotten)
@@ -81,6 +81,12 @@ class Plan(Tool):
             self._record()
         return "Plan mode is on: nothing changes until you approve a plan." if on else "Plan mode is off."
 
+    def _worded(self, note: str, /, **values: object) -> str:
+        """A subagent cannot end the mode, so its notes do not name the tool."""
+        parent = self._ctx.need(Log).parent
+        known = {"tool": self.name, "subagent": bool(parent and parent.relation == "subagent")}
+        return self.note(note, **known | values)
+
     def _record(self) -> None:
         if self._logged != (now := (self._state.on, self.start)):
             self._logged = now
@@ -93,7 +99,7 @@ class Plan(Tool):
         self._record()
         if self._told != self._state.on:
             self._told = self._state.on
-            text = self.note("entered" if self._told else "left", tool=self.name)
+            text = self._worded("entered" if self._told else "left")
             self._ctx.need(Log).append(UserMessage(text, _SOURCE))
         return await proceed(step)
 
@@ -103,5 +109,5 @@ class Plan(Tool):
         tool = call.tool
         if not (tool is self or tool.is_named(*self.usable) or tool.is_read_only(call.arguments)):
             self._ctx.need(Log).append(ApprovalDecided(call.id, call.describe(), False, "plan mode"))
-            raise ToolError(self.note("unusable", name=tool.name, tool=self.name))
+            raise ToolError(self._worded("unusable", name=tool.name))
         return await proceed(attrs.evolve(call, world=_read_only(call.world)))

@@ -13,6 +13,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.session.events import StepStart, ToolResult, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall
+from dshconf.tools.editor import SeenFiles
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
@@ -41,8 +42,12 @@ class StaleEdits:
     def mount(self, ctx: Context) -> None:
         for result in select(ctx.need(Log).events, ToolResult):
             self._seen |= result.meta.get("seen", {})
+        ctx.provide(SeenFiles, self)
         ctx.on(StepStart, self._next_step)
         ctx.wrap(ToolCall, self._guard, order=Stage.CHECK)
+
+    def has_seen(self, path: str) -> bool:
+        return path in self._seen
 
     def _next_step(self, _: StepStart) -> None:
         self._seen |= self._told

@@ -1,7 +1,7 @@
 """Tools, and the registry that checks and runs their calls."""
 
 from dshconf.session.events import CallDisplay
-from dshconf.toolbox.calls import Output, ToolError, ToolProgress, ToolStarted
+from dshconf.toolbox.calls import Output, PartialOutput, ToolError, ToolProgress, ToolStarted
 from dshconf.toolbox.registry import CallRepairer, Toolbox
 from dshconf.toolbox.tool import Detour, Tool, ToolCall
 
@@ -10,6 +10,7 @@ __all__ = [
     "CallRepairer",
     "Detour",
     "Output",
+    "PartialOutput",
     "Tool",
     "ToolCall",
     "ToolError",

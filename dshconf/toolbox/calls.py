@@ -58,6 +58,14 @@ class ToolStarted:
 
 
 @attrs.frozen
+class PartialOutput:
+    """What a cancelled tool had to show so far. The tool emits it, and it opens the call's `interrupted` result."""
+
+    call: str
+    text: str
+
+
+@attrs.frozen
 class ToolProgress:
     """The newest output of a running tool. It is emitted to listeners, and not logged."""
 

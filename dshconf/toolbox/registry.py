@@ -23,7 +23,7 @@ from dshconf.session.events import (
     ToolSpec,
 )
 from dshconf.session.log import Log
-from dshconf.toolbox.calls import Output, ToolError
+from dshconf.toolbox.calls import Output, PartialOutput, ToolError
 from dshconf.toolbox.recovery import never_started
 from dshconf.toolbox.runner import CallRunner, CheckedCall
 from dshconf.toolbox.tool import Tool, ToolCall, ToolRegistry
@@ -61,6 +61,7 @@ class Toolbox:
         ctx.provide(UnstartedCalls, self._runner.unstarted)
         ctx.on(ToolResult, self._runner.hear)
         ctx.on(ApprovalAsked, self._runner.hear)
+        ctx.on(PartialOutput, self._runner.keep)
         ctx.wrap(ModelCall, self._annotate, order=Stage.SYNC)
 
     def add(self, tool: Tool, owner: Context) -> None:

@@ -13,7 +13,7 @@ from dshconf.kernel import Context
 from dshconf.permissions.approval import UnstartedCalls
 from dshconf.session.events import ApprovalAsked, ApprovalDecided, Call, NestedCall, NestedResult, ToolResult
 from dshconf.session.log import Log
-from dshconf.toolbox.calls import Output, ToolError, ToolStarted, cause_of
+from dshconf.toolbox.calls import Output, PartialOutput, ToolError, ToolStarted, cause_of
 from dshconf.toolbox.nested import NestedCalls
 from dshconf.toolbox.tool import ToolCall
 from dshconf.util.errors import Failure
@@ -44,11 +44,15 @@ class CallRunner:
     parallel: int
     unstarted: UnstartedCalls = attrs.Factory(UnstartedCalls)
     _running: dict[str, NestedCalls] = attrs.Factory(dict)  # by the id of each call whose tool is at work
+    _partial: dict[str, str] = attrs.Factory(dict)  # by the id of a cancelled call
     _is_sync_due: bool = False
 
     def hear(self, event: ToolResult | ApprovalAsked) -> None:
         """Without this event or its answer on disk, the log would say that the next call never started."""
         self._is_sync_due |= not isinstance(event, NestedResult)
+
+    def keep(self, partial: PartialOutput) -> None:
+        self._partial[partial.call] = sendable(partial.text)
 
     async def run(self, calls: Sequence[CheckedCall]) -> None:
         log = self.ctx.need(Log)
@@ -79,7 +83,8 @@ class CallRunner:
     def unfinished(self, call: str, started: bool, kind: type[ToolResult] = ToolResult) -> ToolResult:
         cause = "interrupted" if started else "not_started"
         note = self.notes.get(cause) or self.notes["interrupted"]  # the only one that release 0.1 stored
-        return kind(call, render(note), is_error=True, meta={"cause": cause})
+        text = "\n".join(filter(None, [self._partial.pop(call, ""), render(note)]))
+        return kind(call, text, is_error=True, meta={"cause": cause})
 
     async def _nested(self, parent: str, nested: NestedCalls, checked: CheckedCall) -> ToolResult:
         log, call = self.ctx.need(Log), checked.call.id

@@ -22,7 +22,7 @@ class Signature:
 
     @staticmethod
     @functools.cache
-    def of(method: Callable[..., Any], supplied: tuple[type, ...]) -> Signature:
+    def of(method: Callable[..., Any], supplied: tuple[type, ...], omitted: tuple[str, ...] = ()) -> Signature:
         """Raises `TypeError` or `NameError` for hints that JSON cannot carry."""
         hints, is_async = typing.get_type_hints(method, include_extras=True), inspect.iscoroutinefunction(method)
         parameters = list(inspect.signature(method).parameters.values())[1:]
@@ -32,7 +32,7 @@ class Signature:
         fields = [
             (p.name, hints.get(p.name, Any), _default(p))
             for p in parameters
-            if p.name not in given and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            if p.name not in (*given, *omitted) and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
         ]
         struct = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
         schema = msgspec.json.schema(struct, schema_hook=_path_schema)

@@ -60,6 +60,7 @@ class Tool:
 
     read_only: ClassVar[bool] = False
     call_kind: ClassVar[str] = "other"  # see `CallDisplay.kind`
+    opt_in: ClassVar[tuple[str, ...]] = ()  # parameters that exist only in a row whose `parameters` describes them
 
     name: str = ""  # default: the row's id
     description: str = ""  # default: the class's docstring
@@ -102,8 +103,9 @@ class Tool:
 
     @property
     def _signature(self) -> Signature:
+        omitted = tuple(name for name in self.opt_in if not self.parameters.get(name))
         try:
-            return Signature.of(typing.cast(Any, self).__call__.__func__, (World, ToolCall))
+            return Signature.of(typing.cast(Any, self).__call__.__func__, (World, ToolCall), omitted)
         except (AttributeError, NameError, TypeError, RecursionError) as error:
             raise ConfigError(f"the tool {self.name} needs a __call__ whose hints fit JSON: {error}") from error
 
@@ -111,6 +113,8 @@ class Tool:
         schema = self._signature.schema
         properties = {name: dict(value) for name, value in schema["properties"].items()}
         for name, text in self.parameters.items():
+            if name in self.opt_in and not text:
+                continue
             if name not in properties:
                 raise ConfigError(f"the tool {self.name} has no parameter {name}; {nearest(name, properties)}")
             properties[name]["description"] = text

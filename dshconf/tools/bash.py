@@ -3,60 +3,99 @@
 from __future__ import annotations
 
 import asyncio
+import re
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
 from dshconf.kernel import Context
 from dshconf.session.log import Log
-from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError, ToolProgress
-from dshconf.tools.shell import Shell
+from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, ToolCall, ToolError, ToolProgress
+from dshconf.tools.clip import Clip
+from dshconf.tools.shell import Shell, ShellState
 from dshconf.util.secrets import LiveOutput
 from dshconf.world.base import World
+
+_EXEC = re.compile(r"\bexec\s.{0,200}(sh|SH|\$0)")
 
 
 @attrs.define(kw_only=True, eq=False)
 class Bash(Tool):
-    """The tool that runs commands, in a shell that keeps its state between calls."""
+    """The tool that runs commands, in a shell that keeps its state between calls.
+
+    It is also a service: `ctx.get(Bash)` runs commands in the agent's shell, and tells its folder and environment.
+    """
+
+    opt_in = ("timeout",)
 
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
+    max_timeout: float = attrs.field(default=1800, validator=attrs.validators.gt(0))  # that a call may ask for
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
+    terminal: bool = True  # commands print to the PTY, and not to a pipe; release 0.1 had no other way
     _ctx: Context = attrs.field(init=False)
     _shells: dict[World, Shell] = attrs.field(init=False, factory=dict)  # a policy is fixed when a shell starts
 
     def mount(self, ctx: Context) -> None:
         super().mount(ctx)
         self._ctx = ctx
+        if not ctx.provider(Bash):
+            ctx.provide(Bash, self)
         ctx.effect(lambda: asyncio.gather(*(shell.close() for shell in self._shells.values())))
 
     def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
         return CallDisplay("execute", code={"command": "bash"})
 
-    async def __call__(self, call: ToolCall, command: str) -> Output:
-        from dshconf.tools.spill import Recording, Spill  # not before the first request
+    async def __call__(self, call: ToolCall, command: str, timeout: float | None = None) -> Output:
+        return await self.run(
+            call.world,
+            command,
+            min(timeout, max(self.max_timeout, self.timeout)) if timeout and timeout > 0 else None,
+            on_progress=lambda text: self._ctx.emit(ToolProgress(call.id, text)),
+            on_cancel=lambda text: self._ctx.emit(PartialOutput(call.id, text)),
+        )
+
+    async def state(self, world: World) -> ShellState | None:
+        """The folder and the exported variables of the shell in that world, if it has one."""
+        return await self._shells[world].state() if world in self._shells else None
+
+    async def run(
+        self,
+        world: World,
+        command: str,
+        timeout: float | None = None,
+        *,
+        on_progress: Callable[[str], object] = lambda text: None,
+        on_cancel: Callable[[str], object] = lambda text: None,
+    ) -> Output:
+        """Run a command past the rules and hooks. Cancelling ends it, and gives `on_cancel` its output so far."""
+        from dshconf.tools.command_output import CommandOutput, needs_secrets, new_clip  # not before the first request
 
         if not command.strip() or "\0" in command:
             raise ToolError(self.note("bad_command"))
-        if call.world not in self._shells:
-            self._shells[call.world] = Shell(call.world, self.max_output)
-        recording, secrets = Recording(self._ctx, self.max_output), self._ctx.need(Log).secrets
-        progress = LiveOutput(secrets, lambda text: self._ctx.emit(ToolProgress(call.id, text)))
+        if _EXEC.search(command):
+            from dshconf.tools.exec_shell import in_place
 
-        def show(data: bytes) -> None:
-            recording.add(data)
-            progress.add(data)
+            command = in_place(command)
+        if world not in self._shells:
+            self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self.terminal)
+        secrets, seconds = self._ctx.need(Log).secrets, timeout or self.timeout
+        progress = LiveOutput(secrets, on_progress)
+
+        async def shown(output: Clip, status: str = "") -> str:
+            if needs_secrets(output):
+                await secrets.update()
+            return await CommandOutput(self._ctx, output, lambda size: self.note("clipped", bytes=size)).text(status)
+
+        async def cancelled(output: Clip) -> None:
+            on_cancel(await shown(output))
 
         try:
-            outcome = await self._shells[call.world].run(command, self.timeout, show)
+            outcome = await self._shells[world].run(command, seconds, progress.add, cancelled)
         finally:
             progress.close()
-        if outcome.output.size > self.max_output:
-            await secrets.update()  # so that the cuts go round a secret that is new
-        spill, saved = self._ctx.get(Spill), await recording.save()
-        gap = spill.gap if spill and saved else lambda size: self.note("clipped", bytes=size)
-        lines = [self.note("restarted")] if outcome.restarted else []
-        lines.append(outcome.output.text(gap).removesuffix("\n"))
-        if outcome.ending != "finished" or outcome.status:
-            lines.append(self.note(outcome.ending, status=outcome.status, seconds=f"{self.timeout:g}"))
+        is_plain = outcome.ending == "finished" and not outcome.status
+        status = "" if is_plain else self.note(outcome.ending, status=outcome.status, seconds=f"{seconds:g}")
+        lines = [self.note("restarted") if outcome.restarted else "", await shown(outcome.output, status)]
         cause = {"cause": "timeout"} if outcome.ending in ("timeout", "stuck") else {}
-        return Output("\n".join(filter(None, [*lines, saved])), meta={"exit_code": outcome.status} | cause)
+        return Output("\n".join(filter(None, lines)), meta={"exit_code": outcome.status} | cause)

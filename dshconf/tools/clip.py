@@ -1,33 +1,54 @@
 """Output of any length, kept in constant memory."""
 
+from collections import deque
 from collections.abc import Callable
 
 import attrs
 
 from dshconf.util import secrets
 
+_SMALL = 4096  # bytes; pieces are joined up to this size
+
 
 @attrs.define
 class Clip:
-    """Keeps the first and the last `limit / 2` characters."""
+    """The two ends of a stream, of which `text` gives `limit / 2` characters each."""
 
     limit: int
-    size: int = 0  # bytes seen
-    _head: bytes = b""
-    _tail: bytes = b""
+    spare: int = 0  # more bytes at each end, for a `clean` that shrinks the text
+    keep: int = 0  # bytes that `start` should hold, if that is more
+    size: int = attrs.field(init=False, default=0)  # bytes seen
+    start: bytearray = attrs.field(init=False, factory=bytearray)
+    _rest: deque[bytes] = attrs.field(init=False, factory=deque)  # the newest of what followed
+    _rest_size: int = attrs.field(init=False, default=0)
+
+    @property
+    def _room(self) -> int:
+        """Half the characters and a look past them, at four bytes each."""
+        return 2 * self.limit + 4 * secrets.LONGEST_SECRET + self.spare
 
     def add(self, data: bytes) -> None:
         self.size += len(data)
-        room = 2 * self.limit + secrets.LONGEST_SECRET  # half the characters, at four bytes each, and a look past them
-        free = room - len(self._head)
-        self._head += data[:free]
-        self._tail = (self._tail + data[max(free, len(data) - room) :])[-room:]
+        room, rest = self._room, self._rest
+        if (free := max(room, self.keep) - len(self.start)) > 0:
+            self.start += data[:free]
+            data = data[free:]
+        if data:
+            self._rest_size += len(data)
+            rest.append(rest.pop() + data if rest and len(rest[-1]) < _SMALL else data)
+            while self._rest_size - len(rest[0]) >= room:
+                self._rest_size -= len(rest.popleft())
 
-    def text(self, gap: Callable[[int], str]) -> str:
-        """`gap` words the place where that many bytes are left out."""
-        half, whole = self.limit // 2, self.size == len(self._head) + len(self._tail)
-        text = (self._head + self._tail).decode(errors="replace")
-        if whole and len(text) <= self.limit:
-            return text
-        head, tail = secrets.head(text, half), secrets.tail(text, half)
+    def text(self, gap: Callable[[int], str], clean: Callable[[str], str] = str) -> str:
+        """`gap` words the place where that many bytes are left out. `clean` changes the text before it is cut."""
+        half, room, kept = self.limit // 2, self._room, b"".join([self.start, *self._rest])
+        if self.size <= 2 * room:
+            first = last = clean(kept.decode(errors="replace"))
+            if len(first) <= self.limit:
+                return first
+        else:
+            first, last = kept[:room].decode(errors="replace"), kept[-room:].decode(errors="replace")
+            first = clean(secrets.head(first, len(first) - secrets.LONGEST_SECRET))
+            last = clean(secrets.tail(last, len(last) - secrets.LONGEST_SECRET))
+        head, tail = secrets.head(first, half), secrets.tail(last, half)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"

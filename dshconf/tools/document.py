@@ -6,7 +6,7 @@ import codecs
 import difflib
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -15,6 +15,7 @@ _LINE_END = re.compile(r"\r\n|\n")
 _WORD = re.compile(r"\w+|\S")
 _BLOCK = 1 << 16
 _CONTEXT = 3
+_MOST_COMPARED = 2000  # lines; a diff of more could take seconds
 
 
 @attrs.frozen
@@ -76,12 +77,17 @@ class Document:
             while (start := self.text.find(old, start + 1)) >= 0:
                 yield start, start + len(old)
 
-    def replaced(self, start: int, end: int, new: str) -> Document:
-        """`new` gets the line ends of the place where it goes."""
-        near = self.text.find("\n", start)
-        near = self.text.rfind("\n") if near < 0 else near
-        ending = "\r\n" if near > 0 and self.text[near - 1] == "\r" else "\n"
-        return attrs.evolve(self, text=self.text[:start] + ending.join(_LINE_END.split(new)) + self.text[end:])
+    def replaced(self, spans: Iterable[tuple[int, int]], new: str) -> Document:
+        """`new` goes to each span, with the line ends of that place. The spans are in order and do not overlap."""
+        lines, done, near, last = _LINE_END.split(new), 0, -1, self.text.rfind("\n")
+        pieces: list[str] = []
+        for start, end in spans:
+            if near < start:
+                near = self.text.find("\n", start) if start <= last else last
+            ending = "\r\n" if near > 0 and self.text[near - 1] == "\r" else "\n"
+            pieces += self.text[done:start], ending.join(lines)
+            done = end
+        return attrs.evolve(self, text="".join([*pieces, self.text[done:]]))
 
     def nearest(self, old: str) -> tuple[int, list[str]] | None:
         """The number and the text of the lines that look most like `old`."""
@@ -110,7 +116,7 @@ def diff(path: str, before: Document, after: Document, start: int, end: int) -> 
     first, last = max(before.line_at(start) - _CONTEXT, 1), before.line_at(end) + _CONTEXT
     low, high = before.end_of_line(first - 1), before.end_of_line(last)
     old, new = _split(before.text[low:high]), _split(after.text[low : high + len(after.text) - len(before.text)])
-    rows = list(difflib.unified_diff(old, new, path, path, lineterm="", n=_CONTEXT))
+    rows = list(difflib.unified_diff(old[:_MOST_COMPARED], new[:_MOST_COMPARED], path, path, lineterm="", n=_CONTEXT))
     shifted = (
         re.sub(r"([-+])(\d+)", lambda n: f"{n[1]}{int(n[2]) + first - 1}", row) if row.startswith("@@") else row
         for row in rows

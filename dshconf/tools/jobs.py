@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import shlex
 from typing import Any, Literal
 
 import attrs
@@ -13,14 +15,16 @@ from dshconf.loop import Inbox
 from dshconf.session.events import UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
+from dshconf.tools.bash import Bash
 from dshconf.tools.clip import Clip
-from dshconf.tools.spill import Recording
+from dshconf.tools.command_output import CommandOutput, new_clip
+from dshconf.tools.shell import ShellState
 from dshconf.util.errors import ConfigError
-from dshconf.util.secrets import settled
 from dshconf.util.text import first_line, sendable
 from dshconf.world.base import Process, World
 
-_MERGING_STREAMS = ["bash", "-c", 'exec bash -c -- "$0" 2>&1']
+# The variables arrive on standard input, so that `ps` does not show them and they cannot act on the sandbox's launcher.
+_START = ["bash", "-c", 'exec 2>&1; IFS= read -r -d "" __dshconf_start; eval "$__dshconf_start"']
 
 
 @attrs.define(eq=False)
@@ -31,8 +35,7 @@ class Job:
     command: str
     process: Process
     unread: Clip
-    recording: Recording  # of what is unread
-    state: Literal["running", "exited", "killed"] = "running"
+    state: Literal["running", "exited", "killed", "lost"] = "running"
     status: int | None = None
     watcher: asyncio.Task[None] = attrs.field(init=False)  # done once the job has ended
     notice: UserMessage | None = None
@@ -47,13 +50,14 @@ class JobChanged:
 
 @attrs.define(kw_only=True, eq=False)
 class Jobs(Tool):
-    """Also a service: a front end lists `ctx.get(Jobs).jobs`."""
+    """The tool that runs background commands. It is also a service: a front end lists `ctx.get(Jobs).jobs`."""
 
     wait: float = attrs.field(validator=attrs.validators.gt(0))  # seconds, where the model names none
     max_wait: float = attrs.field(validator=attrs.validators.gt(0))
     max_running: int = attrs.field(validator=attrs.validators.gt(0))
     max_ended: int = attrs.field(validator=attrs.validators.gt(0))  # older ones are forgotten
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
+    inherit: bool = False  # a job starts in the folder of the agent's shell, with its exported variables
     jobs: dict[int, Job] = attrs.field(init=False, factory=dict)
     _ctx: Context = attrs.field(init=False)
     _started: int = attrs.field(init=False, default=0)
@@ -92,6 +96,10 @@ class Jobs(Tool):
             await asyncio.wait([job.watcher], timeout=min(self.max_wait, self.wait if seconds is None else seconds))
         return await self._read(job)
 
+    async def inherited(self, world: World) -> ShellState | None:
+        bash = self._ctx.get(Bash)
+        return await bash.state(world) if bash and self.inherit else None
+
     async def kill(self, job: Job) -> None:
         """End it with all that it started, and wait until they are gone."""
         if job.state == "running":
@@ -107,24 +115,23 @@ class Jobs(Tool):
             raise ToolError(self.note("too_many", limit=self.max_running))
         for old in ended[: -self.max_ended]:
             del self.jobs[old]
-        process = await world.spawn([*_MERGING_STREAMS, command])
+        state = await self.inherited(world)
+        script = f'{state.script() if state else ""}\nexec -a bash "$BASH" -c -- {shlex.quote(command)}\0'
+        process = await world.spawn(_START)
+        process.stdin.write(os.fsencode(script))
         process.stdin.close()
         self._started += 1
-        job = self.jobs[self._started] = Job(self._started, command, process, *self._buffers())
+        job = self.jobs[self._started] = Job(self._started, command, process, new_clip(self._ctx, self.max_output))
         job.watcher = asyncio.create_task(self._watch(job))
         done = self._ctx.need(Inbox).expect(f"job {job.id} ({first_line(command, 60)})", awaited=False)
         job.watcher.add_done_callback(lambda _: done())
         self._ctx.emit(JobChanged(job))
         return job
 
-    def _buffers(self) -> tuple[Clip, Recording]:
-        return Clip(self.max_output), Recording(self._ctx, self.max_output)
-
     async def _watch(self, job: Job) -> None:
         async def drain(stream: asyncio.StreamReader) -> None:
             while data := await stream.read(1 << 20):
                 job.unread.add(data)
-                job.recording.add(data)
 
         try:
             *_, job.status = await asyncio.gather(
@@ -134,24 +141,21 @@ class Jobs(Tool):
             job.unread.add(str(error).encode(errors="replace"))
         await job.process.close()
         if job.state == "running":
-            job.state = "exited"
+            job.state = "lost" if job.status is None else "exited"
         job.notice = UserMessage(sendable(self.note("ended", job=job, tool=self.name)), "jobs", announce=True)
-        self._ctx.need(Inbox).post(job.notice, urgent=job.state == "exited")  # a kill wakes nobody
+        self._ctx.need(Inbox).post(job.notice, urgent=job.state != "killed")  # a kill wakes nobody
         self._ctx.emit(JobChanged(job))
 
     async def _read(self, job: Job) -> Output:
         await self._ctx.need(Log).secrets.update()
         inbox = self._ctx.need(Inbox)
         inbox.waiting = [message for message in inbox.waiting if message is not job.notice]  # this result says it
-        unread, recording, state = job.unread, job.recording, self.note("state", job=job)
-        meta = {"exit_code": job.status} if job.state == "exited" else {}
-        job.unread, job.recording = self._buffers()
-        text = unread.text(lambda size: self.note("clipped", bytes=size))
-        if job.state == "running" and (ready := settled(text)) != text:  # the next read shows that secret whole
-            job.unread.add(text[len(ready) :].encode())
-            text = ready
-        text = text.removesuffix("\n")
-        return Output("\n".join(filter(None, [text, await recording.save(), state])), meta=meta)
+        state, meta = self.note("state", job=job), {"exit_code": job.status} if job.state == "exited" else {}
+        is_running = job.state == "running"
+        output = CommandOutput(self._ctx, job.unread, lambda size: self.note("clipped", bytes=size), is_running)
+        job.unread = new_clip(self._ctx, self.max_output)
+        job.unread.add(output.held.encode())
+        return Output("\n".join(filter(None, [await output.text(), state])), meta=meta)
 
     def _listing(self) -> str:
         rows = [f"{self.note('state', job=job)} {' '.join(job.command.split())[:200]}" for job in self.jobs.values()]

@@ -1,34 +1,22 @@
-"""One persistent bash in a world's terminal.
-
-Bash is interactive, so that an interrupt or an error returns it to its prompt with its state intact. Its own output
-goes nowhere; only a command, and the marker that follows it, are pointed at the terminal. So no prompt, trace or shell
-option can show or hide the marker.
-"""
+"""One persistent bash in a world's terminal."""
 
 from __future__ import annotations
 
 import asyncio
+import errno
 import os
+import shlex
 import signal
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Awaitable, Callable
+from typing import Literal, Protocol, runtime_checkable
 
 import attrs
 
 from dshconf.tools.clip import Clip
+from dshconf.tools.shell_scripts import BASH, END_NEW_JOBS, RUN, SAVE_STATE, SETUP, quoted
 from dshconf.world.base import Terminal, World
 
-_BASH = ["env", "HISTFILE=/dev/null", "bash", "--noprofile", "--norc", "--noediting", "+H", "+o", "history", "-i"]
-_SETUP = rb"""exec >/dev/null 2>&1; unset HISTFILE MAILCHECK PROMPT_COMMAND TMOUT; PS1=; shopt -u checkwinsize
-less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
-"""
-# Behind `builtin`, `&&` keeps `set -e` from acting on eval's own status, and leaves it in force inside.
-_RUN = rb"""__dshconf_job=${!-0}; \builtin eval -- $'%s' </dev/null >/dev/tty 2>&1 && \builtin :
-"""
-_END_NEW_JOBS = rb"""for __dshconf_new in $(\builtin jobs -p); do
-if ((__dshconf_new > __dshconf_job)); then \builtin kill -9 -- -$__dshconf_new; \builtin wait $__dshconf_new; fi || :
-done; \builtin jobs
-"""
+_LARGEST_STATE, _STATE_SECONDS = 1 << 24, 30
 _GRACE = 0.5  # seconds that a command gets to obey each signal
 
 
@@ -42,16 +30,38 @@ class Outcome:
     restarted: bool = False  # the state was lost before this command, and no outcome has said so
 
 
+@attrs.frozen
+class ShellState:
+    """What a shell hands to the programs that it starts."""
+
+    folder: str
+    env: dict[str, str]
+
+    def script(self) -> str:
+        """The lines that give a new bash this state and no other."""
+        exports = shlex.join(["export", *(f"{name}={value}" for name, value in self.env.items())])
+        return f"{{ unset $(compgen -e); {exports}; }} >/dev/null 2>&1; cd -- {shlex.quote(self.folder)} || exit"
+
+
+@runtime_checkable
+class InheritsShell(Protocol):
+    """A tool whose commands start from the state of the agent's shell, so that rules must read them in that light."""
+
+    async def inherited(self, world: World) -> ShellState | None: ...
+
+
 class Shell:
     """One lasting bash, which runs a command at a time."""
 
-    def __init__(self, world: World, limit: int) -> None:
-        self._world, self._limit = world, limit
+    def __init__(self, world: World, clip: int | Callable[[], Clip], tty: bool = False) -> None:
+        """`clip` makes the keeper of each output, or is its limit. With `tty`, commands print to the PTY."""
+        self._world, self._tty = world, tty
+        self._new_clip: Callable[[], Clip] = (lambda: Clip(clip)) if isinstance(clip, int) else clip
         self._terminal: Terminal | None = None
         self._group = 0
         self._marker = b""
         self._held = b""  # output that may be the beginning of a marker
-        self._output, self._later = Clip(limit), Clip(limit)
+        self._output, self._later = self._new_clip(), self._new_clip()
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._on_output: Callable[[bytes], None] | None = None
         self._turn = asyncio.Lock()
@@ -64,46 +74,86 @@ class Shell:
             self._terminal = None
             await terminal.close()
 
-    async def run(self, command: str, timeout: float, on_output: Callable[[bytes], None] | None = None) -> Outcome:
-        """Cancelling ends the command."""
+    async def run(
+        self,
+        command: str,
+        timeout: float,
+        on_output: Callable[[bytes], None] | None = None,
+        on_cancel: Callable[[Clip], Awaitable[None]] | None = None,
+    ) -> Outcome:
+        """Cancelling ends the command, and gives `on_cancel` its output."""
         async with self._turn:
-            if self._stopping:
-                await asyncio.wait([self._stopping])
-                self._stopping = None
-            if self._terminal and self._terminal.exited.done():
-                await self.close()
-            terminal = self._terminal or await self._start()
-            outcome = await self._run(terminal, command, timeout, on_output)
+            terminal = await self._idle() or await self._start()
+            outcome = await self._run(terminal, command, timeout, on_output, on_cancel)
             restarted, self._restarted = self._restarted, False
             self._used = outcome.ending in ("finished", "timeout")
             return attrs.evolve(outcome, restarted=restarted)
 
+    async def state(self) -> ShellState | None:
+        """None if no shell is running. What background jobs have printed stays for the next command."""
+        async with self._turn:
+            if not ((terminal := await self._idle()) and self._group):
+                return None
+            file, stamp = f"{self._world.temp}/.dshconf-{self._marker[1:].decode()}", os.urandom(6).hex()
+            self._send(terminal, SAVE_STATE % (stamp.encode(), os.fsencode(shlex.quote(file))))
+            self._later = self._output
+            self._stopping = asyncio.create_task(self._answered())
+            if not await asyncio.shield(self._stopping):
+                return None
+            echoed, *found = os.fsdecode(await self._world.read(file, _LARGEST_STATE)).split("\0")
+            if echoed != stamp:
+                raise OSError(errno.EIO, "the shell could not save its folder and variables", file)
+            return ShellState(found[0], dict(zip(found[1::2], found[2::2], strict=False)))
+
+    async def _answered(self, seconds: float = _STATE_SECONDS) -> bool:
+        """Wait for a script of ours. A shell that does not finish it is ended."""
+        await asyncio.wait([self._status], timeout=seconds)
+        if self._is_ready():
+            return True
+        await self.close()
+        return False
+
+    async def _idle(self) -> Terminal | None:
+        if self._stopping:
+            await asyncio.wait([self._stopping])
+            self._stopping = None
+        if self._terminal and self._terminal.exited.done():
+            await self.close()
+        return self._terminal
+
     async def _start(self) -> Terminal:
         self._marker, self._held, self._group = b"\x1e" + os.urandom(8).hex().encode(), b"", 0
         self._restarted = self._used
-        self._terminal = terminal = await self._world.terminal(_BASH, self._receive)
+        self._terminal = terminal = await self._world.terminal(BASH, self._receive)
         terminal.exited.add_done_callback(lambda _: self._exited(terminal))
-        self._send(terminal, _SETUP)
+        self._send(terminal, SETUP % (b"/dev/tty" if self._tty else b"&1"), b" 29>/dev/tty")  # after its first prompt
         return terminal
 
     async def _run(
-        self, terminal: Terminal, command: str, timeout: float, on_output: Callable[[bytes], None] | None
+        self,
+        terminal: Terminal,
+        command: str,
+        timeout: float,
+        on_output: Callable[[bytes], None] | None,
+        on_cancel: Callable[[Clip], Awaitable[None]] | None,
     ) -> Outcome:
         if not self._group:
             if await asyncio.shield(self._status) is None:
                 return await self._ended(terminal)
-            self._group, self._later = await terminal.foreground(), Clip(self._limit)
+            self._group, self._later = await terminal.foreground(), self._new_clip()
         self._on_output, self._used = on_output, True
-        self._send(terminal, _RUN % _quoted(command))
+        self._send(terminal, RUN % (quoted(command), b"/dev/tty" if self._tty else b"/dev/fd/29"))
+        output = self._output
         try:
             await asyncio.wait([self._status], timeout=timeout)
         except asyncio.CancelledError:
             await self._stop(terminal)
+            if on_cancel:
+                await on_cancel(output)
             raise
         finally:
             self._on_output = None
         if not self._status.done():
-            output = self._output
             return Outcome(output, "timeout" if await self._stop(terminal) else "stuck")
         if (status := self._status.result()) is None:
             return await self._ended(terminal)
@@ -132,21 +182,19 @@ class Shell:
         for group in groups:  # a program that obeyed may have left its children behind
             await terminal.signal(group, signal.SIGKILL)
         if self._is_ready():
-            self._send(terminal, _END_NEW_JOBS)
-            await asyncio.wait([self._status], timeout=_GRACE * 4)
-        if self._is_ready():
-            return True
+            self._send(terminal, END_NEW_JOBS)
+            return await self._answered(_GRACE * 4)
         await self.close()
         return False
 
     def _is_ready(self) -> bool:
         return self._terminal is not None and self._status.done() and not self._terminal.exited.done()
 
-    def _send(self, terminal: Terminal, script: bytes) -> None:
+    def _send(self, terminal: Terminal, script: bytes, redirection: bytes = b"") -> None:
         """Output that background jobs printed since the last command opens the output of this one."""
-        self._output, self._later = self._later, Clip(self._limit)
+        self._output, self._later = self._later, self._new_clip()
         self._status = asyncio.get_running_loop().create_future()
-        terminal.write(script + b"\\builtin printf '\\036%s%%03d' $? >/dev/tty\n" % self._marker[1:])
+        terminal.write(b"%s\\__dshconf_end %s $?%s\n" % (script, self._marker[1:], redirection))
 
     def _receive(self, data: bytes) -> None:
         data, self._held = self._held + data, b""
@@ -171,11 +219,3 @@ class Shell:
         if terminal is self._terminal and not self._status.done():
             self._output.add(self._held)
             self._status.set_result(None)
-
-
-def _quoted(command: str) -> bytes:
-    """An interrupt makes bash drop what it has read of a line. The rest then has one open quote, and cannot run."""
-    data = command.encode()
-    for special in b"\\'#\n\r":
-        data = data.replace(bytes([special]), b"\\%03o" % special)
-    return data

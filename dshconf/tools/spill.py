@@ -58,23 +58,3 @@ class Spill:
         clip, data = Clip(self.max_output), sendable(output.text).encode()
         clip.add(data)
         return attrs.evolve(output, text=f"{clip.text(self.gap)}\n{await self.save(data)}")
-
-
-class Recording:
-    """A stream that a tool shows only `limit` characters of. It keeps nothing unless the spill row is mounted."""
-
-    def __init__(self, ctx: Context, limit: int) -> None:
-        self._spill, self._limit = ctx.get(Spill), limit
-        self._start, self._size = bytearray(), 0
-
-    def add(self, data: bytes) -> None:
-        if self._spill:
-            self._size += len(data)
-            self._start += data[: self._spill.max_file - len(self._start)]
-
-    async def save(self) -> str:
-        """The note that says where all of it is; empty if it was short enough to be shown."""
-        fits = self._size == len(self._start) and len(self._start.decode(errors="replace")) <= self._limit
-        if not self._spill or self._size <= self._limit or fits:
-            return ""
-        return await self._spill.save(bytes(self._start), self._size)

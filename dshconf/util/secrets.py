@@ -98,7 +98,7 @@ def settled(text: str) -> str:
 class LiveOutput:
     """Passes the newest output of a running program to `show`, masked, a few times a second. Close it at the end."""
 
-    def __init__(self, secrets: Secrets, show: Callable[[str], None]) -> None:
+    def __init__(self, secrets: Secrets, show: Callable[[str], object]) -> None:
         self._secrets, self._show = secrets, show
         self._data, self._held = b"", ""
         self._next: asyncio.TimerHandle | asyncio.Task[None] | None = None

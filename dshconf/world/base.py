@@ -46,7 +46,11 @@ class Process(Protocol):
 
 
 class Terminal(Protocol):
-    """A program whose controlling terminal and output are a raw PTY. Its standard input is a separate stream."""
+    """A program whose controlling terminal and standard error are a raw PTY. Its standard input is a separate stream.
+
+    Its standard output should be a pipe, which carries bulk many times faster, but may be the PTY too. Both are
+    delivered, each in its own order.
+    """
 
     @property
     def exited(self) -> asyncio.Future[int]:

@@ -191,8 +191,9 @@ async def a_terminal_is_raw_with_its_own_input(world: World, here: str) -> None:
     screen = _Screen()
     screen.terminal = terminal = await world.terminal(["bash"], screen.stream.feed_data)
     await world.write(f"{here}/data", _BYTES)
-    probe = "test -t 0; echo $?; test -t 1; echo $?; cat /dev/tty; echo $PWD >&2; echo end"
+    probe = "test -t 0; echo $?; test -t 2; echo $?; cat /dev/tty; echo $PWD >>/dev/fd/1; echo end"
     _same(await screen.shows(probe, b"end\n"), os.fsencode(f"1\n0\n{world.workspace}\nend\n"))
+    _same(await screen.shows("echo shown >&2", b"shown\n"), b"shown\n")
     terminal.write(f"cat {os.path.basename(here)}/data; exit 7\n".encode())
     _same(await terminal.exited, 7)
     screen.stream.feed_eof()

@@ -130,7 +130,7 @@ def test_the_reference_preset_is_pinned(server, minimal):
     server.script("done")
     dshconf.run("go", "patch=[reference]", *(word for word in minimal if not word.startswith("profile=")))
     body = server.requests[0].json
-    assert hashlib.sha256(json.dumps(body.pop("tools")).encode()).hexdigest()[:16] == "67be8e2eee69b9e4"
+    assert hashlib.sha256(json.dumps(body.pop("tools")).encode()).hexdigest()[:16] == "f373e59a1597dbc4"
     assert body.pop("messages")[0]["content"] == "You are a helpful software engineer assistant."
     assert body == {
         "model": "deepseek-v4-pro",

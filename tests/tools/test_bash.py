@@ -12,8 +12,8 @@ QUICK = ["tools.bash.timeout=1"]
 
 
 def test_state_persists(shell, workspace):
-    results = shell("mkdir d; cd d; V=1; f() { echo f$V; }; sleep 99 &", "pwd; f; kill -0 $! && test -t 1 && echo tty")
-    assert results[1] == f"{workspace}/d\nf1\ntty"
+    results = shell("mkdir d; cd d; V=1; f() { echo f$V; }; sleep 99 &", "pwd; f; kill -0 $! && echo alive")
+    assert results[1] == f"{workspace}/d\nf1\nalive"
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_state_persists(shell, workspace):
         ("kill -INT $$; sleep 1", "[exit code: "),
         ("PS1=x PROMPT_COMMAND='echo p'; printf() { :; }; exec >/dev/null", "(no output)"),
         ("set -o noclobber -o pipefail -e", "(no output)"),
-        ("echo 'a\rb'", "a\rb"),
+        ("printf 'a\rb' | wc -c", "3"),
         ("set -e; test -f nope && echo x", "[exit code: 1]"),
         ("trap 'echo failed' ERR; false", "failed\n[exit code: 1]"),
         ("echo '#1' \\\\1 \\'7", "#1 \\1 '7"),
@@ -141,7 +141,7 @@ def test_a_shell_that_cannot_be_interrupted_is_replaced(shell):
 
 
 def test_a_removed_workspace_is_an_error(shell, server):
-    _, result = shell('rmdir "$PWD"; exit', "true", overrides=["permissions=full-access"])
+    _, result = shell('rmdir "$PWD"; exit', "true", overrides=["permissions=full-access", "~plugins.workspace"])
     assert "No such file or directory" in result
     assert len(server.requests) == 3
 

@@ -12,11 +12,12 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.activity import Activities
 from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed
-from dshconf.plugins.checkpoints.store import Store
+from dshconf.plugins.checkpoints.store import Snapshot, Store
 from dshconf.plugins.notices import warn
 from dshconf.session.log import Log
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
+from dshconf.world.base import Distant
 
 At = Literal["step", "turn", "between"]
 _FRESH_PER_PATH = 150e-6  # seconds; about fifty times what it takes to look at one
@@ -36,6 +37,7 @@ class Recorder:
     _since: float = 0  # when the newest snapshot began
     _fresh_until: float = 0
     _reported: str = ""
+    _is_cut_off: bool = False  # the failure was that of a link, which may come back
 
     @property
     def is_stale(self) -> bool:
@@ -61,25 +63,37 @@ class Recorder:
     async def _take(self, step: int, at: At, earlier: asyncio.Task[None] | None) -> None:
         if earlier:
             await earlier
-        if self.failed:
+        if self.failed and not self._is_cut_off:
             return
         store, last, began = self.store(), self.last, time.time()
         try:
-            now = await store.snapshot(
-                last.files if last else "", self._since or (last.time if last else 0), self.activities.recent[:]
-            )
-        except Failure as error:
+            now = await self._snapshot(store)
+        except (Failure, OSError) as error:
             self.fail(step, error)
             return
         self.activities.forget(began)
-        self._since, self._reported = began, ""
+        self._since, self._reported, self.failed = began, "", False
         self._fresh_until = time.time() + min(max(now.paths * _FRESH_PER_PATH, _FRESH[0]), _FRESH[1])
         if at != "between" or not last or now.whole != last.whole:
             self.last = self.ctx.need(Log).append(Checkpoint(step, now.tree, at, now.whole, now.record, store.wide))
 
+    async def _snapshot(self, store: Store) -> Snapshot:
+        previous, since = (self.last.files, self._since or self.last.time) if self.last else ("", self._since)
+        try:
+            return await store.snapshot(previous, since, self.activities.recent[:])
+        except (Failure, OSError) as error:
+            if not self._is_link_failure(error):
+                raise
+        return await store.snapshot(previous, since, self.activities.recent[:])  # on a new connection
+
+    def _is_link_failure(self, error: Exception) -> bool:
+        return isinstance(self.store().world, Distant) and isinstance(error.__cause__ or error, OSError)
+
     def fail(self, step: int, error: Exception) -> None:
         self.failed, message = True, sendable(str(error))
+        self._is_cut_off = self._is_link_failure(error)
         self.ctx.need(Log).append(CheckpointFailed(step, message))
         if message != self._reported:
             self._reported = message
-            warn(self.ctx, f"no checkpoints for the rest of this turn: {message}")
+            span = "until the link is back" if self._is_cut_off else "for the rest of this turn"
+            warn(self.ctx, f"no checkpoints {span}: {message}")

@@ -186,6 +186,7 @@ class Store:
                     process = self._process or await self._start()
                     process.stdin.write(json.dumps([method, *arguments]).encode() + b"\n")
                     if not (line := await process.stdout.readline()):
+                        await process.wait()  # which raises if the link to it was lost
                         last_words = os.fsdecode(await process.stderr.read()).strip().rpartition("\n")[2]
                         raise Failure(f"the checkpoint worker ended: {last_words or 'it was killed'}")
             except BaseException as error:

@@ -16,6 +16,7 @@ from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern, takes_in
 from dshconf.plugins.rules.shell import UNKNOWN, Part, Script, joined
 from dshconf.toolbox import Output, ToolCall
+from dshconf.tools.shell import InheritsShell
 from dshconf.world.base import World
 
 _LONGEST_PATH = 4096
@@ -83,7 +84,7 @@ class Reading:
         if self.state or not self.command:
             return
         world = self.call.world
-        self.state = await self._ask_shell() if self.arguments.shell else {"PWD": world.workspace}
+        self.state = await self._ask_shell() if self.arguments.shell else await self._starting_state()
         variables = {"TMPDIR": world.temp} | self.state
         entered = [folder for folder in self._read(variables) if UNKNOWN not in folder and "mktemp" not in folder]
         if missing := [folder for folder in entered if not await is_folder(world, folder)]:
@@ -95,8 +96,17 @@ class Reading:
         folder = self.state.get("PWD", "")
         return "" if folder == self.call.world.workspace else folder.replace(UNKNOWN, "?")
 
+    def _names(self) -> list[str]:
+        return sorted({"PWD", *self._inherited, *_MENTIONED.findall(self.command)})
+
+    async def _starting_state(self) -> dict[str, str]:
+        tool, world = self.call.tool, self.call.world
+        if isinstance(tool, InheritsShell) and (state := await tool.inherited(world)):
+            return {name: state.env.get(name, "") for name in self._names()} | {"PWD": state.folder}
+        return {"PWD": world.workspace}
+
     async def _ask_shell(self) -> dict[str, str]:
-        world, names = self.call.world, sorted({"PWD", *self._inherited, *_MENTIONED.findall(self.command)})
+        world, names = self.call.world, self._names()
         file, values = f"{world.temp}/.dshconf-shell", " ".join(f'"${{{name}-}}"' for name in names)
         stamp = os.urandom(6).hex()  # tells this answer from an earlier one
         query = f"{{ \\builtin printf '%s\\0' {stamp} {values} >| {shlex.quote(file)}; }} 2>/dev/null"
@@ -121,7 +131,7 @@ class Reading:
 
     def carried_to(self, world: World) -> str:
         """The command for that world's shell, led by the folder and the variables that it relies on."""
-        if not self.arguments.shell:
+        if not (self.arguments.shell or isinstance(self.call.tool, InheritsShell)):
             return self.command
         here, state = self.call.world, {}
         for name, value in self.state.items():  # the temp folder may have another name there

@@ -16,12 +16,10 @@ from typing import BinaryIO
 from ptyprocess import PtyProcess
 
 from dshconf.world.local import watchdog
+from dshconf.world.local.output import OutputReader
 from dshconf.world.local.process import Command, end_tree, script
 
 SIZE = (40, 160)
-_CHUNK = 4096  # the most that a PTY gives at once
-_READS = 128  # before other tasks get a turn
-_DRIP, _EAGER_DRIPS, _PAUSE = 1024, 64, 0.002  # after that many small reads, let output gather between them
 
 
 class LocalTerminal:
@@ -30,8 +28,7 @@ class LocalTerminal:
     def __init__(
         self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
     ) -> None:
-        self._loop, self._on_output, self._command = asyncio.get_running_loop(), on_output, command
-        self._input, self._drips = writer, 0
+        self._loop, self._command, self._input = asyncio.get_running_loop(), command, writer
         self._shell = self._reaper = 0
         self.exited: asyncio.Future[int] = self._loop.create_future()
 
@@ -39,22 +36,31 @@ class LocalTerminal:
             os.chdir(command.cwd)  # if ptyprocess failed to, its child would carry on as a second harness
             _make_raw(0)
             os.dup2(stdin, 0)
+            os.dup2(stdout, 1)
             for fd in command.inherited:
                 os.set_inheritable(fd, True)
             for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
 
-        self._pty = PtyProcess.spawn(
-            command.argv, None, command.env, False, prepare, SIZE, pass_fds=[stdin, *command.inherited]
-        )
+        self._pipe, stdout = os.pipe()
+        try:
+            with contextlib.suppress(OSError):
+                os.fchmod(stdout, 0o666)  # a command may open /dev/stdout as another user
+            self._pty = PtyProcess.spawn(
+                command.argv, None, command.env, False, prepare, SIZE, pass_fds=[stdin, stdout, *command.inherited]
+            )
+        except BaseException:
+            os.close(self._pipe)
+            raise
+        finally:
+            os.close(stdout)
         self._pty.delayafterclose = 0
         self._fd: int = self._pty.fd
-        os.set_blocking(self._fd, False)
         os.set_inheritable(self._fd, False)
-        self._listen()
+        self._output = OutputReader(self._fd, self._pipe, on_output)
         threading.Thread(target=self._wait, daemon=True).start()
         self._raw = termios.tcgetattr(self._fd)
-        self._handover = self._leave_a_reader() if command.detached else None
+        self._handovers = [_leave_a_reader(fd) for fd in (self._fd, self._pipe) if command.detached]
 
     @classmethod
     async def start(cls, command: Command, on_output: Callable[[bytes], None]) -> LocalTerminal:
@@ -71,7 +77,7 @@ class LocalTerminal:
             with contextlib.suppress(termios.error):
                 termios.tcsetattr(self._fd, termios.TCSANOW, self._raw)  # undo an earlier command's `stty`
             self._input.write(data)
-            self._drips = 0
+            self._output.expect_little()
 
     async def foreground(self) -> int:
         return os.tcgetpgrp(self._fd)
@@ -106,50 +112,11 @@ class LocalTerminal:
             await asyncio.wait([self.exited], timeout=1)
         await end_tree(self._pty.pid, self.exited)
         if not self._pty.closed:
-            self._loop.remove_reader(self._fd)
+            self._output.close()
+            os.close(self._pipe)
             self._pty.close()
-        if self._handover:
-            self._handover.close()
-
-    def _leave_a_reader(self) -> BinaryIO:
-        """Start a process that takes over reading the PTY once the returned pipe is closed."""
-        (reading, writing), nowhere = os.pipe(), subprocess.DEVNULL
-        with open(reading, "rb", 0):
-            subprocess.run(
-                [*script(watchdog), str(reading)],
-                stdin=self._fd,
-                stdout=nowhere,
-                stderr=nowhere,
-                pass_fds=[reading],
-                cwd="/",
-                env={},
-                start_new_session=True,
-                check=True,
-            )
-        return open(writing, "wb", 0)
-
-    def _listen(self) -> None:
-        if not self._pty.closed:
-            self._loop.add_reader(self._fd, self._read)
-
-    def _read(self) -> None:
-        chunks, ended = [], False
-        try:
-            for _ in range(_READS):
-                if ended := not (chunk := os.read(self._fd, _CHUNK)):
-                    break
-                chunks.append(chunk)
-        except OSError as error:
-            ended = not isinstance(error, BlockingIOError)
-        data = b"".join(chunks)
-        self._drips += len(data) < _DRIP
-        if ended:  # nothing holds the other side any more
-            self._loop.remove_reader(self._fd)
-        elif len(data) < _DRIP and self._drips > _EAGER_DRIPS:
-            self._loop.remove_reader(self._fd)
-            self._loop.call_later(_PAUSE, self._listen)
-        if data:
-            self._on_output(data)
+        for handover in self._handovers:
+            handover.close()
 
     def _wait(self) -> None:
         status = os.waitstatus_to_exitcode(os.waitpid(self._pty.pid, 0)[1])
@@ -158,9 +125,26 @@ class LocalTerminal:
             self._loop.call_soon_threadsafe(self._finish, status if status >= 0 else 128 - status)
 
     def _finish(self, status: int) -> None:
-        if not self._pty.closed:
-            self._read()
+        self._output.read()
         self.exited.set_result(status)
+
+
+def _leave_a_reader(fd: int) -> BinaryIO:
+    """Start a process that takes over reading once the returned pipe is closed."""
+    (reading, writing), nowhere = os.pipe(), subprocess.DEVNULL
+    with open(reading, "rb", 0):
+        subprocess.run(
+            [*script(watchdog), str(reading)],
+            stdin=fd,
+            stdout=nowhere,
+            stderr=nowhere,
+            pass_fds=[reading],
+            cwd="/",
+            env={},
+            start_new_session=True,
+            check=True,
+        )
+    return open(writing, "wb", 0)
 
 
 def _make_raw(fd: int) -> None:

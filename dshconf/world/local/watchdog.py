@@ -1,7 +1,7 @@
 """A script that stays with a command after the harness is gone. It imports nothing of ours.
 
 `watchdog.py FD PROGRAM...` runs a program and, when it ends or the pipe FD closes, kills all that it left behind.
-`watchdog.py FD` waits for FD to close and then drains a PTY on its standard input, so that survivors can still print.
+`watchdog.py FD` waits for FD to close and then drains its standard input, so that survivors can still print.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` imports enum, which doubles the start-up time

@@ -7,7 +7,7 @@ import errno
 import functools
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -35,6 +35,7 @@ class Settings:
     keep_background: bool = False
     env: dict[str, str] = attrs.Factory(dict)
     sandbox_env: dict[str, str] = attrs.Factory(dict)  # set only in a sandbox
+    read_only_env: dict[str, str] = attrs.Factory(dict)  # moves caches out of a read-only workspace
     caches: dict[str, str] = attrs.Factory(dict)  # variables that point into the workspace's private cache
     cache: str | None = None  # default: a folder in `$DSHCONF_HOME/cache`
 
@@ -52,6 +53,11 @@ class Settings:
         """The variables that are set in a sandbox."""
         caches = {name: os.path.join(cache, part) for name, part in self.caches.items()}
         return caches | {"TMPDIR": temp} | self.sandbox_env
+
+    def read_only(self, policy: Policy, temp: str, present: Container[str]) -> dict[str, str]:
+        """The variables that let tests run in a read-only workspace, less those that are `present`."""
+        wanted = self.read_only_env if policy.mode == "read-only" else {}
+        return {name: value.replace("$TMPDIR", temp) for name, value in wanted.items() if name not in present}
 
     def sandbox(self) -> Sandbox:
         problems = []
@@ -199,7 +205,7 @@ class LocalWorld(LocalFiles):
         _leave_own_venv(env, self.workspace)
         if self._sandbox:
             env |= machine.settings.sandboxed(machine.cache, self.temp)
-        return env | machine.settings.env
+        return env | machine.settings.read_only(self.policy, self.temp, env) | machine.settings.env
 
 
 @functools.lru_cache(8)  # the trials of a sweep all ask the same

@@ -58,7 +58,7 @@ class Lost(ConnectionError):
     """The link went down during a request."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"the link to {name} was lost, so the outcome is unknown; the next call reconnects")
+        super().__init__(f"the link to {name} was lost, so the outcome is unknown; the next call shows if it is back")
 
 
 def last_line(complaint: object) -> str:

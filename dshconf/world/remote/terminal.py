@@ -1,4 +1,4 @@
-"""A program on a PTY of the far side. One channel carries the PTY's output; another feeds its input through a FIFO."""
+"""A program on a PTY of the far side. One channel carries the PTY, and another two FIFOs: its input and its output."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from dshconf.world.remote.channel import GREET_BOTH, Lost, detach
 from dshconf.world.remote.link import Link, RemoteProcess
 
 _RAW = "stty raw -echo min 0 time 0"
+_LAST_OUTPUT = 5  # seconds that it may take to arrive after the program has ended
 
 
 class _Member(NamedTuple):
@@ -39,10 +40,12 @@ class RemoteTerminal:
         tag = link.new_tag()
         path = f"{link.facts.folder}/{tag}"
         file = shlex.quote(path)
-        prepare = f"{_RAW}; stty rows {SIZE[0]} cols {SIZE[1]}; tty >{file}.tty; exec <{file}.in; rm {file} {file}.in"
-        program = link.guarded(tag, f"{prepare}; {script}")
-        feeding = f"mkfifo {file}.in && printf %s {shlex.quote(program)} >{file} && {{ {GREET_BOTH}; }}"
-        feed = await link.run(tag, link.guarded(tag, f"{feeding} && exec cat >{file}.in"))
+        prepare = f"{_RAW}; stty rows {SIZE[0]} cols {SIZE[1]}; tty >{file}.tty; exec <{file}.in >{file}.out"
+        program = link.guarded(tag, f"{prepare}; rm {file} {file}.in {file}.out; {script}")
+        fifos = f"mkfifo {file}.in {file}.out && chmod 666 {file}.out && printf %s {shlex.quote(program)} >{file}"
+        feeding = f"{fifos} || exit; {GREET_BOTH}; cat <&0 >{file}.in & exec cat {file}.out"
+        own_tag = link.new_tag()  # or it would be ended with the program, before it has sent the last output
+        feed = await link.run(own_tag, link.guarded(own_tag, feeding))
         try:
             return cls(feed, await link.run(tag, "", path), file, on_output)
         except BaseException:
@@ -50,13 +53,21 @@ class RemoteTerminal:
             raise
 
     async def _relay(self) -> int:
+        piped = detach(self._relay_pipe())
         try:
             while data := await self._pty.stdout.read(1 << 20):
                 self._changed = self._changed or b"\r\n" in data
                 self._on_output(data)
-            return await self._pty.wait()
+            status = await self._pty.wait()
+            await asyncio.wait([piped], timeout=_LAST_OUTPUT)
+            return status
         finally:
+            piped.cancel()
             await self._feed.close()
+
+    async def _relay_pipe(self) -> None:
+        while data := await self._feed.stdout.read(1 << 20):
+            self._on_output(data)
 
     def write(self, data: bytes) -> None:
         # Restoring costs a process and a round trip, so it is done only on a sign of change.

@@ -162,7 +162,7 @@ class RemoteWorld:
             raise error.about(folder if folder in str(error) else argv[0]) from None
 
     async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
-        script = await self._script(argv, self.workspace, {}, GREET)
+        script = await self._script(argv, self.workspace, {}, f"{GREET} >&2")
         try:
             return self._track(await whole(RemoteTerminal.start(self._link, script, on_output)))
         except Refused as error:
@@ -173,7 +173,8 @@ class RemoteWorld:
     ) -> str:
         layout, facts, settings = await self.layout(), self._link.facts, self._remote.settings
         inner = f'cd -- "$0" || exit; unset OLDPWD; {_FIND}; {greet}; exec -- "$@"'
-        words, added = [facts.bash, "--norc", "-pc", inner, cwd, *argv], settings.env | dict(env)
+        words = [facts.bash, "--norc", "-pc", inner, cwd, *argv]
+        added = settings.read_only(self.policy, layout.temp, facts.env) | settings.env | dict(env)
         if sandbox := self._sandbox:
             words = await self._host.answer(lambda: sandbox.wrap(words, layout, "/", detached))
             added = settings.sandboxed(self._remote.cache, layout.temp) | added

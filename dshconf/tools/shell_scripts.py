@@ -1,0 +1,40 @@
+"""What `Shell` says to its bash.
+
+Bash is interactive, so that an interrupt or an error returns it to its prompt with its state intact. Its own output
+goes nowhere; only a command, and the marker that follows it, are pointed at descriptor 29, which is the terminal's
+pipe or its PTY. So no prompt, trace or shell option can show or hide the marker.
+"""
+
+BASH = ["env", "HISTFILE=/dev/null", "bash", "--noprofile", "--norc", "--noediting", "+H", "+o", "history", "-i"]
+# If a command has shadowed or disabled our builtins, `__dshconf_end` brings them back: in POSIX mode no function
+# stands in for `unset`. A shell that is past repair is ended, so that nobody waits for its marker.
+SETUP = rb"""exec 29>%s >/dev/null 2>&1; unset HISTFILE MAILCHECK PROMPT_COMMAND TMOUT; PS1=; shopt -u checkwinsize
+less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
+__dshconf_ok() { __dshconf_ok=; builtin eval '\builtin printf -v __dshconf_ok 1' && [[ $__dshconf_ok ]]; }
+__dshconf_end() {
+  __dshconf_ok || {
+    POSIXLY_CORRECT=1; unset -f builtin enable; unset POSIXLY_CORRECT; enable builtin eval printf; __dshconf_ok
+  } && builtin printf '\036%%s%%03d' "$1" "$2" >&29 || /bin/sh -c 'kill -9 $PPID'
+}
+readonly -f __dshconf_ok __dshconf_end
+"""
+# Behind `builtin`, `&&` keeps `set -e` from acting on eval's own status, and leaves it in force inside. The output is
+# opened anew, so that a program that makes it non-blocking does so for no other command.
+RUN = rb"""__dshconf_job=${!-0}; \builtin eval -- $'%s' </dev/null >>%s 2>&1 29>&- && ((1))
+"""
+END_NEW_JOBS = rb"""\builtin enable jobs kill wait; for __dshconf_new in $(\builtin jobs -p); do
+if ((__dshconf_new > __dshconf_job)); then \builtin kill -9 -- -$__dshconf_new; \builtin wait $__dshconf_new; fi ||
+((1)); done; \builtin jobs
+"""
+SAVE_STATE = rb"""(\builtin set +eu; \builtin umask 77; IFS=$'\n'; { \builtin printf '%%s\0' %s "$PWD"
+for __dshconf_name in $(\builtin compgen -e); do \builtin printf '%%s\0' "$__dshconf_name" "${!__dshconf_name}"; done
+} >|%s) && ((1))
+"""
+
+
+def quoted(command: str) -> bytes:
+    """An interrupt makes bash drop what it has read of a line. The rest then has one open quote, and cannot run."""
+    data = command.encode()
+    for special in b"\\'#\n\r":
+        data = data.replace(bytes([special]), b"\\%03o" % special)
+    return data
