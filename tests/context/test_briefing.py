@@ -8,6 +8,7 @@ from support import require
 
 import dshconf
 from dshconf.commands import Commands
+from dshconf.plugins.briefing.skill import Skill
 
 pytestmark = pytest.mark.usefixtures("in_workspace")
 
@@ -100,10 +101,10 @@ def test_a_huge_file_is_cut_without_crowding_out_a_small_one(told, workspace):
 
 def test_files_that_cannot_be_used_are_named_and_skipped(told, workspace, caplog):
     put(workspace / "AGENTS.md", "Use tabs.".encode("utf-16"))
-    put(workspace / ".agents/skills/bare/SKILL.md", "No front matter.")
+    put(workspace / ".agents/skills/(odd)/SKILL.md", "No front matter.")
     put(workspace / ".agents/skills/good/SKILL.md", "\ufeff--- \r\ndescription:\xa0Cut a release.\r\n---\r\nTag it.")
     assert "- good: Cut a release." in told()
-    assert "AGENTS.md is not UTF-8" in caplog.text and "bare/SKILL.md: it must begin with" in caplog.text
+    assert "AGENTS.md is not UTF-8" in caplog.text and "(odd)/SKILL.md: its name must be" in caplog.text
 
 
 def test_nested_instructions_appear_once_when_their_folder_is_touched(server, told, workspace):
@@ -165,3 +166,63 @@ def test_a_session_with_briefings_replays(told, workspace, cli):
     skill(workspace / ".agents/skills/release")
     told(steps=[call("skill", name="release")])
     assert "2 requests replayed, all identical" in cli("replay", "last").stdout
+
+
+@pytest.mark.parametrize(
+    ("front", "description"),
+    [
+        ("---\ndescription: Review it.\nargument-hint: [pr] [priority]\n---\n", "Review it."),
+        ("---\nallowed-tools: Bash(git add:*), *\ndescription: >\n  Review\n  it.\n---\n", "Review it."),
+        ('---\ndescription: "Review" it: `now`\n  and again\nname: [x\n---\n', '"Review" it: `now` and again'),
+        ("---\ndescription: 'It''s good.' # why\nmetadata:\n\tdescription: no\n---\n", "It's good."),
+        ("---\n---\n", "Steps"),
+        ("", "Steps"),
+    ],
+)
+def test_front_matter_as_people_write_it(front, description):
+    parsed = Skill.parse(f"{front}# Steps\nGo.", "/skills/review", False)
+    assert (parsed.name, parsed.description, parsed.body) == ("review", description, "# Steps\nGo.")
+
+
+def test_imports_are_followed_once_and_not_in_code(told, workspace):
+    put(workspace / "AGENTS.md", "SHARED")
+    put(workspace / "CLAUDE.md", "@AGENTS.md\r\nAsk @ann or a@no.md. See (@docs\\style.md), `@no.md`\n```\n@no.md\n```")
+    put(workspace / ".claude/CLAUDE.md", "DOTTED @../my\\ notes.md and **@../package.json**.")
+    put(workspace / "docs/style.md", "\ufeffSTYLE @deep.md")
+    put(workspace / "docs/deep.md", "DEEP @style.md @../CLAUDE.md")
+    for name, text in {
+        "my notes.md": "NOTES",
+        "package.json": "PACKAGE",
+        "no.md": "NO!",
+        "docs/AGENTS.md": "NO!",
+    }.items():
+        put(workspace / name, text)
+    for text in (told(), told("resume=last")):
+        assert [text.count(word) for word in ("SHARED", "DOTTED", "STYLE", "DEEP", "NOTES", "PACKAGE")] == [1] * 6
+        assert "NO!" not in text and 'path="docs/deep.md" covers="."' in text
+    put(workspace / "docs/deep.md", "CHANGED")
+    assert "CHANGED" in told("resume=last")
+
+
+@pytest.mark.parametrize("preset", ["workspace-write", "full-access"])
+def test_an_import_reaches_no_secret_and_nothing_outside(told, workspace, tmp_path, preset, caplog):
+    inner = [".env", ".git/config", "prod.env", "deploy/id_rsa", "credentials.json", "denied.md", "hidden/a.md"]
+    for name in [*inner, "../outside.md", "../user/mine.md"]:
+        put(workspace / name, "LEAK")
+    put(workspace / "settings.json", '{"apiKey": "LEAK-0123"}')
+    put(workspace / "cert.md", "-----BEGIN PRIVATE KEY-----\nLEAK")
+    (workspace / "link.md").symlink_to(".env")
+    (workspace / "up").symlink_to("..")
+    more = [
+        "../outside.md",
+        "~/mine.md",
+        tmp_path / "outside.md",
+        "settings.json",
+        "cert.md",
+        "link.md",
+        "up/outside.md",
+    ]
+    put(workspace / "AGENTS.md", "\n".join(f"@{name}" for name in [*inner, *more, "\0", "x" * 5000]))
+    guards = ["plugins.rules.deny=[{path: denied.md}]", f"permissions.hidden=[{workspace}/hidden]"]
+    assert "LEAK" not in told(f"permissions={preset}", *guards)
+    assert "outside the repository" in caplog.text and "may hold a secret" in caplog.text

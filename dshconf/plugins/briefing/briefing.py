@@ -29,7 +29,9 @@ class Briefed(Event, tag="context/briefed"):
 
 @attrs.define(eq=False)
 class Briefing:
-    gather: Callable[[], Awaitable[dict[str, str]]]  # how things stand, by topic
+    """The topics that one row keeps the model told of."""
+
+    gather: Callable[[], Awaitable[dict[str, str] | None]]  # how things stand, by topic; None if not known yet
     word: Callable[[dict[str, str], list[str]], str]  # the message for the new or changed topics, and those gone
     stale: bool = False  # gather before the next request, and not only when a turn begins
     topics: set[str] = attrs.Factory(set)  # all that were ever told
@@ -68,7 +70,9 @@ class Briefing:
         return await proceed(action)
 
     async def _tell(self) -> None:
-        now = {sendable(topic): sendable(text) for topic, text in (await self.gather()).items()}
+        if (gathered := await self.gather()) is None:
+            return
+        now = {sendable(topic): sendable(text) for topic, text in gathered.items()}
         self.stale = False
         told = {topic: digest for topic, (_, digest) in self._told.items() if digest}
         digests = {topic: hashlib.sha256(text.encode()).hexdigest()[:16] for topic, text in now.items()}

@@ -12,6 +12,7 @@ import attrs
 from dshconf.kernel import Context, Stage
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
+from dshconf.plugins.briefing.imports import Imports
 from dshconf.plugins.briefing.project import Reader, lineage
 from dshconf.plugins.context.cutting import fair_share
 from dshconf.plugins.context.gauge import length
@@ -27,6 +28,8 @@ _SCANNED = 2000  # characters of a command in which paths are looked for
 
 @attrs.define(kw_only=True, eq=False)
 class Instructions:
+    """The row that tells the model what the instruction files say."""
+
     names: list[str]
     user: bool = True  # those in $DSHCONF_HOME
     parents: bool = True  # those above the workspace, up to the root of the repository
@@ -38,6 +41,7 @@ class Instructions:
     _reader: Reader = attrs.field(init=False)
     _briefing: Briefing = attrs.field(init=False)
     _below: set[str] = attrs.field(init=False, factory=set)  # touched folders that hold instructions
+    _covers: dict[str, str] = attrs.field(init=False, factory=dict)  # a file's folder, unless it lies there
     _listed: dict[str, dict[str, Kind]] = attrs.field(init=False, factory=dict)  # since the files were last read
 
     def mount(self, ctx: Context) -> None:
@@ -45,28 +49,47 @@ class Instructions:
         self._reader, self._briefing = Reader(self._world, ctx), Briefing(self._gather, self._word)
         self._briefing.mount(ctx, rank=0)
         if self.nested:
-            told = (posixpath.dirname(topic) for topic in self._briefing.topics if not topic.startswith(("../", _OWN)))
+            told = (self._folder_of(topic) for topic in self._briefing.topics if not topic.startswith(("../", _OWN)))
             self._below = {posixpath.join(self._world.workspace, folder) for folder in told if folder}
             ctx.wrap(ToolCall, self._call, order=Stage.BRIEF)
 
+    def _folder_of(self, topic: str) -> str:
+        """The folder in which a file was found by one of the `names`; empty for an import."""
+        return min(
+            (topic.removesuffix(name)[:-1] for name in self.names if f"/{topic}".endswith(f"/{name}")), default=""
+        )
+
     async def _gather(self) -> dict[str, str]:
-        self._listed, workspace = {}, self._world.workspace
+        self._listed, self._covers, workspace = {}, {}, self._world.workspace
         above = await lineage(self._world)
-        found = {f"{_OWN}/{name}": self._reader.own(home() / name) for name in self.names if self.user}
+        found = [(_OWN, f"{_OWN}/{name}", self._reader.own(home() / name)) for name in self.names if self.user]
         for folder in [*(above if self.parents else above[-1:]), *sorted(self._below)]:
-            entries = await self._entries(folder)
-            for path in (posixpath.join(folder, name) for name in self.names if name in entries):
-                found[posixpath.relpath(path, workspace)] = await self._reader.project(path, above[0])
+            for path in await self._candidates(folder):
+                found.append((folder, path, await self._reader.project(path, above[0])))
+        imports = Imports(self._reader, above[0] if self.parents else workspace, {path for _, path, _ in found})
         first: dict[tuple[str, str], str] = {}  # CLAUDE.md is often a copy of AGENTS.md, or a link to it
-        for path, text in found.items():
-            first.setdefault((posixpath.dirname(path), text), path)
-        return {path: text for (_, text), path in first.items() if text}
+        for folder, path, text in found:
+            if folder == _OWN:
+                first.setdefault((folder, text), path)
+                continue
+            for file, content in ({path: text} | await imports.of(path, text)).items():
+                if (topic := posixpath.relpath(file, workspace)) not in self._covers:
+                    first.setdefault((folder, content), topic)
+                    self._covers[topic] = (
+                        "" if posixpath.dirname(file) == folder else posixpath.relpath(folder, workspace)
+                    )
+        return {topic: text for (_, text), topic in first.items() if text}
+
+    async def _candidates(self, folder: str) -> list[str]:
+        entries = await self._entries(folder)
+        return [posixpath.join(folder, name) for name in self.names if name.partition("/")[0] in entries]
 
     def _word(self, changed: dict[str, str], gone: list[str]) -> str:
         budget = min(self.max_bytes, self._model.context_window * 4 // 5)
         share = int(min(fair_share(map(length, changed.values()), budget), budget))
         files = [
             {"path": path, "text": text.encode()[:share].decode(errors="ignore"), "cut": length(text) > share}
+            | {"covers": self._covers.get(path, "")}
             for path, text in changed.items()
         ]
         return render(self.notes["message"], files=files, gone=gone)
@@ -76,7 +99,8 @@ class Instructions:
             entries = {}
             with contextlib.suppress(OSError):
                 entries = await self._world.entries(folder)
-            self._listed[folder] = {name: k for name, k in entries.items() if k == "folder" or name in self.names}
+            wanted = {name.partition("/")[0] for name in self.names}
+            self._listed[folder] = {name: kind for name, kind in entries.items() if kind == "folder" or name in wanted}
         return self._listed[folder]
 
     async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
@@ -95,6 +119,6 @@ class Instructions:
             if (await self._entries(folder)).get(name) != "folder":
                 return
             folder = posixpath.join(folder, name)
-            if folder not in self._below and not (await self._entries(folder)).keys().isdisjoint(self.names):
+            if folder not in self._below and await self._candidates(folder):
                 self._below.add(folder)
                 self._briefing.stale = True

@@ -34,7 +34,7 @@ async def lineage(world: World) -> list[str]:
 
 @attrs.define(eq=False)
 class Reader:
-    """A file that is absent or that a rule denies gives ''. So does one that cannot be used, with a warning."""
+    """The reader of such files. One that is absent or denied gives '', as does an unusable one, with a warning."""
 
     world: World
     ctx: Context
@@ -71,7 +71,9 @@ class Reader:
         return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
     async def _may_follow(self, real: str, root: str) -> bool:
-        if not (inside(real, root) and real.lower().endswith(_PROSE)):
-            return False
+        return inside(real, root) and real.lower().endswith(_PROSE) and not await self.is_hidden(real, root)
+
+    async def is_hidden(self, real: str, root: str) -> bool:
+        """Whether the permissions hide this part of the project."""
         hidden = [await self.world.resolve(path) for path in (str(home()), *self.world.policy.hidden)]
-        return not any(inside(real, folder) and inside(folder, root) for folder in hidden)
+        return any(inside(real, folder) and inside(folder, root) for folder in hidden)

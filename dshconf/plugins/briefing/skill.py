@@ -9,44 +9,38 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import attrs
-import yaml
 
+from dshconf.plugins.briefing.front_matter import split_front_matter
 from dshconf.world.base import World, run
 
 FILE = "SKILL.md"
-_FRONT = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLAIN_WITH_COLON = re.compile(r"""^([\w-]+):[ \t]+([^\s'"\[{|>].*:(?:[ \t].*)?)$""", re.MULTILINE)
 _NAME = re.compile(r"\w[\w .:-]{0,63}")
 _DESCRIPTION = 1024  # characters
 
 
 @attrs.frozen
 class Skill:
+    """A skill as its file describes it."""
+
     name: str
     description: str
     body: str
     folder: str
     is_own: bool  # the user's, so its folder is on this machine and may be hidden from the world
     is_listed: bool  # the model may load it
+    is_command: bool  # the user may run it as /NAME
+    usage: str  # what may follow that name
 
     @classmethod
     def parse(cls, text: str, folder: str, is_own: bool) -> Skill:
         """Raises `ValueError`."""
-        if not (front := _FRONT.match(text)):
-            raise ValueError("it must begin with a description between two lines of ---")
-        try:  # people write `description: Use when: ...`, which YAML would refuse
-            fields = yaml.load(_PLAIN_WITH_COLON.sub(r"\1: >-\n  \2", front[1].replace("\xa0", " ")), yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError) as error:
-            problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-            raise ValueError(f"its front matter is not YAML: {problem}") from error
-        pairs = fields.items() if isinstance(fields, dict) else ()
-        texts = {key: " ".join(value.split()) for key, value in pairs if isinstance(value, str)}
-        if not _NAME.fullmatch(name := texts.get("name") or posixpath.basename(folder)):
+        fields, body = split_front_matter(text)
+        if not (name := next(filter(_NAME.fullmatch, [fields.get("name", ""), posixpath.basename(folder)]), "")):
             raise ValueError("its name must be at most 64 letters, digits or hyphens")
-        if not texts.get("description"):
-            raise ValueError("its front matter needs a description")
-        is_listed = texts.get("disable-model-invocation", "").lower() not in ("true", "yes")
-        return cls(name, texts["description"][:_DESCRIPTION], text[front.end() :].strip(), folder, is_own, is_listed)
+        description = " ".join(filter(None, [fields["description"], fields.get("when_to_use")]))[:_DESCRIPTION]
+        is_listed = fields.get("disable-model-invocation", "").lower() not in ("true", "yes", "on", "1")
+        is_command = fields.get("user-invocable", "").lower() not in ("false", "no", "off", "0")
+        return cls(name, description, body, folder, is_own, is_listed, is_command, fields.get("argument-hint", ""))
 
     async def copy_into(self, world: World, budget: int) -> tuple[str, list[str]]:
         """Put its other files in the world's temp folder. Gives that copy, if any, and what did not fit the budget."""
