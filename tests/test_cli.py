@@ -58,7 +58,7 @@ def test_help_fits_one_screen(cli):
     assert cli("help").stdout.splitlines() == lines
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
-    assert any(line.startswith("model=") and "ollama" in line for line in lines)
+    assert "ollama" in "\n".join(lines).partition("\nmodel=")[2].partition("\ntools=")[0]
 
 
 @pytest.mark.parametrize(
