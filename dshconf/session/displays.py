@@ -55,7 +55,7 @@ def is_announced(message: UserMessage) -> bool:
 def implied_event_display(fields: dict[str, Any]) -> EventDisplay | None:
     match fields:
         case {"type": "checkpoint/failed", "error": error}:
-            return EventDisplay("checkpoint", f"none for the rest of this turn: {error}", tone="warn", quiet=True)
+            return EventDisplay("checkpoint", f"not taken: {error}", tone="warn", quiet=True)
         case {"type": "plan/mode", "on": on}:
             return EventDisplay(
                 "plan mode", "on: nothing changes until a plan is approved" if on else "off", quiet=True

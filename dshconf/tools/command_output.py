@@ -9,7 +9,7 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.session.log import Log
 from dshconf.tools.clip import Clip
-from dshconf.tools.screen import UNFINISHED_CODE, has_controls, rendered, unstyled
+from dshconf.tools.screen import UNFINISHED_CODE, has_controls, rendered, without_codes
 from dshconf.tools.spill import Spill
 from dshconf.util.secrets import settled
 
@@ -48,11 +48,16 @@ class CommandOutput:
         return "\n".join(filter(None, [self._text, status, saved]))
 
     def _clean(self, text: str) -> str:
-        text = unstyled(text)
+        """Secrets are masked before anything is drawn over them. Codes may split one, so then none is obeyed."""
         if self.is_unfinished:
-            ready = settled(UNFINISHED_CODE.sub("", text))
-            text, self.held = ready, text[len(ready) :]
-        return rendered(self.ctx.need(Log).secrets.mask(text)) if has_controls(text) else text
+            code = found[0] if (found := UNFINISHED_CODE.search(text)) else ""
+            plain = without_codes(text := text.removesuffix(code))
+            ready = settled(plain)
+            text, self.held = text if ready == plain else ready, plain[len(ready) :] + code
+        if not has_controls(text):
+            return text
+        masked = self.ctx.need(Log).secrets.mask(plain := without_codes(text))
+        return rendered(text if masked == plain else masked)
 
     def _gap(self, size: int) -> str:
         self._spill = self.ctx.get(Spill)

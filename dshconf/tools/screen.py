@@ -9,9 +9,8 @@ import re
 
 _WIDTH = 160  # how far the cursor may move past the text
 _STYLE = re.compile(r"\x1b\[[0-9;:]*m")
-_CONTROL = re.compile(
-    r"(\r+\n?|[\n\b\a]|\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~]))",
-)
+_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])")
+_CONTROL = re.compile(rf"(\r+\n?|[\n\b\a]|{_CODE.pattern})")
 UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}|\][^\a\x1b\n]{0,2048})?\Z")
 
 
@@ -19,13 +18,12 @@ def has_controls(text: str) -> bool:
     return any(character in text for character in "\r\x1b\b\a")
 
 
-def unstyled(text: str) -> str:
-    """Without colours and the like, which move nothing."""
-    return _STYLE.sub("", text)
+def without_codes(text: str) -> str:
+    return _CODE.sub("", text)
 
 
 def rendered(text: str) -> str:
-    if not has_controls(text) or not has_controls(text := unstyled(text).replace("\r\n", "\n")):
+    if not has_controls(text) or not has_controls(text := _STYLE.sub("", text).replace("\r\n", "\n")):
         return text
     screen = _Screen()
     for index, piece in enumerate(_CONTROL.split(text)):

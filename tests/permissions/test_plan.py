@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from approving import Person, converse, patched
 from scripted import bash, call, editor
@@ -48,3 +50,17 @@ def test_resume_restores_the_mode(server, words, workspace):
     converse(server, [*resume, "plugins.plan.start=true"], bash("touch c"), SUBMIT, person=Person("once"))
     converse(server, resume, bash("touch d"))
     assert sorted(path.name for path in workspace.iterdir()) == ["b", "d"]
+
+
+def test_tests_and_linters_that_write_caches_run(server, words, workspace, bubblewrap):
+    (workspace / "test_a.py").write_text("def test_a(cache):\n    cache.set('a/b', 1)\n")
+    pytests = f"{sys.executable} -m pytest -q -W error -p no:anyio"
+    converse(server, words, bash(f"{pytests} && echo $MYPY_CACHE_DIR $RUFF_CACHE_DIR"), before=["/plan"])
+    assert "1 passed" in server.results[0] and server.results[0].endswith("/tmp/mypy-cache /tmp/ruff-cache")
+    assert [path.name for path in workspace.iterdir()] == ["test_a.py"]
+
+
+def test_a_subagent_is_not_told_to_submit_a_plan(server, words):
+    converse(server, [*words, "+tools=[subagent]"], call("subagent", task="Look."), "Found.", before=["/plan"])
+    parent, child = (str(request.json["messages"]) for request in server.requests[:2])
+    assert "exit_plan_mode" in parent and "Plan mode is on" in child and "exit_plan_mode" not in child

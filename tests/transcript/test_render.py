@@ -138,7 +138,7 @@ def test_a_browser_lays_out_only_the_ends_of_a_long_export_and_its_keys_work(tmp
         (Checkpoint(1, "tree", "step"), ""),
         (HookRan("Stop", "true"), ""),
         (HookRan("PreToolUse", "./guard", True, "no pushes"), "Hook  PreToolUse: ./guard blocked: no pushes"),
-        (CheckpointFailed(1, "disk full"), "Checkpoint  none for the rest of this turn: disk full"),
+        (CheckpointFailed(1, "disk full"), "Checkpoint  not taken: disk full"),
         (PlanChanged(False), "Plan mode  off"),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import threading
 
 import pytest
 from podman import IMAGE
@@ -62,6 +63,17 @@ def test_a_stopped_container_is_named_as_the_cause(within, podman, image):
             await world.spawn(["true"])
 
     within(check, *image)
+
+
+def test_a_container_that_is_killed_under_a_command_is_not_promised_back(play, podman, image, workspace):
+    def kill():
+        wait_for((workspace / "up").exists)
+        podman("kill", *podman.containers)
+
+    (killer := threading.Thread(target=kill)).start()
+    during, after = play(bash("touch up; sleep 100"), bash("true"), overrides=image)
+    killer.join()
+    assert during.startswith("Error") and "reconnect" not in during and "resume the session" in after
 
 
 def test_a_killed_harness_leaves_no_container(cli, server, minimal, image):

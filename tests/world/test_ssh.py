@@ -14,6 +14,7 @@ from sshd import free_port
 from support import require, running, unique_sleep, wait_for
 
 import dshconf
+from dshconf.plugins.checkpoints.store import Store
 from dshconf.session import store
 from dshconf.tools.shell import Shell
 from dshconf.world.base import run
@@ -250,6 +251,33 @@ def test_checkpoints_go_on_after_a_lost_link(play, sshd, logged):
 
     play(bash("touch a"), cut, overrides=[*sshd.words, *CHECKPOINTS])
     assert ([event["step"] for event in logged("checkpoint/taken")], sshd.logins) == ([0, 1, 2, 3], 2)
+
+
+def test_a_link_lost_in_a_snapshot_costs_no_checkpoint(play, sshd, logged, monkeypatch):
+    require("git")
+    ask, snapshots = Store.ask, []
+
+    async def cutting(store, method, *arguments):
+        snapshots.append(method == "snapshot")
+        if snapshots[-1] and sum(snapshots) == 2:
+            sshd.signal_connections(signal.SIGKILL)
+        return await ask(store, method, *arguments)
+
+    monkeypatch.setattr(Store, "ask", cutting)
+    play(bash("touch a"), bash("touch b"), overrides=[*sshd.words, *CHECKPOINTS])
+    assert {event["step"] for event in logged("checkpoint/taken")} == {0, 1, 2, 3}
+    assert (logged("checkpoint/failed"), sshd.logins) == ([], 2)
+
+
+def test_a_job_inherits_there_and_is_lost_with_the_link(play, sshd, far):
+    def cut(_):
+        wait_for((far / "a/made-1").exists)
+        sshd.signal_connections(signal.SIGKILL)
+        return call("job", action="wait", id=1)
+
+    start = call("job", action="start", command="touch made-$V; sleep 100")
+    results = play(bash("mkdir a; cd a; export V=1"), start, cut, overrides=[*sshd.words, "tools=[bash,jobs]"])
+    assert results[2].endswith("[job 1: lost]")
 
 
 def test_checkpoints_say_what_the_host_lacks(shell, sshd, logged):

@@ -26,7 +26,7 @@ class CheckpointFailed(Event, tag="checkpoint/failed"):
     error: str
 
     def event_display(self) -> EventDisplay:
-        return EventDisplay("checkpoint", f"none for the rest of this turn: {self.error}", tone="warn", quiet=True)
+        return EventDisplay("checkpoint", f"not taken: {self.error}", tone="warn", quiet=True)
 
 
 class Rewound(Event, tag="checkpoint/rewound"):
