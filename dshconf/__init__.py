@@ -13,7 +13,7 @@ def __getattr__(name: str) -> object:
 
     if name == "__version__":
         return importlib.import_module("dshconf.util.version").__version__
-    if name in ("sweep", "rescore", "report", "SweepResult"):
+    if name in ("sweep", "rescore", "report", "scan", "estimate", "SweepResult"):
         return getattr(importlib.import_module("dshconf.apps.sweep_api"), name)
     if name in ("Scorer", "Submission"):
         return getattr(importlib.import_module("dshconf.experiments.scoring.base"), name)

@@ -5,6 +5,12 @@ verify: null # with task=, the command that scores a trial
 check: true # before a task's first trial, prove that it can be scored here
 labels: [] # a short name for each variant, in order
 gate: false # exit with 1 if a variant is worse than the baseline
+adaptive: false # stop giving trials to variants that are clearly behind
+dropping:
+  _target_: dshconf.experiments.adaptive.Dropping
+  first: 10 # trials of each variant before any is dropped
+  rounds: 20
+  share: 0.5 # of the full grid; the most that a large sweep runs
 scorers: # +bundle=[judge] adds a model
   verifier:
     _target_: dshconf.experiments.scoring.base.ScriptVerifier

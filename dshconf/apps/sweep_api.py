@@ -12,10 +12,11 @@ import attrs
 from dshconf.apps.base import Launch
 from dshconf.apps.blocking import run_blocking
 from dshconf.apps.cli.export import Export
-from dshconf.apps.cli.sweep import Sweep
+from dshconf.apps.cli.sweep import Sweep, given_task
 from dshconf.compose.arguments import Arguments, spelled_out
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments import report as reports
+from dshconf.experiments.estimate.estimator import Estimator, SweepEstimate
 from dshconf.experiments.report import records, stored
 from dshconf.experiments.report.records import Record
 from dshconf.experiments.scoring.base import Scorer, Submission
@@ -25,11 +26,23 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress, TerminalProgress
 from dshconf.experiments.sweep.settings import variant_args
 from dshconf.experiments.tags.base import Tagger
+from dshconf.experiments.tags.scan import Scanner
 from dshconf.experiments.tags.store import Taggers
 from dshconf.experiments.tags.trial_log import TrialLog
 from dshconf.util.text import user_path
 
-__all__ = ["Scorer", "Submission", "SweepResult", "Tagger", "TrialLog", "report", "rescore", "sweep"]
+__all__ = [
+    "Scorer",
+    "Submission",
+    "SweepResult",
+    "Tagger",
+    "TrialLog",
+    "estimate",
+    "report",
+    "rescore",
+    "scan",
+    "sweep",
+]
 
 Location = str | os.PathLike[str]
 
@@ -64,8 +77,7 @@ def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) ->
     parsed, composer = SweepOverrides.parse(["-m", *args]), HydraComposer(tuple(Arguments.parse(args).config_dirs))
     config = composer.compose(variant_args(parsed, parsed.first()))
     app: Sweep = composer.build(config, "app")
-    has_task = config["suite"] is None and (config["task"], config["task_file"]) != (None, None)  # never stdin
-    instruction, run = Launch(config, composer, []).task() if has_task else None, None
+    instruction, run = given_task(config, composer), None
     try:
         with open_sweep(
             app, parsed, composer, config, instruction, progress or TerminalProgress(), run_blocking
@@ -77,6 +89,30 @@ def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) ->
             error.add_note(f"The finished trials are in {run.out}, and the same call with that out= runs the rest.")
         raise
     return _result([run.out], app.taggers, app.gate)
+
+
+def estimate(*overrides: str, **settings: Any) -> SweepEstimate:
+    """What the sweep with these overrides would take, and could show. It calls no model."""
+    args = _args(overrides, settings)
+    parsed = SweepOverrides.parse(["estimate", *args], "estimate")
+    composer = HydraComposer(tuple(Arguments.parse(args).config_dirs))
+    config = composer.compose(variant_args(parsed, parsed.first()))
+    app: Estimator = composer.build(config, "app")
+    return app.estimate(parsed, composer, config, given_task(config, composer), run_blocking)
+
+
+def scan(
+    folder: Location, question: str, *overrides: str, progress: Progress | None = None, **settings: Any
+) -> SweepResult:
+    """Have a model answer a question about each transcript. Raises `Failure` if some are left, as at the budget."""
+    out, composer = user_path(os.fspath(folder)).resolve(), HydraComposer()
+    config = composer.compose(["scan", f"question={question}", *_args(overrides, settings)])
+    app: Scanner = composer.build(config, "app")
+    failure = run_blocking(app.scan(out, config, composer, progress or TerminalProgress(outcomes=False)))
+    result = _result([out], app.taggers)
+    if failure:
+        raise failure
+    return result
 
 
 def rescore(folder: Location, *overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:

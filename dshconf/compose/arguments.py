@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+from hydra.core.override_parser.types import Quote, QuotedString
 
-from dshconf.config import FREE_TEXT
+from dshconf.config import FREE_TEXT, escaped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 
@@ -71,6 +72,8 @@ class Arguments:
                 raise ConfigError(f"unknown option {key}; {nearest(key, OPTIONS)}")
             elif equals and key.lstrip("+") in FREE_TEXT:
                 parsed.texts[key.lstrip("+")] = value
+            elif equals and key.removeprefix("app.") == "question":  # free text too, but a setting of one app
+                parsed.overrides.append(f"{key}={QuotedString(escaped(value), Quote.single).with_quotes()}")
             elif not _OVERRIDE.match(arg):
                 parsed.operands.append(arg)
             else:

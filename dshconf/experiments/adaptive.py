@@ -29,6 +29,10 @@ class Dropping:
     rounds: int = attrs.field(default=20, validator=attrs.validators.gt(1))
     first: int = attrs.field(default=10, validator=attrs.validators.gt(1))
 
+    def most_trials(self, variants: int, slots: int) -> int:
+        """The ceiling on a sweep's trials. Those of four variants are always allowed."""
+        return int(slots * (min(max(self.share * variants, 4), variants) if slots >= _LARGE else variants))
+
 
 @attrs.define(kw_only=True)
 class Race:
@@ -83,11 +87,11 @@ class Race:
             drop(baseline)
 
     def _is_over_share(self, done: int) -> bool:
-        """Whether one more round of all would leave too little for two to finish. Four variants' trials are free."""
+        """Whether one more round of all would leave too little for two to finish."""
         size, alive = len(self.slots), len(self.variants) - len(self.dropped)
         needed = sum(drop.after for drop in self.dropped.values()) + 2 * size
         needed += (alive - 2) * min(done + self.looks.step, size)
-        return size >= _LARGE and needed > size * max(self.rule.share * len(self.variants), 4)
+        return needed > self.rule.most_trials(len(self.variants), size)
 
     def _is_worse(self, baseline: _Scores, own: _Scores) -> bool:
         """Whether the report would say so, even with as many key effects as variants to correct for."""

@@ -123,6 +123,15 @@ def holm(ps: Sequence[float]) -> list[float]:
     return adjusted
 
 
+def critical_t(freedom: float, alpha: float) -> float:
+    """The value that Student's t passes, on either side, with the chance `alpha`."""
+    return math.exp(
+        mpmath.findroot(
+            lambda x: _t_tails(freedom, math.exp(x)) - alpha, (-5, 20), solver="bisect", tol=1e-6, verify=False
+        )
+    )
+
+
 def _t_tails(freedom: float, t: float) -> float:
     """The chance that Student's t lies further from zero than `t`."""
     return float(mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True))

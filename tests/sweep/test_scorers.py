@@ -91,3 +91,10 @@ def test_a_pass_is_the_top_of_the_tasks_range(sweep, suite, capsys):
     add_task(suite, "a", test="(test -e done && echo 50 || echo 0) > $REWARD_FILE")
     assert sweep(f"suite={suite}", "reward_range=[0,100]")[0]["reward"] == 50
     assert "1/1 done, 0 passed" in capsys.readouterr().err
+
+
+def test_without_the_verifiers_row_no_test_runs(sweep, judge, suite, out):
+    add_task(suite, "a", test="a-program-that-is-missing")
+    [row] = sweep(f"suite={suite}", *judge.words, "~scorers.verifier", "reward=rubric")
+    assert (row["reward"], row["metrics"], row["verified"]) == (0.8, {}, {})
+    assert not (out / "verifier").exists()

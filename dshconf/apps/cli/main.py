@@ -24,6 +24,7 @@ usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]
   --patch FILE, --config-dir DIR       --dump-config, --like ID, --hydra-help
 """
 _MULTIRUN = "hydra.mode=MULTIRUN"
+_LIKE_A_SWEEP = ("estimate",)  # the commands that take a sweep's overrides, and extend `Sweep`
 _SCREEN = 24, 80
 _GROUPS = ("app", "profile", "model", "tools", "prompt", "permissions", "world", "bundle", "patch")
 
@@ -73,6 +74,8 @@ def dispatch(args: list[str]) -> int:
         from dshconf.compose.hydra_options import describe
 
         return describe(args, composer)
+    if command := next((name for name in _LIKE_A_SWEEP if name in arguments.operands[:1]), None):
+        return _sweep(args, composer, command)
     if _asks_for_a_sweep(arguments):
         return _sweep(args, composer)
     config, layers = composer.composed(args)
@@ -115,19 +118,19 @@ def _asks_for_a_sweep(arguments: "Arguments") -> bool:
     return not arguments.operands and (has_trials or "suite" in arguments.texts or _MULTIRUN in arguments.hydra)
 
 
-def _sweep(args: list[str], composer: "HydraComposer") -> int:
+def _sweep(args: list[str], composer: "HydraComposer", command: str = "sweep") -> int:
     from dshconf.apps.cli import sweep
     from dshconf.compose import hydra_options
     from dshconf.compose.arguments import Arguments
     from dshconf.experiments.sweep.overrides import SweepOverrides
 
-    arguments, settings = Arguments.parse(args), SweepOverrides.parse(args).hydra
+    arguments, settings = Arguments.parse(args), SweepOverrides.parse(args, command).hydra
     if arguments.options.get("--cfg", "job") != "job" or "--package" in arguments.options:
         return hydra_options.print_config(composer.compose(hydra_options.unswept(args)), settings, arguments)
     hydra_options.set_verbosity(settings)
     gc.freeze()
     gc.enable()
-    return sweep.main(args, composer, dump=_asks_for_the_config(arguments))
+    return sweep.main(args, composer, dump=_asks_for_the_config(arguments), command=command)
 
 
 def _help(groups: dict[str, list[str]]) -> str:

@@ -21,11 +21,17 @@ from dshconf.experiments.tasks.copies import scratch
 from dshconf.util.errors import ConfigError, Failure
 
 
-def main(args: Sequence[str], composer: Composer, dump: bool = False) -> int:
-    overrides = SweepOverrides.parse(args)
+def main(args: Sequence[str], composer: Composer, dump: bool = False, command: str = "sweep") -> int:
+    overrides = SweepOverrides.parse(args, command)
     config = composer.compose(variant_args(overrides, overrides.first()))
     app: Sweep = composer.build(config, "app")
     return app.dump(overrides, composer, config) if dump else app.sweep(overrides, composer, config)
+
+
+def given_task(config: Config, composer: Composer) -> str | None:
+    """The single task, if the overrides name one. Stdin alone is none."""
+    has_task = config["suite"] is None and (config["task"], config["task_file"]) != (None, None)
+    return Launch(config, composer, []).task() if has_task else None
 
 
 @attrs.frozen(kw_only=True)

@@ -23,6 +23,7 @@ from dshconf.experiments.report.standings import Standing, is_scored
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.results import Trial
+from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.tags.store import Tags, tags_of
 from dshconf.session import codec
 from dshconf.transcript import html, markup
@@ -44,7 +45,7 @@ def render(summary: Summary, sweep: StoredSweep, transcripts: int, megabytes: fl
             summary=summary,
             words=wording.Wording(summary),
             title=sweep.title,
-            command=shlex.join(["dshconf", *summary.manifest.command]),
+            command=shlex.join(["dshconf", *without_secrets(summary.manifest.command)]),
             data=_data(summary, sweep.tags, embedded),
             left_out=len(logs) - len(embedded),
             style=Markup(html.stylesheet() + (_FOLDER / "report.css").read_text(encoding="utf-8")),

@@ -114,9 +114,9 @@ def summarise(
         if is_scored(trial):
             standing.rewards.setdefault(trial.task, []).append(trial.reward or 0.0)
     standings = list(named.values())
-    for name, drop in manifest.adaptive.dropped.items() if manifest.adaptive else ():
-        if name in named and len(named[name].trials) < len(manifest.tasks) * manifest.trials:
-            named[name].dropped = drop
+    for standing in standings:
+        if manifest.adaptive and len(standing.trials) < len(manifest.tasks) * manifest.trials:
+            standing.dropped = manifest.adaptive.dropped.get(standing.variant.name)
     rewards = {trial.reward or 0.0 for trial in trials if is_scored(trial)}
     bounded = all(0 <= reward <= 1 for reward in rewards) and all(trial.full_reward == 1 for trial in trials)
     compared: dict[_Pairs, Comparison] = {}  # a key's effect may be the same question as a variant's, and counts once

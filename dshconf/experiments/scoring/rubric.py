@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import attrs
 import msgspec
 
+from dshconf.experiments import asking
 from dshconf.experiments.scoring.base import Metrics, Scorer, Submission
-from dshconf.kernel import Context
-from dshconf.models.base import Model, ModelError
+from dshconf.models.base import ModelError
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.history import Request
-from dshconf.session.log import Log
-from dshconf.tools.clip import Clip
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import render, sendable
 
@@ -46,25 +42,14 @@ class RubricJudge(Scorer):
     notes: dict[str, str]
 
     async def check(self, priced: bool) -> None:
-        async with self._connected() as model:
+        async with asking.connected(self.model()) as model:
             model.check()
         if priced and not model.priced:
             raise ConfigError(f"budget cannot be kept: the judge's model.prices has no entry for {model.name}")
 
     async def score(self, submission: Submission) -> Metrics:
         request = self._request(submission)
-        async with self._connected() as model:
-            for attempt in range(self.retries + 1):
-                try:
-                    reply = await model.complete(request, lambda _: None)
-                    submission.spend(reply.cost)
-                    grades = self._grades(reply.text)
-                    break
-                except ModelError as error:
-                    submission.spend(error.spent.cost if error.spent else None)
-                    if attempt == self.retries or not error.retryable:
-                        raise
-                    await asyncio.sleep(min(60, error.retry_after or self.retry_wait * 2**attempt))
+        grades = await asking.ask(self.model(), request, self._grades, submission.spend, self.retries, self.retry_wait)
         submission.notes += [f"{name}: {each.score:g} of {self.scale}. {each.reason}" for name, each in grades.items()]
         scores = {f"{self.name}.{name}": grade.score / self.scale for name, grade in grades.items()}
         return {self.name: sum(scores.values()) / len(scores)} | (scores if len(scores) > 1 else {})
@@ -78,30 +63,20 @@ class RubricJudge(Scorer):
             "answer": submission.answer,
         }
         facts = {"criteria": self.criteria, "scale": self.scale, "tag": os.urandom(4).hex()}  # no agent can close it
-        shown = {name: self._clipped(text) for name, text in parts.items() if text is not None}
+        shown = {
+            name: asking.clipped(text, self.max_characters, self.notes["gap"])
+            for name, text in parts.items()
+            if text is not None
+        }
         question = UserMessage(sendable(render(self.notes["question"], parts=shown, **facts)))
         return Request(render(self.notes["system"], **facts), [], [question])
-
-    def _clipped(self, text: str) -> str:
-        (clip := Clip(self.max_characters)).add(text.encode(errors="replace"))
-        return clip.text(lambda size: render(self.notes["gap"], size=size))
 
     def _grades(self, text: str) -> dict[str, _Grade]:
         """An unusable reply counts as an empty one, which is worth another attempt."""
         try:
-            grades = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=dict[str, _Grade])
+            grades = msgspec.json.decode(asking.json_object(text), type=dict[str, _Grade])
             if all(name in grades and 0 <= grades[name].score <= self.scale for name in self.criteria):
                 return {name: grades[name] for name in self.criteria}
         except msgspec.DecodeError:
             pass
         raise ModelError("empty", f"the judge did not score each criterion from 0 to {self.scale}: {text[:200]!r}")
-
-    @contextlib.asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Model]:
-        """A model for each trial, since an adapter holds one connection and one conversation."""
-        ctx = Context()
-        try:
-            await ctx.mount({"log": Log(), "model": self.model()})
-            yield ctx.need(Model)
-        finally:
-            await ctx.close()

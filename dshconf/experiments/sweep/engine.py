@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 
 from dshconf.agent import Agent
 from dshconf.config import Composer, Config
+from dshconf.experiments.adaptive import Race, Slot, slots_of
 from dshconf.experiments.results import Trial, read_spent
-from dshconf.experiments.scoring.base import VERIFIER
+from dshconf.experiments.sweep.adaptive_run import forget_if_whole, run_race
 from dshconf.experiments.sweep.continuation import Continuation
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
@@ -24,6 +25,7 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, scorers_keys
+from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.sweep.trial import Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
@@ -63,7 +65,7 @@ def open_sweep(
     _allow_files(concurrency * _FILES_PER_TRIAL)
     with scratch() as store:
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
-        with Ledger.open(out, overrides.given, tasks, trials) as ledger:
+        with Ledger.open(out, without_secrets(overrides.given), tasks, trials) as ledger:
             scheduler = Scheduler(
                 ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
                 progress=progress or Progress(), concurrency=concurrency, retries=settings.retries,
@@ -110,8 +112,10 @@ class SweepRun:
         """Add each batch of variants that Hydra's sweeper picks, and `run` it: by default, every trial of it."""
 
         def batch(values: list[Values]) -> list[tuple[float, float]]:
+            if self.settings.adaptive:
+                self.settings.check_adaptive(self._hydra.is_grid, len({tuple(each.items()) for each in values}))
             variants = self.add(values)
-            (run or self.run)(variants)
+            (run or (self._race if self.settings.adaptive else self._run_grid))(variants)
             return [self.ledger.score(each.name) for each in variants]
 
         try:
@@ -142,7 +146,25 @@ class SweepRun:
         """The rows of the first `trials` trials of these variants on these tasks. Those that `out` lacks are run."""
         unique = [(each, self.hiding(each.config)) for each in {each.name: each for each in variants}.values()]
         order = interleaved(unique, self.tasks if tasks is None else tasks, trials or self.config["trials"])
-        jobs = [self.job(each, config, task, number) for (each, config), task, number in order]
+        return self._finish([self.job(each, config, task, number) for (each, config), task, number in order])
+
+    def _run_grid(self, variants: Sequence[BuiltVariant]) -> None:
+        self.run(variants)
+        forget_if_whole(self.ledger)
+
+    def _race(self, variants: Sequence[BuiltVariant]) -> None:
+        configs, tasks = {each.name: self.hiding(each.config) for each in variants}, {t.name: t for t in self.tasks}
+
+        def run(names: Sequence[str], slots: Sequence[Slot]) -> None:
+            order = interleaved(names, slots, 1)
+            self._finish([self.job(self.variants[name], configs[name], tasks[task], n) for name, (task, n), _ in order])
+
+        names = [each.name for each in self.ledger.manifest.variants if each.name in configs]  # the baseline first
+        slots = slots_of(list(tasks), self.config["trials"], self.settings.seed)
+        race = Race(rule=self.settings.dropping, variants=names, slots=slots, gate=bool(self.config["app"].get("gate")))
+        run_race(race, self.ledger, self.progress, run)
+
+    def _finish(self, jobs: Sequence[Job]) -> list[Trial]:
         new = [job for job in jobs if job.key not in self._scheduled]
         self._scheduled.update(job.key for job in new)
         if new and self._remote:
@@ -158,7 +180,7 @@ class SweepRun:
         return Job(
             variant=built.name, config=config, digest=built.variant.config, task=task, number=number,
             isolation=self._inspector.isolation, agent_faults=self.settings.agent_faults,
-            keep_workspace=self.settings.workspaces, check=self.settings.check,
+            keep_workspace=self.settings.workspaces, check=self.settings.check, verify=self._scheduler.panel.verifies,
         )  # fmt: skip
 
     def hiding(self, config: Config) -> Config:
@@ -226,9 +248,10 @@ class SweepRun:
                 self.progress.say("warning: with permissions=full-access, an agent can reach tests and other trials")
         for warning in await inspector.twins(variants, known=self.variants):
             self.progress.say(f"warning: {warning}")
-        is_scored = self.settings.reward != VERIFIER or self.tasks[0].verifiable
-        if "direction" in self._hydra.config.hydra.sweeper and not is_scored:
-            raise ConfigError("this sweeper needs a score: give suite=DIR, or verify=COMMAND with the task")
+        needs_score = self.settings.adaptive or "direction" in self._hydra.config.hydra.sweeper
+        if needs_score and not self.settings.is_scored(self.tasks):
+            who = "adaptive=true" if self.settings.adaptive else "this sweeper"
+            raise ConfigError(f"{who} needs a score: give suite=DIR, or verify=COMMAND with the task")
         return variants
 
     async def _check_model(self, config: Config, task: Task) -> None:

@@ -70,6 +70,11 @@ class Multirun:
                 del hydra["launcher"]
                 hydra.launcher = _OURS
 
+    @property
+    def is_grid(self) -> bool:
+        """Whether the sweeper gives all its variants in one batch."""
+        return bool(OmegaConf.select(self.config, "hydra.sweeper.max_batch_size", default=0) is None)
+
     def sweep(self, swept: list[str], run_batch: RunBatch) -> None:
         unchecked = [True]
 

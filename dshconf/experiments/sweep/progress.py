@@ -55,6 +55,7 @@ class Progress:
 class TerminalProgress(Progress):
     """Progress on stderr: one live line on a terminal, and a line now and then anywhere else."""
 
+    outcomes: bool = True  # whether to say how many passed
     _drawn: float = 0.0
     _live: bool = attrs.Factory(lambda: sys.stderr.isatty())
 
@@ -77,7 +78,8 @@ class TerminalProgress(Progress):
         self.say(self._line(running=False))
 
     def _line(self, running: bool = True) -> str:
-        parts = [f"{self.done}/{self.total} done", f"{self.passed} passed"]
+        parts = [f"{self.done}/{self.total} done"]
+        parts += [f"{self.passed} passed"] if self.outcomes else []
         parts += [f"{self.errors} not scored"] if self.errors else []
         parts += [f"${self.cost:.{2 if self.cost >= 1 else 4}f}"] if self.cost else []
         if running and (left := self.seconds_left) is not None:

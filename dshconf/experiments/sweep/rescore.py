@@ -27,6 +27,7 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import SweepSettings, count, variant_args
+from dshconf.experiments.sweep.stored_command import refuse_lacking, without_secrets
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
@@ -50,12 +51,13 @@ async def rescore(out: Path, overrides: Sequence[str], composer: Composer, progr
         if not (is_own or any(text.startswith(("suite=", "task=", "task_file=")) for text in overrides)):
             raise ConfigError(f"{out} was not run with this dshconf home, so its command is not used; give suite=DIR")
         stored = [*_anchored(ledger.manifest.command, Path(ledger.manifest.folder))] if is_own else []
+        stored = refuse_lacking(stored, overrides)
         rescorer = _Rescorer(
             ledger, SweepOverrides.parse(["-m", *stored, *overrides]), composer, store, progress, is_own
         )
         await rescorer.run()
         if is_own:
-            ledger.update(command=[*stored, *_anchored(overrides, Path.cwd())])
+            ledger.update(command=without_secrets([*stored, *_anchored(overrides, Path.cwd())]))
             ledger.vouch()
     left = rescorer.left
     shown = [*left[:_LISTED], *[f"and {len(left) - _LISTED:,} more"] * (len(left) > _LISTED)]

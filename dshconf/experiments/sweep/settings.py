@@ -12,14 +12,17 @@ import attrs
 import msgspec
 
 from dshconf.config import Composer, Config
+from dshconf.experiments.adaptive import Dropping
 from dshconf.experiments.results import DEFAULT
 from dshconf.experiments.scoring.base import VERIFIER, Scorer, ScriptVerifier
 from dshconf.experiments.scoring.panel import Panel
 from dshconf.experiments.sweep.isolation import Isolation, left_out
 from dshconf.experiments.sweep.overrides import SweepOverrides, check_sweepable
+from dshconf.experiments.sweep.stored_command import refuse_swept_secret
 from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tags.store import checked
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
+from dshconf.experiments.tasks.task import Task
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.settings import typed
@@ -46,6 +49,14 @@ class SweepSettings(SuiteOptions):
     scorers: dict[str, Any] = attrs.Factory(lambda: {VERIFIER: ScriptVerifier()})
     reward: str = VERIFIER
     taggers: dict[str, Any] = attrs.field(factory=dict, converter=checked)
+    adaptive: bool = False
+    dropping: Dropping = attrs.Factory(Dropping)
+
+    def check_adaptive(self, is_grid: bool, variants: int) -> None:
+        if not is_grid:
+            raise ConfigError("adaptive=true needs all variants at once: the default sweeper, with no max_batch_size")
+        if variants < 2:
+            raise ConfigError("adaptive=true needs at least two variants to compare")
 
     def panel(self, config: Config) -> Panel:
         scorers = {name: scorer for name, scorer in self.scorers.items() if scorer is not None}
@@ -58,6 +69,9 @@ class SweepSettings(SuiteOptions):
             return Panel(scorers, self.reward, "" if self.reward == VERIFIER else self.reward)
         rows = config.saved()["app"]["scorers"]
         return Panel(scorers, self.reward, short_hash(msgspec.json.encode([rows, self.reward], order="sorted")))
+
+    def is_scored(self, tasks: Sequence[Task]) -> bool:
+        return self.reward != VERIFIER or tasks[0].verifiable
 
     def hiding(self, config: Config, paths: Sequence[str]) -> Config:
         """The config in which no command can read these paths or a scorer's key."""
@@ -74,7 +88,8 @@ class SweepSettings(SuiteOptions):
 
     def compose(self, overrides: SweepOverrides, composer: Composer, values: dict[str, str]) -> Config:
         """The config of the variant with these swept values."""
-        for key in values:
+        for key, value in values.items():
+            refuse_swept_secret(key, value)
             check_sweepable(key, list(attrs.fields_dict(type(self))))
         config = self.isolation.compose(composer, variant_args(overrides, values), self.hermetic, self.checkpoints)
         if folders := config["prompt"].get("folders"):  # a worker starts elsewhere

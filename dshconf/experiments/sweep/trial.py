@@ -45,6 +45,7 @@ class Job:
     agent_faults: list[str]
     keep_workspace: bool
     check: bool = True  # whether the task must pass its check first
+    verify: bool = True  # whether the task's tests run at all
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -71,7 +72,7 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
     joined = TEAM.set(team := Team(shared, job.agent_faults))
     fields: dict[str, Any] = {}
     try:
-        if job.check and job.task.verifiable:
+        if job.check and job.verify and job.task.verifiable:
             fields["passes_untouched"] = await checked(runner, job.task)
         async with runner.copy(job.task) as copy:
             cause = await _run(job, runner, copy, log, team, out, fields)
@@ -110,7 +111,7 @@ async def _run(
         diff = without_secrets(diff, log.secrets.mask)
         fields |= {"flagged": diff.flagged, "omitted": diff.omitted}
         _store(diff_path(out, log.id), diff.patch)
-        if task.verifiable:
+        if job.verify and task.verifiable:
             verdict = await runner.score(task, copy, world, changes)
             fields |= {"reward": verdict.reward, "metrics": verdict.metrics, "error": verdict.note or result.error}
             await log.secrets.update(verdict.output)

@@ -1,0 +1,31 @@
+"""`dshconf scan OUT question="…"`: have a model tag a sweep's trials."""
+
+from __future__ import annotations
+
+import sys
+
+import attrs
+
+from dshconf.apps.base import Launch, run_async
+from dshconf.experiments import report
+from dshconf.experiments.sweep.progress import TerminalProgress
+from dshconf.experiments.tags.scan import Scanner
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import user_path
+
+
+@attrs.frozen(kw_only=True)
+class Scan(Scanner):
+    """The scan command."""
+
+    def run(self, launch: Launch) -> int:
+        (folder,) = launch.operands("OUT")
+        if (output := launch.config["output"]) not in ("text", "json"):
+            raise ConfigError(f"output cannot be {output!r} for a scan; it is text or json")
+        out = user_path(folder).resolve()
+        failure = run_async(self.scan(out, launch.config, launch.composer, TerminalProgress(outcomes=False)))
+        report.finish(out, output=output, taggers=self.taggers)
+        sys.stdout.flush()
+        if failure:
+            raise failure
+        return 0
