@@ -5,6 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from dshconf.apps.api import *  # noqa: F403
     from dshconf.apps.sweep_api import *  # noqa: F403
+    from dshconf.apps.tune_api import *  # noqa: F403
     from dshconf.util.version import __version__ as __version__
 
 
@@ -15,6 +16,8 @@ def __getattr__(name: str) -> object:
         return importlib.import_module("dshconf.util.version").__version__
     if name in ("sweep", "rescore", "report", "scan", "estimate", "SweepResult"):
         return getattr(importlib.import_module("dshconf.apps.sweep_api"), name)
+    if name == "tune":
+        return importlib.import_module("dshconf.apps.tune_api").tune
     if name in ("Scorer", "Submission"):
         return getattr(importlib.import_module("dshconf.experiments.scoring.base"), name)
     if name in ("Tagger", "TrialLog"):

@@ -73,7 +73,7 @@ class SweepResult:
 
 def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
     """Run a sweep, or what its `out` lacks. A trial that met an error is a row like any other, and is not raised."""
-    args = _args(overrides, settings)
+    args = as_args(overrides, settings)
     parsed, composer = SweepOverrides.parse(["-m", *args]), HydraComposer(tuple(Arguments.parse(args).config_dirs))
     config = composer.compose(variant_args(parsed, parsed.first()))
     app: Sweep = composer.build(config, "app")
@@ -93,7 +93,7 @@ def sweep(*overrides: str, progress: Progress | None = None, **settings: Any) ->
 
 def estimate(*overrides: str, **settings: Any) -> SweepEstimate:
     """What the sweep with these overrides would take, and could show. It calls no model."""
-    args = _args(overrides, settings)
+    args = as_args(overrides, settings)
     parsed = SweepOverrides.parse(["estimate", *args], "estimate")
     composer = HydraComposer(tuple(Arguments.parse(args).config_dirs))
     config = composer.compose(variant_args(parsed, parsed.first()))
@@ -106,7 +106,7 @@ def scan(
 ) -> SweepResult:
     """Have a model answer a question about each transcript. Raises `Failure` if some are left, as at the budget."""
     out, composer = user_path(os.fspath(folder)).resolve(), HydraComposer()
-    config = composer.compose(["scan", f"question={question}", *_args(overrides, settings)])
+    config = composer.compose(["scan", f"question={question}", *as_args(overrides, settings)])
     app: Scanner = composer.build(config, "app")
     failure = run_blocking(app.scan(out, config, composer, progress or TerminalProgress(outcomes=False)))
     result = _result([out], app.taggers)
@@ -117,7 +117,7 @@ def scan(
 
 def rescore(folder: Location, *overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
     """Score a stored sweep's trials anew, with no agent. Raises `Failure` if some could not be."""
-    out, args = user_path(os.fspath(folder)).resolve(), _args(overrides, settings)
+    out, args = user_path(os.fspath(folder)).resolve(), as_args(overrides, settings)
     failure = run_blocking(rescoring.rescore(out, args, HydraComposer(), progress or TerminalProgress()))
     result = report(out, gate=bool(settings.get("gate")) and not failure)
     if failure:
@@ -142,5 +142,5 @@ def _result(outs: Sequence[Path], taggers: Taggers, gate: bool = False) -> Sweep
     return SweepResult(out=out, rows=records.rows(summary), **records.document(summary))
 
 
-def _args(overrides: tuple[str, ...], settings: dict[str, Any]) -> list[str]:
+def as_args(overrides: tuple[str, ...], settings: dict[str, Any]) -> list[str]:
     return spelled_out([*overrides, *(f"{name}={value}" for name, value in settings.items() if value is not None)])

@@ -24,7 +24,7 @@ usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]
   --patch FILE, --config-dir DIR       --dump-config, --like ID, --hydra-help
 """
 _MULTIRUN = "hydra.mode=MULTIRUN"
-_LIKE_A_SWEEP = ("estimate",)  # the commands that take a sweep's overrides, and extend `Sweep`
+_LIKE_A_SWEEP = ("estimate", "tune")  # the commands that take a sweep's overrides
 _SCREEN = 24, 80
 _GROUPS = ("app", "profile", "model", "tools", "prompt", "permissions", "world", "bundle", "patch")
 

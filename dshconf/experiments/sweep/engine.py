@@ -92,7 +92,7 @@ class SweepRun:
         self.ledger, self.progress, self.shared = scheduler.ledger, scheduler.progress, scheduler.shared
         self.out: Path = self.ledger.out
         self.variants: dict[str, BuiltVariant] = {}  # those that this run has added, by name
-        self._inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
+        self.inspector, self._scheduler, self._run_async = inspector, scheduler, run_async
         self._hidden = secrets(suite, self.out)
         self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
         self._continuation = Continuation(self.ledger, settings, overrides, inspector.composer)
@@ -171,7 +171,7 @@ class SweepRun:
             with self._remote.running():
                 self.wait(self._scheduler.run(new, self._remote.attempt))
         elif new:
-            composer, store = self._inspector.composer, self._inspector.store
+            composer, store = self.inspector.composer, self.inspector.store
             here = functools.partial(attempt, composer=composer, shared=self.shared, out=self.out, store=store)
             self.wait(self._scheduler.run(new, here))
         return [self.ledger.rows[job.key] for job in jobs]
@@ -179,7 +179,7 @@ class SweepRun:
     def job(self, built: BuiltVariant, config: Config, task: Task, number: int) -> Job:
         return Job(
             variant=built.name, config=config, digest=built.variant.config, task=task, number=number,
-            isolation=self._inspector.isolation, agent_faults=self.settings.agent_faults,
+            isolation=self.inspector.isolation, agent_faults=self.settings.agent_faults,
             keep_workspace=self.settings.workspaces, check=self.settings.check, verify=self._scheduler.panel.verifies,
         )  # fmt: skip
 
@@ -222,13 +222,13 @@ class SweepRun:
 
     def _compose(self, values: Values) -> Config:
         if (key := tuple(values.items())) not in self._configs:
-            self._configs[key] = self.settings.compose(self.overrides, self._inspector.composer, values)
+            self._configs[key] = self.settings.compose(self.overrides, self.inspector.composer, values)
             if len(self._configs) == _MANY_VARIANTS and not self.variants:
                 self.progress.say("Every variant is built and checked before the first request.")
         return self._configs[key]
 
     async def _inspect(self, batch: Sequence[Values]) -> list[BuiltVariant]:
-        inspector, variants = self._inspector, []
+        inspector, variants = self.inspector, []
         for values in batch:
             variants.append(await inspector.build(values, self._compose(values)))
             self._continuation.confirm(variants[-1])
@@ -255,14 +255,14 @@ class SweepRun:
         return variants
 
     async def _check_model(self, config: Config, task: Task) -> None:
-        inspector = self._inspector
+        inspector = self.inspector
         with scratch(inspector.store) as folder:
             workspace = inspector.isolation.starting_files(config, task)
             placed = inspector.isolation.placed(self.hiding(config), task, workspace, folder)
             async with Agent(placed, inspector.composer, {"plugins.log": Log()}, dry=True) as agent:
                 (model := agent.ctx.need(Model)).check()
                 if passed := [*filter(agent.ctx.need(World).policy.passes, scorers_keys(config))]:
-                    raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, a scorer's key")
+                    raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, another model's key")
         if self.settings.budget and not model.priced:
             raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
 

@@ -115,8 +115,8 @@ def variant_args(overrides: SweepOverrides, values: dict[str, str]) -> list[str]
 
 
 def scorers_keys(config: Config) -> list[str]:
-    """The variables that hold the scorers' API keys."""
-    return [name for key, name in flat(config["app"].get("scorers") or {}) if key.endswith(".key_env") and name]
+    """The variables that hold the API keys of the app's own models, such as a scorer's or a proposer's."""
+    return [name for key, name in flat(config["app"]) if key.endswith(".key_env") and name]
 
 
 def count(config: Config, key: str) -> int:

@@ -36,6 +36,7 @@ class Instructions:
     nested: bool = True  # those below it
     max_bytes: int = attrs.field(validator=attrs.validators.gt(0))  # of one message, and at most a fifth of the window
     notes: dict[str, str]
+    texts: dict[str, str] = attrs.Factory(dict)  # by name, what is told in place of the workspace's own file
     _world: World = attrs.field(init=False)
     _model: Model = attrs.field(init=False)
     _reader: Reader = attrs.field(init=False)
@@ -66,6 +67,8 @@ class Instructions:
         for folder in [*(above if self.parents else above[-1:]), *sorted(self._below)]:
             for path in await self._candidates(folder):
                 found.append((folder, path, await self._reader.project(path, above[0])))
+        for name, text in self.texts.items():
+            found = _replaced(found, workspace, posixpath.join(workspace, name), text)
         imports = Imports(self._reader, above[0] if self.parents else workspace, {path for _, path, _ in found})
         first: dict[tuple[str, str], str] = {}  # CLAUDE.md is often a copy of AGENTS.md, or a link to it
         for folder, path, text in found:
@@ -122,3 +125,11 @@ class Instructions:
             if folder not in self._below and await self._candidates(folder):
                 self._below.add(folder)
                 self._briefing.stale = True
+
+
+def _replaced(found: list[tuple[str, str, str]], folder: str, path: str, text: str) -> list[tuple[str, str, str]]:
+    """The files with a new text for this one, and without its old copies in the same folder."""
+    old = next((old for _, other, old in found if other == path), "")
+    place = next((n for n, (at, _, _) in enumerate(found) if f"{at}/".startswith(f"{folder}/")), len(found))
+    rest = [(at, other, kept) for at, other, kept in found[place:] if other != path and (at, kept) != (folder, old)]
+    return [*found[:place], (folder, path, text), *rest]

@@ -1,0 +1,62 @@
+"""`dshconf tune`: improve text of the config, and say honestly what it gained."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+
+import attrs
+import msgspec
+
+from dshconf.apps.base import Launch, run_async
+from dshconf.apps.cli.sweep import main
+from dshconf.compose.yaml_text import as_yaml
+from dshconf.config import Composer, Config
+from dshconf.experiments.sweep.overrides import SweepOverrides
+from dshconf.experiments.sweep.progress import TerminalProgress
+from dshconf.experiments.tune import report
+from dshconf.experiments.tune.engine import TuneRun
+from dshconf.experiments.tune.settings import TuneSettings
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import printable, printable_json
+
+
+class TuneProgress(TerminalProgress):
+    """A search plans a few trials at a time, so the time that it has left is not known."""
+
+    @property
+    def seconds_left(self) -> None:
+        return None
+
+
+@attrs.frozen(kw_only=True)
+class Tune(TuneSettings):
+    """The tune command: progress on stderr, and the verdict on stdout."""
+
+    def run(self, launch: Launch) -> int:
+        return main(["tune", *launch.config.args], launch.composer, command="tune")
+
+    def dump(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
+        print(as_yaml(config.saved()), end="")
+        return 0
+
+    def sweep(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
+        if (output := config["output"]) not in ("text", "json"):
+            raise ConfigError(f"output cannot be {output!r} for tune; it is text or json")
+        run = TuneRun.of(overrides.given, composer, TuneProgress(), run_async)
+        try:
+            outcome = run.run()
+        except (Exception, KeyboardInterrupt):
+            if run.has_begun:
+                run.progress.say(f"The same command with {shlex.quote(f'out={run.out}')} goes on from here.")
+            raise
+        if output == "json":
+            fields = attrs.asdict(outcome) | {"report": outcome.out / report.PAGE}
+            print(printable_json(msgspec.json.encode(fields, enc_hook=str)))
+        else:
+            lines = [outcome.headline, *outcome.details, *outcome.cautions, report.spend_line(outcome)]
+            print(*map(printable, [*lines, f"Patch: {outcome.best}", f"Report: {outcome.out / report.PAGE}"]), sep="\n")
+        sys.stdout.flush()
+        if self.gate and outcome.verdict != "better":
+            raise Failure("gate: no gain was shown")
+        return 0
