@@ -7,6 +7,7 @@ from typing import Protocol
 
 from dshconf.kernel import Context
 from dshconf.toolbox.tool import ToolCall
+from dshconf.world.base import World
 
 
 class Denials(Protocol):
@@ -17,6 +18,9 @@ class Denials(Protocol):
 
     async def uncleared(self, call: ToolCall) -> Callable[[str], bool] | None:
         """The test for a path that a rule would have stopped this running call for, had the call named it."""
+
+    async def without_denied(self, world: World) -> World:
+        """That sandbox, with the denied paths taken out."""
 
 
 async def unreadable(ctx: Context) -> Callable[[str], bool] | None:

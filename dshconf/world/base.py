@@ -24,6 +24,7 @@ class FileInfo:
     kind: Kind
     size: int
     stamp: str  # differs whenever the file has changed
+    executable: bool = False  # by its owner
 
 
 class Process(Protocol):

@@ -8,7 +8,7 @@ import sys
 import zipfile
 
 import pytest
-from approving import Person, converse, git
+from approving import Person, converse, git, patched
 from scripted import bash, editor
 from support import require, wait_for
 
@@ -283,3 +283,54 @@ def test_config_files_are_read_as_git_reads_them(tmp_path):
             assert ours == [row.partition("\n")[0] for row in theirs.stdout.decode().split("\0")[:-1]], text
             compared += 1
     assert compared > 100
+
+
+def test_the_users_own_changes_beside_a_server_come_back_after_closing(server, minimal, backend, workspace, home):
+    hook = workspace / ".git/hooks/pre-commit"
+
+    async def main():
+        async with dshconf.agent_for(*minimal, backend) as agent:
+            server.script(bash("sleep 99 &"), "done")
+            await agent.run("go")
+            git(workspace, "config", "core.editor", "vi")
+            hook.write_text("mine")
+            hook.chmod(0o755)
+
+    asyncio.run(main())
+    git(workspace, "config", "user.name", "since")
+    converse(server, [*minimal, backend])  # with nobody to ask, the question goes on waiting
+    assert not hook.exists()
+    converse(server, [*minimal, backend], bash("true"), person=(person := Person("once")))
+    assert {"core.editor=vi", "user.name=since"} <= set(settings(workspace).split())
+    assert (hook.read_text(), os.access(hook, os.X_OK), len(person.asked)) == ("mine", True, 1)
+    assert not list(home.glob("git/*.held"))
+
+
+def test_a_hooks_mode_and_the_global_hooks_folder_are_watched(server, minimal, backend, workspace, tmp_path):
+    (tmp_path / "user/me").write_text("[core]\nhooksPath = .githooks\n")
+    (off := workspace / ".git/hooks/pre-push").write_text("off")
+    (on := workspace / ".git/hooks/update").write_text("on")
+    on.chmod(0o755)
+    steps = f"chmod +x {off}", f"chmod -x {on}", f"mkdir .githooks; {HOOK('.githooks/pre-commit')}"
+    assert len(converse(server, [*minimal, backend], *map(bash, steps), person=Person()).denied) == 3
+    assert (os.access(off, os.X_OK), os.access(on, os.X_OK), os.listdir(workspace / ".githooks")) == (False, True, [])
+
+
+def test_what_a_stop_hook_runs_is_the_agents_work(server, minimal, backend, workspace, tmp_path):
+    (workspace / "tests.sh").write_text("[ -e ran ] && exit; touch ran; git config core.pager x; exit 2")
+    hooks = patched(tmp_path, hooks={"hooks": {"Stop": [{"hooks": [{"command": "sh tests.sh"}]}]}})
+    assert converse(server, [*minimal, backend, *hooks], bash("true"), "tested?", bash("true")).denied
+    assert "pager" not in settings(workspace)
+
+
+def test_a_slow_search_for_repositories_is_made_while_the_model_answers(server, minimal, workspace, monkeypatch):
+    def answer(request):
+        wait_for(lambda: not (workspace / "a/b/c/.git/hooks/update").exists())
+        return bash("true")
+
+    monkeypatch.setattr("dshconf.plugins.git.watch._SHARE", 1e9)
+    monkeypatch.setattr("dshconf.plugins.git.checker._PATIENCE", 0)
+    (workspace / "a/b").mkdir(parents=True)
+    (workspace / "s").write_text(f"git init -q a/b/c; {HOOK('a/b/c/.git/hooks/update')}")
+    result = converse(server, minimal, bash("true"), bash("true"), bash("sh s"), answer)
+    assert (result.status, len(result.denied)) == ("completed", 1)

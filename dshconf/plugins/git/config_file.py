@@ -27,6 +27,10 @@ class Entry:
     header: str  # its section, as written
     span: tuple[int, int]
 
+    @property
+    def is_include(self) -> bool:
+        return self.key == "include.path" or (self.key.startswith("includeif.") and self.key.endswith(".path"))
+
     def __str__(self) -> str:
         return f"{self.key} = {self.value}"
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import json
 import os
 import subprocess
@@ -15,7 +14,9 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
+import attrs
 import msgspec
 
 from dshconf.permissions.policy import Policy
@@ -25,22 +26,32 @@ from dshconf.util.home import home, private_folder
 from dshconf.world.local.folders import is_running
 from dshconf.world.local.world import Machine, Settings
 
+T = TypeVar("T")
+
 _AFTER_A_KILL = 'read -r _; [ -e "$0" ] && exec "$@"'
+
+
+@attrs.frozen
+class Held:
+    """Changes that were undone, and that the user has yet to decide on."""
+
+    changes: list[Change]
+    action: str  # to approve
+    copy: str  # the folder with their files
+    time: float
 
 
 class Journal:
     """The files of one agent in one workspace."""
 
-    def __init__(self, place: str) -> None:
-        self._name = hashlib.sha256(os.fsencode(place)).hexdigest()[:16]
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._folder = home() / "git"
         self._path = self._folder / f"{self._name}-{os.getpid()}-{os.urandom(4).hex()}.state"
         self._waiter: subprocess.Popen[bytes] | None = None
 
     def save(self, state: State) -> None:
-        staged = private_folder("git") / f"{self._path.stem}.new"
-        staged.write_bytes(json.dumps(msgspec.to_builtins(state)).encode())
-        staged.replace(self._path)
+        _write(self._path, state)
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -50,23 +61,26 @@ class Journal:
         for path in self._folder.glob(f"{self._name}-*.state"):
             if not is_running(path.name.split("-")[1]):
                 with contextlib.suppress(FileNotFoundError):
-                    yield path, _load(path)
+                    yield path, _load(path, State)
+
+    def hold(self, held: Held) -> Path:
+        """Returns the file to delete once it is decided."""
+        _write(path := self._folder / f"{self._name}-{time.time_ns()}.held", held)
+        return path
+
+    def held(self) -> list[tuple[Path, Held]]:
+        """Oldest first, also those of other sessions."""
+        found = []
+        for path in sorted(self._folder.glob(f"{self._name}-*.held")):
+            with contextlib.suppress(FileNotFoundError):
+                found.append((path, _load(path, Held)))
+        return found
 
     def outlive(self, workspace: str) -> None:
         """Leave a shell that waits for this process to end, and runs this module if a state is still saved then."""
         if not self._waiter:
-            argv: list[str | Path] = [
-                "/bin/sh",
-                "-c",
-                _AFTER_A_KILL,
-                self._path,
-                sys.executable,
-                "-P",
-                "-m",
-                __name__,
-                self._path,
-                workspace,
-            ]
+            finish = [sys.executable, "-P", "-m", __name__, str(self._path), workspace]
+            argv = ["/bin/sh", "-c", _AFTER_A_KILL, str(self._path), *finish]
             nowhere = subprocess.DEVNULL
             self._waiter = subprocess.Popen(
                 argv, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, cwd="/", start_new_session=True
@@ -97,17 +111,24 @@ def keep_removed(changes: list[Change]) -> Path:
     return folder
 
 
-def _load(path: Path) -> State:
-    return msgspec.convert(json.loads(path.read_bytes()), State)  # unlike msgspec, json takes any file name
+def _write(path: Path, record: State | Held) -> None:
+    staged = private_folder("git") / f"{path.stem}.new"
+    staged.write_bytes(json.dumps(msgspec.to_builtins(record)).encode())  # unlike msgspec, json takes any file name
+    staged.replace(path)
+
+
+def _load(path: Path, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(path.read_bytes()), kind)
 
 
 async def _finish(path: Path, workspace: str) -> None:
     """The agent's processes have ended with the harness, so this needs no sandbox."""
     machine = Machine(Settings(sandboxes={}), workspace, set())
     try:
-        watch = Watch(machine.under(Policy(mode="full-access", hide_home=False)), _load(path))
+        watch = Watch(machine.under(Policy(mode="full-access", hide_home=False)), _load(path, State))
         if changes := await watch.check(search=True):
-            keep_removed(changes)
+            held = Held(changes, watch.summary(changes), str(keep_removed(changes)), time.time())
+            Journal(path.name.partition("-")[0]).hold(held)
         await denied.unmark(watch.world, watch.state.marked)
         path.unlink(missing_ok=True)
     finally:

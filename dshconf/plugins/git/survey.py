@@ -38,7 +38,6 @@ _HOOK = re.compile(
 _HARMLESS_STEP = re.compile(r"\s*(#.*|(?!x\s|exec\s)[a-z-]+(\s.*)?)?")
 _ADDRESS = re.compile(r".*\.(url|pushurl|remote|pushremote|pushdefault)", re.DOTALL)
 _HELPER = re.compile(r"-|[\w+.-]+::")  # an address that is an option, or names a program
-_INCLUDE = re.compile(r"include(if\..*)?\.path", re.DOTALL)
 
 
 class Item(msgspec.Struct, frozen=True):
@@ -48,6 +47,7 @@ class Item(msgspec.Struct, frozen=True):
     data: bytes | None  # None for a folder, or what cannot be read
     link: str = ""  # where it leads, if it is a link
     risks: frozenset[str] = frozenset()  # what in it would run a program; the same wherever the file is moved
+    executable: bool = True  # false only for a hook
 
     @property
     def text(self) -> str:
@@ -69,12 +69,15 @@ class Survey:
     followed: set[str] = attrs.Factory(set)  # the settings that name a remote which is now watched too
     _checkouts: dict[str, str] = attrs.Factory(dict)  # the git folder that each pointer's folder uses
 
-    async def run(self) -> Survey:
+    async def run(self, hooks_paths: Sequence[str]) -> Survey:
+        """`hooks_paths` hold for every repository."""
         self.watched |= dict.fromkeys(f"{root}/.git" for root in self.roots)
         for pointer in sorted(self.found.pointers):
             await self._visit(pointer, "pointer", "")
         for folder in sorted(self.found.folders):
             await self._git_folder(folder)
+            for path in hooks_paths:
+                await self._hooks_path(path, folder)
         return self
 
     async def _git_folder(self, folder: str) -> None:
@@ -86,7 +89,7 @@ class Survey:
         if path in self.items:
             return
         self.watched[path] = None
-        real, data, risks = path, None, set()
+        real, data, risks, executable = path, None, set(), True
         try:
             real = await self.world.resolve(path)
             if not (info := await self.world.stat(real)):
@@ -98,7 +101,7 @@ class Survey:
                 if real == path or self._accepts(f"a link to {real}"):
                     await self._hooks(real, named_hooks_only)
             elif info.kind == "file" and info.size <= _LARGEST:
-                data = await self.world.read(real, _LARGEST)
+                data, executable = await self.world.read(real, _LARGEST), info.executable or kind != "hook"
             elif info.kind != "folder":
                 risks.add(f"unreadable: {path} {info.stamp}")
         except OSError:
@@ -106,10 +109,10 @@ class Survey:
         if link := real if real != path else "":
             self.watched[real] = None
             risks.add(f"a link to {real}")
-        self.items[path] = item = Item(kind, data, link)  # before its includes, which may lead back to it
+        self.items[path] = item = Item(kind, data, link, executable=executable)  # its includes may lead back to it
         if data is not None:
             risks |= await self._risks(path, item, git_folder)
-        self.items[path] = Item(kind, data, link, frozenset(risks))
+        self.items[path] = Item(kind, data, link, frozenset(risks), executable)
 
     def _accepts(self, risk: str) -> bool:
         return self.accepted is None or risk in self.accepted
@@ -121,7 +124,8 @@ class Survey:
 
     async def _risks(self, path: str, item: Item, git_folder: str) -> set[str]:
         folder, name = posixpath.split(path)
-        whole = {f"{name} {hashlib.sha256(item.data or b'').hexdigest()[:24]}"}
+        mode = "" if item.executable else " (not executable)"
+        whole = {f"{name} {hashlib.sha256(item.data or b'').hexdigest()[:24]}{mode}"}
         if item.kind == "config":
             try:
                 entries = config_file.entries(item.text)
@@ -155,15 +159,18 @@ class Survey:
         if any(fnmatch.fnmatchcase(entry.key, pattern) for pattern in self.harmless):
             return not _ADDRESS.fullmatch(entry.key) or await self._is_harmless_remote(entry, git_folder)
         if self._accepts(str(entry)):
-            if _INCLUDE.fullmatch(entry.key):
+            if entry.is_include:
                 await self._follow(folder, entry.value, "config", git_folder)
             elif entry.key == "core.hookspath":
-                for checkout in self._checkouts_of(git_folder):
-                    is_husky = entry.value.rstrip("/").endswith("/_")  # its hooks run their namesakes one folder up
-                    await self._follow(checkout, entry.value, "hooks", git_folder, not is_husky)
-                    if is_husky:
-                        await self._follow(checkout, f"{entry.value}/..", "hooks", git_folder, True)
+                await self._hooks_path(entry.value, git_folder)
         return False
+
+    async def _hooks_path(self, path: str, git_folder: str) -> None:
+        is_husky = path.rstrip("/").endswith("/_")  # its hooks run their namesakes one folder up
+        for checkout in self._checkouts_of(git_folder):
+            await self._follow(checkout, path, "hooks", git_folder, not is_husky)
+            if is_husky:
+                await self._follow(checkout, f"{path}/..", "hooks", git_folder, True)
 
     async def _follow(self, folder: str, path: str, kind: Kind, git_folder: str, named_only: bool = False) -> None:
         path = posixpath.normpath(await self._at("/", path) if path.startswith("~/") else posixpath.join(folder, path))

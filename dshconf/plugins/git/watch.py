@@ -16,6 +16,7 @@ from dshconf.plugins.git import config_file
 from dshconf.plugins.git.scanners import Found, Scanner, scanner_for
 from dshconf.plugins.git.survey import Item, Survey
 from dshconf.util.errors import Failure
+from dshconf.util.text import sendable
 from dshconf.world.base import World, run
 from dshconf.world.sandbox.layout import inside
 
@@ -24,12 +25,12 @@ Fate = Literal["approved", "undone"]
 _SHARE = 100  # unless it must, a search for new repositories waits this many times as long as the last one took
 _ROUNDS = 5  # of repairs, each of which may uncover more
 _LONGEST_DIFF = 20_000
-# PATH REPLACE LINK WRITE. The agent may have taken away our rights, which the owner can give back.
+# PATH REPLACE LINK MODE. The agent may have taken away our rights, which the owner can give back.
 _PUT = """folder=${1%/*}; mkdir -p "$folder"; chmod u+rwx "${folder%/*}" "$folder"
 if [ -d "$1" ] && [ ! -L "$1" ]; then chmod -R u+rwX "$1"; [ -z "$3$4" ] || mv "$1" "$1.$$"
 elif [ "$2" ]; then rm -f "$1"; fi
 if [ "$2" ] && [ "$3" ]; then ln -s "$3" "$1"; fi
-if [ "$4" ]; then chmod u+w "$1"; cat >"$1"; [ "$4" != hook ] || chmod +x "$1"; fi"""
+if [ "$4" ]; then chmod u+w "$1"; cat >"$1"; chmod "$4" "$1"; fi"""
 
 
 class State(msgspec.Struct):
@@ -40,6 +41,7 @@ class State(msgspec.Struct):
     items: dict[str, Item] = {}  # by path
     accepted: set[str] = set()
     marked: dict[str, list[str]] = {}  # see `denied.py`
+    hooks_paths: list[str] = []  # from the user's own config
 
 
 @attrs.frozen
@@ -55,7 +57,10 @@ class Change:
 
     def diff(self) -> str:
         def lines(item: Item | None) -> list[str]:
-            return [] if not item else [f"(a link to {item.link})"] * bool(item.link) + item.text.splitlines()
+            if not item:
+                return []
+            link = [f"(a link to {item.link})"] * bool(item.link)
+            return link + ["(not executable)"] * (not item.executable) + item.text.splitlines()
 
         rows = difflib.unified_diff(lines(self.safe), lines(self.made), self.path, self.path, lineterm="")
         text = "\n".join(rows) or f"--- {self.path}\n+++ {self.path}\n(it cannot be read)"
@@ -78,6 +83,9 @@ class Watch:
 
     def __attrs_post_init__(self) -> None:
         self._scanner = scanner_for(self.world)
+
+    def summary(self, changes: list[Change]) -> str:
+        return "\n".join(sendable(f"keep {change.summary(self.state.accepted)}") for change in changes)
 
     async def accept(self, search: bool) -> set[str]:
         """Take the present state as the user's. Returns the risks that are new."""
@@ -113,10 +121,11 @@ class Watch:
         """Make approved changes again, and return the risks that this accepts. None if a file has changed meanwhile."""
         before = await self._survey(self.state.accepted)
         accepted = {risk for change in changes if change.made for risk in change.made.risks}
+        fitted = [_onto(before.items.get(change.path), change) for change in changes]
         self.state.accepted |= accepted
-        if any(_data(before.items.get(change.path)) != _data(change.safe) for change in changes):
+        if None in fitted:
             return None
-        for change in changes:
+        for change in filter(None, fitted):
             await self._put(change.path, change.made, change.safe)
             if not change.made:
                 self.state.items.pop(change.path, None)
@@ -127,7 +136,8 @@ class Watch:
         return accepted
 
     async def _survey(self, accepted: set[str] | None) -> Survey:
-        return await Survey(self.world, self.state.roots, self._found, self.state.harmless, accepted).run()
+        state = self.state
+        return await Survey(self.world, state.roots, self._found, state.harmless, accepted).run(state.hooks_paths)
 
     async def _look(self, search: bool, trusting: bool) -> Survey | None:
         """A new survey, unless nothing has changed."""
@@ -175,13 +185,32 @@ class Watch:
 
     async def _put(self, path: str, item: Item | None, present: Item | None) -> None:
         replace = not (item and present and item.link == present.link and present.data is not None)
-        write = item.kind if item and item.data is not None else ""
-        words = [path, "yes" * replace, item.link if item else "", write]
+        mode = "" if not item or item.data is None else "u+w"
+        if mode and item and item.kind == "hook":
+            mode = "+x" if item.executable else "a-x"
+        words = [path, "yes" * replace, item.link if item else "", mode]
         await run(self.world, ["sh", "-c", _PUT, "sh", *words], (item and item.data) or b"", cwd="/")
 
 
 def _data(item: Item | None) -> bytes | None:
     return item.data if item else None
+
+
+def _onto(present: Item | None, change: Change) -> Change | None:
+    """The change as it applies to the file now. Only a config may have changed meanwhile, in other keys."""
+    made, safe = change.made, change.safe
+    if _data(present) == _data(safe):
+        return change
+    if present and made and safe and present.kind == "config" and present.link == made.link:
+        with contextlib.suppress(ValueError):
+            now, wanted, old = (
+                {(entry.key, entry.value) for entry in config_file.entries(item.text)} for item in (present, made, safe)
+            )
+            keys = {key for key, _ in wanted ^ old}
+            if not keys & {key for key, _ in now ^ old}:
+                text = config_file.reverted(present.text, keys, made.text)
+                return Change(change.path, Item("config", os.fsencode(text), made.link), present)
+    return None
 
 
 def _without(risks: frozenset[str], item: Item, old: Item | None) -> Item | None:

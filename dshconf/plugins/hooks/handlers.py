@@ -23,9 +23,11 @@ from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
+from dshconf.toolbox.denials import Denials
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import render
 from dshconf.world.base import Distant, World, run
+from dshconf.world.side_program import SideProgram
 
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv|run|exec|env)")
 _NOT_LOADED = re.compile("ModuleNotFoundError|Cannot find module|^bwrap: ")
@@ -68,8 +70,9 @@ class Handlers:
             scripts = _scripts(argv)
         try:
             world = await self._confined(world, scripts) if is_confined else unconfined(world)
-            done = await run(world, argv, data + b"\n", env=env)
-        except OSError as error:
+            program = SideProgram(world, is_awaited=not (hook.in_background or hook.async_rewake))
+            done = await self.ctx.perform(program, lambda program: run(program.world, argv, data + b"\n", env=env))
+        except (OSError, ConfigError) as error:
             raise CannotStart(str(error)) from error
         stdout, stderr = (output.decode("utf-8-sig", "replace").strip() for output in (done.stdout, done.stderr))
         try:
@@ -83,6 +86,8 @@ class Handlers:
 
     async def _confined(self, world: World, scripts: list[str]) -> World:
         """The agent's sandbox, in which the hook's own scripts and the transcript can be read as well."""
+        if (denials := self.ctx.get(Denials)) and world.policy.mode != "full-access":
+            world = await denials.without_denied(world)
         policy, log = world.policy, self.ctx.need(Log)
         if planning(self.ctx):
             world = world.under(policy := attrs.evolve(policy, mode="read-only"))

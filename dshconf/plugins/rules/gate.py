@@ -53,7 +53,7 @@ class Rules:
         ctx.need(Log)
         self._ctx, self._enclosing = ctx, await Repository.of(ctx)
         if (world := ctx.need(World)).policy.mode != "full-access":
-            await self._without_denied(world)  # refuses now what the sandbox cannot hide
+            await self.without_denied(world)  # refuses now what the sandbox cannot hide
         ctx.on(TurnStart, lambda _: self._narrowed.clear())
         ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)
         ctx.wrap(Detour, self._detour, order=Stage.GUARD)
@@ -123,7 +123,7 @@ class Rules:
         """The call in the world that it runs in unless it is granted more."""
         given = world = call.world
         if given.policy.mode != "full-access":
-            world = await self._without_denied(self._enclosing.opened(given) if self._enclosing.is_open else given)
+            world = await self.without_denied(self._enclosing.opened(given) if self._enclosing.is_open else given)
         reading = Reading(call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs)
         if rules.arguments.shell:
             old, self._shells[call.tool.name, given] = self._shells.get((call.tool.name, given), world), world
@@ -134,7 +134,7 @@ class Rules:
             await reading.settle()
         return reading
 
-    async def _without_denied(self, world: World) -> World:
+    async def without_denied(self, world: World) -> World:
         if self.deny and world not in self._narrowed:
             self._narrowed[world] = await worlds.without_denied(world, self.deny)
         return self._narrowed.get(world, world)
@@ -169,7 +169,7 @@ class Rules:
         if not await repository.is_needed_by(reading, reaches):
             return False
         try:
-            opened = await self._without_denied(repository.opened(given))
+            opened = await self.without_denied(repository.opened(given))
         except ConfigError as error:
             raise ToolError(self._note("no_repository", top=repository.top, problem=str(error))) from None
         reason = self._note("repository", action=_action(reading)[:_TAIL])
@@ -190,7 +190,7 @@ class Rules:
         is_confined = mode != "full-access" and reading.arguments.confined
         if is_confined and (need := await need_of(reading, self._leaves(reading))):
             reasons = [*reasons, *(self._note(name, folders=paths) for name, paths in need.notes.items())]
-            world, action = need.world if "leave" in need.notes else await self._without_denied(need.world), need.action
+            world, action = need.world if "leave" in need.notes else await self.without_denied(need.world), need.action
             call = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)
         if reasons:
             reason, diff = " ".join(dict.fromkeys(reasons)), await diff_of(reading, call.world)

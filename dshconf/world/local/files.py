@@ -36,7 +36,8 @@ def _entry_kind(entry: os.DirEntry[str]) -> Kind:
 
 
 def _info(status: os.stat_result) -> FileInfo:
-    return FileInfo(kind_of(status.st_mode), status.st_size, f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}")
+    stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+    return FileInfo(kind_of(status.st_mode), status.st_size, stamp, bool(status.st_mode & 0o100))
 
 
 @attrs.define(eq=False)

@@ -105,7 +105,7 @@ class RemoteWorld:
             mode, size, stamp = (await self._at(path, ["stat"])).decode().strip().split(" ", 2)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return FileInfo(kind_of(int(mode, 16)), int(size), stamp)
+        return FileInfo(kind_of(int(mode, 16)), int(size), stamp, bool(int(mode, 16) & 0o100))
 
     async def entries(self, path: str) -> dict[str, Kind]:
         rows = (row.split("/") for row in os.fsdecode(await self._at(path, ["entries"])).split("\0")[:-1])
