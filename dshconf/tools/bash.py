@@ -70,6 +70,7 @@ class Bash(Tool):
     ) -> Output:
         """Run a command past the rules and hooks. Cancelling ends it, and gives `on_cancel` its output so far."""
         from dshconf.tools.command_output import CommandOutput, needs_secrets, new_clip  # not before the first request
+        from dshconf.tools.screen import without_codes
 
         if not command.strip() or "\0" in command:
             raise ToolError(self.note("bad_command"))
@@ -80,7 +81,7 @@ class Bash(Tool):
         if world not in self._shells:
             self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self.terminal)
         secrets, seconds = self._ctx.need(Log).secrets, timeout or self.timeout
-        progress = LiveOutput(secrets, on_progress)
+        progress = LiveOutput(secrets, on_progress, without_codes)
 
         async def shown(output: Clip, status: str = "") -> str:
             if needs_secrets(output):

@@ -15,7 +15,7 @@ UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]{0,32}|\][^\a\x1b\n]{0,2048})?\Z")
 
 
 def has_controls(text: str) -> bool:
-    return any(character in text for character in "\r\x1b\b\a")
+    return "\r" in text or "\x1b" in text or "\b" in text or "\a" in text
 
 
 def without_codes(text: str) -> str:

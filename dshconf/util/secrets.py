@@ -98,8 +98,9 @@ def settled(text: str) -> str:
 class LiveOutput:
     """Passes the newest output of a running program to `show`, masked, a few times a second. Close it at the end."""
 
-    def __init__(self, secrets: Secrets, show: Callable[[str], object]) -> None:
-        self._secrets, self._show = secrets, show
+    def __init__(self, secrets: Secrets, show: Callable[[str], object], clean: Callable[[str], str] = str) -> None:
+        """`clean` removes what could split a secret."""
+        self._secrets, self._show, self._clean = secrets, show, clean
         self._data, self._held = b"", ""
         self._next: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
@@ -118,7 +119,7 @@ class LiveOutput:
     async def _flush(self) -> None:
         clock, decoder = asyncio.get_running_loop().time, codecs.getincrementaldecoder("utf-8")("replace")
         while self._data:
-            text, self._data, started = self._held + decoder.decode(self._data), b"", clock()
+            text, self._data, started = self._clean(self._held + decoder.decode(self._data)), b"", clock()
             await self._secrets.update()
             ready = settled(text)
             self._held = text[len(ready) :]

@@ -205,7 +205,7 @@ async def a_terminal_is_raw_with_its_own_input(world: World, here: str) -> None:
 async def a_terminals_foreground_takes_signals(world: World, here: str) -> None:
     screen, ticks = _Screen(), f"{os.path.basename(here)}/ticks"
     screen.terminal = terminal = await world.terminal(["bash", "--norc", "--noediting", "-i"], screen.stream.feed_data)
-    await screen.shows("unset HISTFILE; echo up$?", b"up0")
+    await screen.shows("unset HISTFILE; exec >/dev/tty; echo up$?", b"up0")  # it lives on without its pipe
     shell = await terminal.foreground()
     for number in (signal.SIGINT, signal.SIGKILL):
         await screen.shows("bash -c 'echo go$?; exec sleep 100'", b"go0")

@@ -84,17 +84,20 @@ def test_a_flood_arrives_whole_after_a_program_made_its_output_non_blocking(shel
 
 def test_a_cancelled_commands_output_reaches_the_model(server, minimal, workspace):
     (workspace / ".env").write_text(f"DB_PASSWORD={SECRET}\n")
+    live = []
 
     async def main():
         async with dshconf.agent_for(*minimal) as agent:
             turn = asyncio.create_task(agent.run("go"))
             agent.ctx.on(ToolProgress, lambda _: turn.cancelling() or turn.cancel())
+            agent.ctx.on(ToolProgress, lambda progress: live.append(progress.text))
             await asyncio.wait([turn])
             await agent.run("go on")
 
-    server.script(bash("cat .env; sleep 60"), "done")
+    server.script(bash("grep --color=always 4f9a .env; sleep 60"), "done")
     asyncio.run(main())
     (result,) = server.results
+    assert live == ["DB_PASSWORD=[secret:DB_PASSWORD]\n"]
     assert result.startswith("DB_PASSWORD=[secret:DB_PASSWORD]\nError: this call was interrupted")
 
 

@@ -40,8 +40,9 @@ class RemoteTerminal:
         tag = link.new_tag()
         path = f"{link.facts.folder}/{tag}"
         file = shlex.quote(path)
-        prepare = f"{_RAW}; stty rows {SIZE[0]} cols {SIZE[1]}; tty >{file}.tty; exec <{file}.in >{file}.out"
-        program = link.guarded(tag, f"{prepare}; rm {file} {file}.in {file}.out; {script}")
+        prepare = f"{_RAW}; stty rows {SIZE[0]} cols {SIZE[1]}; tty >{file}.tty; exec <{file}.in"
+        # The guard holds the output open, as its end also ends the input.
+        program = f"exec >{file}.out\n" + link.guarded(tag, f"{prepare}; rm {file} {file}.in {file}.out; {script}")
         fifos = f"mkfifo {file}.in {file}.out && chmod 666 {file}.out && printf %s {shlex.quote(program)} >{file}"
         feeding = f"{fifos} || exit; {GREET_BOTH}; cat <&0 >{file}.in & exec cat {file}.out"
         own_tag = link.new_tag()  # or it would be ended with the program, before it has sent the last output
