@@ -149,7 +149,8 @@ def secrets(suite: Suite, out: Path | None = None) -> list[str]:
     for path in sorted(paths, key=lambda path: path.split("/")):
         if not inside(path, str(home())) and not (outermost and inside(path, outermost[-1])):
             outermost.append(path)
-    return outermost
+    shown = {folder for task in suite.tasks for folder in task.installed}  # what these hold needs a rule of its own
+    return [*dict.fromkeys([*outermost, *sorted(path for path in paths for folder in shown if inside(path, folder))])]
 
 
 def _in_image(world: Tree, task: Task) -> Tree:

@@ -1,0 +1,186 @@
+"""The search: each commit is sorted out, or drafted, proven and stored."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+import msgspec
+from msgspec.structs import replace
+
+from dshconf.config import Composer, Config
+from dshconf.experiments.mining.draft import Draft, draft, message_of, unfit
+from dshconf.experiments.mining.events import Dropped, Event, Outcome, Searched, Step
+from dshconf.experiments.mining.history import Commit, History
+from dshconf.experiments.mining.layout import Dependencies
+from dshconf.experiments.mining.proof import Proof, runner_for
+from dshconf.experiments.mining.settings import MineSettings
+from dshconf.experiments.mining.store import Store
+from dshconf.experiments.sweep.isolation import left_out, secrets
+from dshconf.experiments.sweep.runner import TaskRunner
+from dshconf.experiments.sweep.settings import count, path_at
+from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.suite import SuiteOptions
+from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, NamedTests
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import first_line
+
+
+@attrs.frozen
+class Mined:
+    """The result of a search."""
+
+    out: Path
+    outcomes: list[Outcome]  # of each commit that it read, the newest first
+    tasks: list[str]  # all that `out` holds now
+
+
+async def mine(settings: MineSettings, config: Config, composer: Composer, emit: Callable[[Event], None]) -> Mined:
+    """Search the config's `workspace` and fill its `out`. If it is cancelled, the next call goes on from there."""
+    if not (settings.command and (out := path_at(config, "out"))):
+        raise ConfigError('mine needs the test command and a folder for the tasks: verify="python -m pytest" out=DIR')
+    workspace, slots = Path(config["workspace"]).resolve(), asyncio.Semaphore(count(config, "concurrency"))
+    with scratch() as folder:
+        (borrowed := folder / "history.git").mkdir()
+        history = await asyncio.to_thread(History.open, workspace, settings.revision, borrowed)
+        trials = settings.isolation.compose(composer, config.args, hermetic=True)
+        runner = TaskRunner(settings.isolation, trials, composer, folder)
+        model = await settings.describer.check(runner) if settings.describe else None
+        needs = await asyncio.to_thread(Dependencies.find, workspace, history.places[0])
+        with Store.open(out) as store:
+            outcomes = await _Search(settings, history, needs, store, runner, model, slots, emit).run()
+            await asyncio.to_thread(store.pack)
+            return Mined(out, outcomes, store.tasks())
+
+
+@attrs.frozen
+class _Search:
+    settings: MineSettings
+    history: History
+    needs: Dependencies
+    store: Store
+    runner: TaskRunner
+    model: str | None  # the name of the one that describes
+    slots: asyncio.Semaphore
+    emit: Callable[[Event], None]
+
+    async def run(self) -> list[Outcome]:
+        source = {"verify": self.settings.command, "setup": self.settings.setup, "folder": self.history.prefix or None}
+        for name in self.store.tasks()[:1]:
+            stored = self.store.settings(name).get("metadata", {})
+            if key := next((key for key in source if stored.get(key) != source[key]), None):
+                raise ConfigError(f"out: its tasks were mined with another {key} ({stored.get(key)}); give a new out=")
+        commits = await asyncio.to_thread(self.history.newest, self.settings.commits)
+        outcomes = await asyncio.to_thread(self._sorted_out, commits)
+        self.store.record(*outcomes.values())
+        candidates = [commit for commit in commits if commit.id not in outcomes]
+        self.emit(Searched(len(commits), len(candidates), any(commit.id in self.history.edge for commit in commits)))
+        for outcome in outcomes.values():
+            self.emit(outcome)
+        running = [asyncio.create_task(self._settle(commit, source)) for commit in candidates]
+        try:
+            outcomes |= {outcome.commit: outcome for outcome in await asyncio.gather(*running)}
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+        return [outcomes[commit.id] for commit in commits]
+
+    def _sorted_out(self, commits: list[Commit]) -> dict[str, Outcome]:
+        """The commits that are dropped with no test run."""
+        parents = {commit.id: commit.parents[:1] for commit in commits}
+        mainline = [self.history.head]
+        for name in mainline:
+            mainline += parents.get(name, [])
+        on_mainline, dropped = set(mainline), {}
+        first: dict[object, str] = {}  # by change
+        kept = {name for name, outcome in self.store.known.items() if outcome.task}
+        for commit in sorted(commits, key=lambda commit: (commit.id not in kept, len(commit.parents))):
+            reason = unfit(self.settings, self.history, commit)
+            if not reason and commit.parents[1:] and commit.id not in on_mainline:
+                reason = "it is a merge into a side branch"
+            if not reason and first.setdefault(tuple(commit.changes), commit.id) != commit.id:
+                reason = "another commit makes the same change"
+            if reason and commit.id not in kept:
+                dropped[commit.id] = Outcome(
+                    commit=commit.id, subject=_subject(commit), status="dropped", reason=reason
+                )
+        return dropped
+
+    async def _settle(self, commit: Commit, source: dict[str, str | None]) -> Outcome:
+        known, digest = self.store.known.get(commit.id), self.settings.digest(self.needs)
+        outcome = Outcome(commit=commit.id, subject=_subject(commit), status="kept", tried=True, settings=digest)
+        costs: list[float] = []
+        async with self.slots:
+            try:
+                if known and known.task:
+                    outcome = replace(outcome, task=known.task, earlier=True)
+                elif known and known.status == "dropped" and known.settings == digest:
+                    outcome = replace(known, earlier=True)
+                else:
+                    outcome = replace(outcome, task=await self._try(commit, source))
+                    self.store.record(outcome)
+                if self.model and outcome.task:
+                    await self._describe(commit, outcome.task, self.model, costs.append)
+            except Dropped as dropped:
+                outcome = replace(outcome, status="dropped", reason=dropped.reason, detail=dropped.detail)
+            except ConfigError:  # it would meet every commit
+                raise
+            except (Failure, OSError) as error:
+                reason = "it could not be described" if outcome.task else "it could not be tested"
+                outcome = replace(outcome, status="error", reason=reason, detail=" ".join(str(error).split()))
+        self.store.record(replace(outcome, earlier=False))
+        self.emit(outcome := replace(outcome, cost=sum(costs), earlier=outcome.earlier and not costs))
+        return outcome
+
+    async def _try(self, commit: Commit, source: dict[str, str | None]) -> str:
+        """The name of its task."""
+        with scratch(self.runner.store) as folder:
+            made = await asyncio.to_thread(draft, self.settings, self.history, self.needs, commit, folder / "draft")
+            tests = await self._proven(made, folder, lambda doing: self.emit(Step(commit.id, doing)))
+            tables = made.tables | {"metadata": made.tables["metadata"] | source, "tests": msgspec.to_builtins(tests)}
+            await asyncio.to_thread(self.store.add, made.name, made.folder, tables)
+        return made.name
+
+    async def _proven(self, made: Draft, folder: Path, say: Callable[[str], None]) -> NamedTests:
+        """The draft is read, hidden and run just as a sweep will do with the task."""
+        settings, config = self.settings, self.runner.config
+        suite = SuiteOptions().read_suite(made.folder, folder, left_out(config))
+        config = settings.isolation.hiding(config, secrets(suite, self.store.folder))
+        proof = Proof(attrs.evolve(self.runner, config=config, store=folder), suite.tasks[0], say)
+        row, command = runner_for(settings.command, settings.runners)
+        named = replace(made.tests, command=command, evidence=row.evidence, allow_skipped=True)
+        tests = await proof.by_name(named, made.own) or await proof.by_status(
+            replace(made.tests, evidence="exit"), settings.summary, made.ending
+        )
+        if row.try_shortcuts or tests.evidence == "exit":
+            await proof.rule_out(tests, settings.shortcuts)
+        return replace(tests, allow_skipped=False)
+
+    async def _describe(self, commit: Commit, name: str, model: str, spend: Callable[[float], None]) -> None:
+        folder = self.store.folder / name
+        if not folder.exists() or "model" in self.store.settings(name)["metadata"]:
+            return
+        self.emit(Step(commit.id, "describing"))
+        message = await asyncio.to_thread(message_of, self.settings, self.history, commit)
+        change, tests = (self._text(folder / patch) for patch in (SOLUTION_PATCH, TEST_PATCH))
+        self.store.describe(
+            name, await self.settings.describer.write(self.runner, message, change, tests, spend), model
+        )
+
+    def _text(self, patch: Path) -> str:
+        """A patch without documentation, which a statement may well repeat, and without binary files."""
+        files = re.split("^(?=diff --git )", patch.read_bytes().decode(errors="replace"), flags=re.MULTILINE)
+        names = (re.search('^(?:--- "?a|\\+\\+\\+ "?b)/(.*?)"?\t?$', text, re.MULTILINE) for text in files)
+        return "".join(
+            text
+            for text, name in zip(files, names, strict=True)
+            if name and self.settings.layout.kind(name[1]) != "docs"
+        )
+
+
+def _subject(commit: Commit) -> str:
+    return first_line(commit.subject, 100)

@@ -1,0 +1,106 @@
+"""A mined suite on disk: its task folders, its one repository, and what became of each commit."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import msgspec
+
+from dshconf.experiments.mining.events import Outcome
+from dshconf.experiments.tasks.git import git
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import write_private
+from dshconf.util.text import read_text, sendable
+from dshconf.world.local.folders import remove
+
+OUTCOMES, REPOSITORY = "mined.jsonl", "repo.git"
+Tables = dict[str, dict[str, Any]]
+
+
+@attrs.frozen
+class Store:
+    """The folder of `out=`. A task appears in it whole or not at all."""
+
+    folder: Path
+    known: dict[str, Outcome]  # by commit
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, folder: Path) -> Iterator[Store]:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        if os.listdir(folder) and not (folder / OUTCOMES).is_file():
+            raise ConfigError(f"out: {folder} holds other files, and needs to be a folder of its own")
+        with (folder / OUTCOMES).open("a+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError(f"out: another search is running in {folder}") from None
+            known, data = {}, (folder / OUTCOMES).read_bytes()
+            file.truncate(data.rfind(b"\n") + 1)  # a kill may have cut the last line short
+            for line in data.split(b"\n")[:-1]:
+                with contextlib.suppress(msgspec.DecodeError):
+                    outcome = msgspec.json.decode(line, type=Outcome)
+                    known[outcome.commit] = outcome
+            git(folder, "init", "--quiet", "--bare", "--template=", REPOSITORY)
+            yield cls(folder, known)
+
+    def tasks(self) -> list[str]:
+        return sorted(path.parent.name for path in self.folder.glob("[!.]*/task.toml"))
+
+    def record(self, *outcomes: Outcome) -> None:
+        new = [outcome for outcome in outcomes if self.known.get(outcome.commit) != outcome]
+        with (self.folder / OUTCOMES).open("ab") as file:
+            file.write(msgspec.json.Encoder().encode_lines(new))
+        self.known.update((outcome.commit, outcome) for outcome in new)
+
+    def add(self, name: str, draft: Path, tables: Tables) -> None:
+        """Take in a task and its starting files. Objects are stored loose, so that each is stored once."""
+        start = tables["workspace"]
+        fetch = ["-c", "fetch.unpackLimit=2000000000", "fetch", "--quiet", "--no-auto-gc", "--no-write-fetch-head"]
+        git(self.folder / REPOSITORY, *fetch, "--", start["repository"], f"+{start['commit']}:refs/starts/{name}")
+        remove(str(hidden := self.folder / f".{name}"))
+        shutil.copytree(draft, hidden)
+        write_settings(hidden, tables | {"workspace": start | {"repository": f"../{REPOSITORY}"}})
+        remove(str(self.folder / name))
+        hidden.rename(self.folder / name)
+
+    def settings(self, name: str) -> Tables:
+        try:
+            return tomllib.loads(read_text(self.folder / name / "task.toml"))
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"task {name}: task.toml: {error}") from error
+
+    def describe(self, name: str, statement: str, model: str) -> None:
+        tables = self.settings(name)
+        tables["metadata"] |= {"instruction": "model-written", "model": model}
+        write_private(self.folder / name / "instruction.md", f"{statement}\n")
+        write_settings(self.folder / name, tables)
+
+    def pack(self) -> None:
+        if any((self.folder / REPOSITORY).glob("objects/??")):
+            git(self.folder / REPOSITORY, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index")
+
+
+def write_settings(task: Path, tables: Tables) -> None:
+    parts = []
+    for name, table in tables.items():
+        if rows := [f"{key} = {_toml(value)}\n" for key, value in table.items() if value not in (None, [], {})]:
+            parts.append(f"[{name}]\n{''.join(rows)}")
+    write_private(task / "task.toml", "\n".join(parts))
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "[\n" + "".join(f"  {_toml(item)},\n" for item in value) + "]"
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    return sendable(json.dumps(value, ensure_ascii=False)).replace("\x7f", r"\u007f")
