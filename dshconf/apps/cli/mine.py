@@ -72,9 +72,7 @@ class _Progress:
         if isinstance(event, Searched):
             self.total = event.candidates
             more = " The clone is shallow; git fetch --unshallow gets the rest." * event.shallow
-            self._say(
-                f"Trying {event.candidates} of {event.commits} commits and merges, which change both code and tests.{more}"
-            )
+            self._say(f"{event.candidates} of {event.commits} commits and merges change both code and tests.{more}")
         elif isinstance(event, Step) and sys.stderr.isatty():
             line = f"[{self.done}/{self.total}] {event.commit[:8]} {event.doing}"
             print(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
