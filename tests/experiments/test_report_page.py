@@ -83,3 +83,17 @@ def test_a_phone_shows_the_verdict_and_whole_words(visit, tmp_path):
     for width in (360, 760):
         page.set_viewport_size({"width": width, "height": 740})
         assert set(page.evaluate(lines_of_each_word)) == {1}
+
+
+def test_a_tag_links_to_its_step(visit, tmp_path):
+    out = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored")
+    log = out / "sessions/6e47559dc5a7.jsonl"
+    refused = '"call":"call_25_0","is_error":true,"text":"There is no tool named '
+    log.write_text(log.read_text().replace('"call":"call_25_0","text":"', refused).replace('"exit_code":0', ""))
+    page = visit(out)
+    page.locator(".tags tr", has_text="unknown tool").get_by_role("link").click()
+    expect(page.locator(".reading .marked")).to_have_attribute("data-step", "2")
+    expect(page.locator(".reading .marked")).to_be_in_viewport()
+    expect(page.get_by_role("button", name="unknown tool, step 2")).to_be_visible()
+    page.reload()
+    expect(page.locator(".reading .marked")).to_have_attribute("data-step", "2")

@@ -21,7 +21,10 @@ def detectable(noise: Noise, tasks: int, trials: int, comparisons: int, span: fl
         freedom, 2 * (1 - _POWER)
     )
     by_noise = errors * math.sqrt((2 * noise.trial / trials + noise.task * (tasks > 1)) / tasks)
-    least = max(by_noise, span * errors**2 / (tasks * trials + errors**2))
+    # The more alike a task's trials are, the more a gain must come from whole tasks that turn.
+    alike = max(0.0, 1 - 4 * noise.trial / span**2) * (tasks > 1)
+    units = tasks / (alike + (1 - alike) / trials)
+    least = max(by_noise, span * errors**2 / (units + errors**2))
     return least if least <= span else None
 
 

@@ -115,7 +115,8 @@ def summarise(
             standing.rewards.setdefault(trial.task, []).append(trial.reward or 0.0)
     standings = list(named.values())
     for standing in standings:
-        if manifest.adaptive and len(standing.trials) < len(manifest.tasks) * manifest.trials:
+        has_caught_up = not differences and len(standing.trials) >= len(manifest.tasks) * manifest.trials
+        if manifest.adaptive and not has_caught_up:
             standing.dropped = manifest.adaptive.dropped.get(standing.variant.name)
     rewards = {trial.reward or 0.0 for trial in trials if is_scored(trial)}
     bounded = all(0 <= reward <= 1 for reward in rewards) and all(trial.full_reward == 1 for trial in trials)

@@ -212,11 +212,10 @@ class Wording:
         return " × ".join(count(*part) for part in parts) + spent + self._spared()
 
     def _spared(self) -> str:
-        summary = self.summary
+        if not (summary := self.summary).manifest.adaptive or summary.differences:
+            return ""
         grid = len(summary.standings) * len(summary.tasks) * summary.manifest.trials
-        return f"; adaptive, with {len(summary.trials):,} of {count(grid, 'trial')} run" * bool(
-            summary.manifest.adaptive
-        )
+        return f"; adaptive, with {len(summary.trials):,} of {count(grid, 'trial')} run"
 
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
