@@ -18,6 +18,7 @@ Slot = tuple[str, int]  # a task and a trial's number
 Rows = Mapping[tuple[str, str, int], Trial]
 _Scores = dict[Slot, float]
 
+_CAUTION, _HIGHEST_BAR = 12, 0.3  # chosen by simulation
 _LARGE = 200  # trials of each variant; with fewer, keeping to `share` would drop variants on too little evidence
 
 
@@ -76,22 +77,24 @@ class Race:
             lead = fmean(_gaps(scores[leader], scores[name]))
             self.dropped[name] = Drop(after=done, leader=leader, behind=lead, chances=2 * len(self.looks))
 
-        least = min(done / len(self.slots), 0.5) / len(self.variants)
         for name in challengers:
             if name == challengers[-1] or (self.gate and means[name] < means[baseline]):
                 if self._is_worse(scores[baseline], scores[name]):
                     drop(name)
-            elif chances[name] < least or self._is_over_share(done):
+            elif chances[name] < self._least_chance(done):
                 drop(name)
         if len(self.dropped) == len(self.variants) - 1:
             drop(baseline)
 
-    def _is_over_share(self, done: int) -> bool:
-        """Whether one more round of all would leave too little for two to finish."""
-        size, alive = len(self.slots), len(self.variants) - len(self.dropped)
-        needed = sum(drop.after for drop in self.dropped.values()) + 2 * size
-        needed += (alive - 2) * min(done + self.looks.step, size)
-        return needed > self.rule.most_trials(len(self.variants), size)
+    def _least_chance(self, done: int) -> float:
+        """The chance that a variant needs to go on. It rises with time, and as the trials to spare run out."""
+        size, variants = len(self.slots), len(self.variants)
+        others = variants - len(self.dropped) - 2  # the baseline and the best of the rest must be able to finish
+        used = sum(drop.after for drop in self.dropped.values()) + 2 * size + others * done
+        spare = self.rule.most_trials(variants, size) - used
+        if spare < others * min(self.looks.step, size - done):
+            return math.inf
+        return min(math.sqrt(done / size) * size * others / max(spare, 1) / (_CAUTION * variants), _HIGHEST_BAR)
 
     def _is_worse(self, baseline: _Scores, own: _Scores) -> bool:
         """Whether the report would say so, even with as many key effects as variants to correct for."""

@@ -24,14 +24,16 @@ def test_a_secret_in_an_override_is_not_stored(sweep, server, out, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", f"{SECRET}env")
     given = f"world.env.API_TOKEN={SECRET}one", f"verify=test -e done || echo {SECRET}env"
     header = f"model.headers={{authorization:'Bearer {SECRET}two',x-route:{SECRET}three}}"
-    sweep("task=touch done", *given, header, "limits.steps=5,6")
+    sweep("task=touch done", *given, header, "limits.steps=5,6", f"world.env.DB=pg://me:{SECRET}@db/x")
     assert server.requests[0].headers["x-route"] == f"{SECRET}three"
     assert not [path for path in out.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
     assert "world.env.API_TOKEN=_not_saved_" in (out / "report.html").read_text()
     with pytest.raises(ConfigError, match=r"give world\.env\.API_TOKEN= again"):
         dshconf.rescore(out)
-    assert [row["reward"] for row in dshconf.rescore(out, *given).rows] == [1, 1]
+    assert [row["reward"] for row in dshconf.rescore(out, *given, "world.env.DB=x").rows] == [1, 1]
     assert SECRET not in (out / "sweep.json").read_text()
+    sweep("task=touch done", f"+model.params.api_key={SECRET}", f"out={out}1")
+    assert not [name for name in ("sweep.json", "report.html") if SECRET in (out.with_name("out1") / name).read_text()]
     with pytest.raises(ConfigError, match="holds a secret") as refusal:
         sweep("task=touch done", f"world.env.API_TOKEN={SECRET}a,{SECRET}b", f"out={out}2")
     assert SECRET not in str(refusal.value)

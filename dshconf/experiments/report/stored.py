@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from dshconf.experiments import results
 from dshconf.experiments.results import Adaptive, Manifest, Trial, Variant, shortened
+from dshconf.experiments.sweep.stored_command import masked_settings
 from dshconf.experiments.tags.store import Taggers, Tags, extend, tag_trials
 from dshconf.util.errors import ConfigError
 
@@ -109,6 +110,7 @@ def _setting_differences(outs: Sequence[Path], *variants: Variant) -> Iterator[s
         if variants[0].config != variants[1].config:
             yield "The configs differ, and their settings are not stored."
         return
+    old, new = masked_settings(old), masked_settings(new)
     for key in sorted(old | new, key=lambda key: (key not in old or key not in new, key)):
         if (key in old, old.get(key)) != (key in new, new.get(key)):
             was, now = (shortened(results.spelled(side[key])) if key in side else "(unset)" for side in (old, new))

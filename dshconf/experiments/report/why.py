@@ -68,6 +68,10 @@ class Why:
     pair: tuple[Standing, Standing] | None = None  # the highest score and the lowest
 
     @property
+    def is_found(self) -> bool:
+        return any(row.contrast and row.contrast.comparison.found for row in self.rows)
+
+    @property
     def seen(self) -> list[TagRow]:
         return [row for row in self.rows if row.total().tagged]
 

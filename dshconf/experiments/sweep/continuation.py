@@ -12,6 +12,7 @@ from dshconf.experiments.results import PENDING, read_settings
 from dshconf.experiments.sweep.ledger import ADVICE, Ledger
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
+from dshconf.experiments.sweep.stored_command import masked_settings
 from dshconf.experiments.sweep.upgrade import Defaults, built_in, users_changes, without_files
 from dshconf.experiments.sweep.variants import PROMPT_TEXT, BuiltVariant, differing, listed, settings_of
 from dshconf.util.errors import ConfigError
@@ -32,7 +33,7 @@ class Continuation:
         if not (old := self.ledger.changed(new.variant)):
             return
         out, keys = self.ledger.out, [old.title]
-        if stored := read_settings(out, old.config):
+        if stored := masked_settings(read_settings(out, old.config) or {}):  # release 0.1 masked less
             keys = changed = differing(stored, new.settings)
             if (then := Defaults.stored(out, old)) != built_in():
                 repeated = self._settings(self.ledger.last_command, old.values)

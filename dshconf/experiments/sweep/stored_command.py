@@ -1,13 +1,14 @@
-"""A sweep's command as it is stored and shown: without its secrets."""
+"""A sweep's command and settings as they are stored and shown: without their secrets."""
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dshconf.compose.overrides import parse_override
-from dshconf.config import FREE_TEXT, NOT_SAVED, Config
+from dshconf.config import FREE_TEXT, NOT_SAVED, Config, Tree, mapped
 from dshconf.plugins.secrets.detect import Found, in_variable
 from dshconf.util.errors import ConfigError
 
@@ -17,6 +18,20 @@ _SHORTEST_CREDENTIAL = 8
 
 def without_secrets(command: Sequence[str]) -> list[str]:
     return [_masked(text) for text in command]
+
+
+def masked_text(text: str, command: Sequence[str]) -> str:
+    """Text, such as a request, without the secrets that this command names."""
+    return _replaced(text, (found for each in command for found in _secrets(each) if found.value in each))
+
+
+def masked_settings(settings: Tree) -> Tree:
+    """Settings by dotted key, without the secrets that their names or forms give away."""
+
+    def masked(key: str, text: str) -> str:
+        return text if "${" in text else _replaced(text, in_variable(key.rpartition(".")[2], text))
+
+    return {key: mapped(node, functools.partial(masked, key)) for key, node in settings.items()}
 
 
 def refuse_swept_secret(key: str, value: str) -> None:
@@ -41,9 +56,13 @@ def _key(text: str) -> str:
 
 def _masked(text: str) -> str:
     key, equals, value = text.partition("=")
-    for found in sorted(_secrets(text), key=lambda found: -len(found.value)):
-        value = value.replace(found.before + found.value + found.after, found.before + LEFT_OUT + found.after)
-    return key + equals + value
+    return key + equals + _replaced(value, _secrets(text))
+
+
+def _replaced(text: str, secrets: Iterable[Found]) -> str:
+    for found in sorted(secrets, key=lambda found: -len(found.value)):
+        text = text.replace(found.before + found.value + found.after, found.before + LEFT_OUT + found.after)
+    return text
 
 
 def _secrets(text: str, by_name: bool = False) -> Iterator[Found]:

@@ -16,6 +16,7 @@ from dshconf.compose.sources import BUILT_IN
 from dshconf.config import Composer, Config, Tree
 from dshconf.experiments.results import Variant, request_text
 from dshconf.experiments.sweep.isolation import Isolation
+from dshconf.experiments.sweep.stored_command import masked_settings, masked_text
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
 from dshconf.util.home import home
@@ -59,7 +60,7 @@ class Inspector:
             name=" ".join(f"{key}={value}" for key, value in values.items()) or "default",
             values=values,
             config=short_hash(msgspec.json.encode(settings, order="sorted")),
-            request=request_text(body),
+            request=masked_text(request_text(body), config.args),
         )
         return BuiltVariant(variant, config, settings)
 
@@ -110,7 +111,7 @@ def settings_of(config: Config) -> Tree:
     settings = dict(flat({key: node for key, node in config.saved().items() if key not in SWEEP_KEYS}))
     files = own_code(config) | own_sections(config)
     settings |= {name: short_hash(path.read_bytes()) for name, path in files.items()}
-    return msgspec.json.decode(msgspec.json.encode(settings), type=Tree)
+    return masked_settings(msgspec.json.decode(msgspec.json.encode(settings), type=Tree))
 
 
 def differing(old: Tree, new: Tree) -> list[str]:
