@@ -57,12 +57,16 @@ def typed(cls: type, fields: list[attrs.Attribute[Any]]) -> list[attrs.Attribute
     ]
 
 
+def plain(value: Setting) -> Any:
+    """A setting from plain Hydra as Python's own objects. OmegaConf takes a nested row for a structured config."""
+    return OmegaConf.to_object(value) if OmegaConf.is_config(value) else value
+
+
 def _converter(cls: type, field: attrs.Attribute[Any]) -> Callable[[Any], Any]:
     hint = functools.cache(lambda: hint_in(cls, field.name, field.type))
 
     def convert(value: Setting) -> Any:
-        if OmegaConf.is_config(value):
-            value = OmegaConf.to_object(value)  # also for a nested row, which OmegaConf took for a structured config
+        value = plain(value)
         return converted(value, hint(), field.name) if isinstance(value, dict | list) else value
 
     return convert

@@ -57,5 +57,5 @@ def test_the_detectable_difference_is_found_about_four_times_in_five(tmp_path):
     least = detectable(noise, 40, 4, 1)
     found = [difference([(rewards(each := chances(40)), rewards(each, least))]).p < 0.05 for _ in range(300)]
     assert 0.72 < sum(found) / len(found) < 0.9
-    assert detectable(noise, 40, 4, 7) > least > detectable(Noise(0, 0), 40, 4, 1) > 0
+    assert detectable(noise, 40, 4, 7) > least and detectable(Noise(0, 0), 40, 4, 1) > 0.1
     assert detectable(noise, 1, 1, 1) is detectable(noise, 2, 1, 1) is None

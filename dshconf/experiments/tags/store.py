@@ -18,6 +18,7 @@ from dshconf.experiments.results import Trial
 from dshconf.experiments.tags.base import UNKNOWN, Tag, Tagger
 from dshconf.experiments.tags.trial_log import TrialLog
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.settings import plain
 from dshconf.util.text import sendable
 
 FOLDER = "tags"
@@ -36,6 +37,7 @@ def default_taggers() -> Taggers:
 
 def checked(rows: Mapping[str, Any]) -> dict[str, Tagger]:
     """The rows of `app.taggers` that are on."""
+    rows = plain(rows)
     for name, row in rows.items():
         if row is not None and not (isinstance(row, Tagger) and name.isidentifier()):
             raise ConfigError(f"app.taggers.{name} needs a plain name, and a _target_ that subclasses dshconf.Tagger")
