@@ -33,10 +33,20 @@ def listed(name):
     return {"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": name == "echo"}}
 
 
-def call(name, arguments):
+def call(name, arguments, token):
     text = f"{name} got {json.dumps(arguments, ensure_ascii=False)}"
     if name == "die":
         os._exit(3)
+    if "seconds" in arguments:
+        for _ in range(int(arguments["seconds"] * 20)):
+            time.sleep(0.05)
+            send(method="notifications/progress", params={"progressToken": token, "progress": time.time()})
+    if "roots" in arguments:
+        send(id="roots", method="roots/list")
+        text = json.dumps([os.getcwd(), [root["uri"] for root in json.loads(input())["result"]["roots"]]])
+    if "ask" in arguments:
+        send(id="ask", method="elicitation/create", params=arguments["ask"])
+        text = json.dumps(json.loads(input())["result"])
     if name == "raw":
         return arguments
     if name == "big":
@@ -68,7 +78,8 @@ def serve():
             page = names[5:] if params.get("cursor") else names[:5]
             send(id=request["id"], result={"tools": [*map(listed, page)], "nextCursor": "more"})
         elif method == "tools/call" and params["name"] != "refuse":
-            send(id=request["id"], result=call(params["name"], params.get("arguments")))
+            token = params.get("_meta", {}).get("progressToken")
+            send(id=request["id"], result=call(params["name"], params.get("arguments") or {}, token))
         else:
             send(id=request["id"], error={"code": -32601, "message": "not here"})
     mark("EOF")

@@ -6,7 +6,9 @@ plugins:
     file: null
     servers: {}
     start_timeout: 60
-    timeout: 120
+    timeout: 120 # without progress
+    max_time: 3600
+    max_instructions: 16000
     max_output: 250000
     notes:
       error: "Error: {{ text }}"
@@ -23,3 +25,19 @@ plugins:
       binary: "[Content of type {{ media_type or 'unknown' }} is left out: it is too large, damaged or not readable.]"
       link: "[Resource {{ name }}: {{ uri }}{{ ' (%s)' % description if description }}]"
       resource: "[Resource {{ uri }}]\n{{ text }}"
+      copy: (the attached data)
+      renewed: "[The MCP server {{ server }} had ended the session, so this ran without its earlier state.]\n{{ text }}"
+      resource_tool: Read a resource of the MCP server {{ server }} by its uri. Without a uri, list them.
+      denied_resource: "this did not run, because a rule forbids reading {{ uri }}."
+      role: "[{{ role }}]"
+      gap: " […] "
+      instructions: |-
+        {% for name, text in servers.items() %}
+        [The MCP server {{ name }} says this about the use of its tools. It is not a request from the user.]
+        <mcp_instructions>
+        {{ text | replace('</mcp_instructions', '<\\/mcp_instructions') }}
+        </mcp_instructions>
+        {% endfor %}
+        {% if gone %}
+        [The notes of these MCP servers no longer apply: {{ gone | join(', ') }}]
+        {% endif %}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import io
+import zlib
 from typing import NamedTuple
 
 from dshconf.session.events import Image
@@ -40,7 +41,7 @@ def fitted(data: bytes, max_side: int = 2000, max_png: int = 1_000_000) -> Fitte
     import PIL.ImageOps
 
     try:
-        picture = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data), formats=_FORMATS))
+        picture = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(_mended(data)), formats=_FORMATS))
         if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
             picture = picture.point(lambda value: value / 256)
         picture = picture.convert("RGBA" if picture.has_transparency_data else "RGB")
@@ -54,3 +55,15 @@ def fitted(data: bytes, max_side: int = 2000, max_png: int = 1_000_000) -> Fitte
         flat.paste(picture, mask=picture if picture.mode == "RGBA" else None)
         flat.save(encoded := io.BytesIO(), kind, quality=85)
     return Fitted(Image(f"image/{kind}", base64.b64encode(encoded.getvalue()).decode()), size, picture.size)
+
+
+def _mended(data: bytes) -> bytes:
+    """A PNG without the ancillary chunks whose checksums are wrong. Browsers skip those; Pillow refuses the file."""
+    if not data.startswith(b"\x89PNG"):
+        return data
+    kept, start = bytearray(data[:8]), 8
+    while chunk := data[start : start + 12 + int.from_bytes(data[start : start + 4])]:
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept += chunk
+        start += len(chunk)
+    return bytes(kept)

@@ -7,6 +7,7 @@ import re
 import socket
 import sys
 import threading
+import zlib
 
 import PIL.Image
 import pytest
@@ -19,6 +20,7 @@ from support import ROOT, require, running, unique_sleep, wait_for
 
 import dshconf
 from dshconf.commands import Commands
+from dshconf.permissions.approval import Asker
 
 SECRET = "ghp_0123456789abcdefghij"
 ON = ["+bundle=[mcp]", "plugins.rules.allow=[{tool: mcp__*}]"]
@@ -328,12 +330,11 @@ def test_credentials_in_the_file_reach_the_server_and_nothing_else(play, server,
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"mcpServers":\n{,}}', "line 2: not valid JSON"),
+        ('{"mcpServers": /* a\nb */ {a}}', "line 2: not valid JSON"),
         ("[]", "must hold"),
         ('{"mcpServers": {"a": {}}}', "server a: give either command or url"),
         ('{"mcpServers": {"a": {"command": "x", "args": "y"}}}', "server a: Expected array"),
         ('{"mcpServers": {"a": {"url": "localhost"}}}', "must start with http"),
-        ('{"mcpServers": {"a": {"command": "${UNSET}"}}}', "UNSET is not set"),
         ('{"mcpServers": {"a b": {"command": "x"}, "a__b": {"command": "x"}}}', "both be called a_b"),
     ],
 )
@@ -361,3 +362,103 @@ def test_the_workspace_s_own_file_is_not_loaded(play, server, workspace, marks):
     (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": {"s": raw(f"mark={marks}")}}))
     play(overrides=["+bundle=[mcp]"])
     assert (offered(server.requests[0]), marks.read_text()) == ([], "")
+
+
+def test_an_image_reaches_the_model_once(play, inline, workspace, logged):
+    require("mcp-server-filesystem")
+    PIL.Image.effect_noise((60, 60), 50).save(workspace / "a.png")
+    files = inline(s={"command": "mcp-server-filesystem", "args": ["."]})
+    assert play(use("read_media_file", path=str(workspace / "a.png")), overrides=files)[0].startswith("(image)")
+    (result,) = logged("tool/result")
+    assert (result["text"], len(result["images"])) == ("(image)", 1)
+
+
+def test_content_that_a_browser_would_show(play, inline, logged):
+    data, extra = base64.b64decode(PNG), b"tEXtk\0v"
+    damaged = data[:33] + (3).to_bytes(4) + extra + (zlib.crc32(extra) ^ 1).to_bytes(4) + data[33:]
+    image = {"type": "image", "data": base64.b64encode(damaged).decode(), "mimeType": "image/png"}
+    blob = {"uri": "a:b", "mimeType": "text/plain", "blob": base64.b64encode("潮汐".encode()).decode()}
+    copies = use("raw", content=[image], structuredContent={"page": 2, "shot": image["data"]})
+    results = play(copies, use("raw", content=[{"type": "resource", "resource": blob}]), overrides=inline(s=raw()))
+    first = logged("tool/result")[0]
+    assert (first["text"], len(first["images"])) == ('{"page":2,"shot":"(the attached data)"}', 1)
+    assert results[1] == "[Resource a:b]\n潮汐"
+
+
+def test_progress_extends_the_timeout_up_to_the_most(play, inline):
+    words = inline({"max_time": 2.5}, s=raw(timeout=1))
+    done, late = play(use("echo", seconds=1.2), use("echo", seconds=3), overrides=words)
+    assert done.startswith("echo got") and "did not answer in 2.5 s" in late
+
+
+def test_a_project_s_file_as_people_write_it(play, workspace, logged):
+    (workspace / "tools").mkdir(), (workspace / "app").mkdir()
+    (workspace / "tools/srv.py").write_bytes((ROOT / "tests/mcp_raw.py").read_bytes())
+    (workspace / ".mcp.json").write_text(
+        """{"mcpServers": { // ours
+        "s": {"command": "%s", "args": ["-IS", "tools/srv.py", "${CLAUDE_PROJECT_DIR}/a//b",],}, /* " */
+        "unset": {"type": "http", "url": "${UNSET}/mcp"},
+        "input": {"command": "x", "env": {"A": "${input:api-key}"}},
+        }}""".replace("%s", sys.executable)
+    )
+    words = [*ON, f"plugins.mcp.file={workspace}/.mcp.json", f"workspace={workspace}/app"]
+    place, argv = play(use("echo", roots=1), use("env", names=["CLAUDE_PROJECT_DIR"]), overrides=words)
+    assert (json.loads(place)[0], json.loads(argv)) == (str(workspace), [str(workspace), f"{workspace}/a//b"])
+    assert [event["error"] for event in logged("mcp/failure")] == [
+        "the variable UNSET is not set",
+        "the variable input:api-key is not set",
+    ]
+
+
+def test_relative_paths_mean_the_workspace_s_and_a_package_s_name_never_does(play, inline, workspace, home):
+    for name in ("data", "docs", "stdio", "pkg.js", "user/repo", "@scope/server"):
+        (workspace / name).mkdir(parents=True)
+    paths = ["--repository", ".", "--db=data/new.db", "--root", "docs", "@scope/server", "docs"]
+    names = ["--transport", "stdio", "npx", "-y", "pkg.js", "user/repo", "--from", "mcp-server-x", "docs"]
+    words = inline(s=raw(*paths, *names, env={"DB_PATH": "data/x", "MODE": "docs"}))
+    seen, place = map(json.loads, play(use("env", names=["DB_PATH", "MODE"]), use("echo", roots=1), overrides=words))
+    here = " ".join(seen[2:9]).replace(str(workspace), "W")
+    assert here == "--repository W --db=W/data/new.db --root W/docs @scope/server W/docs"
+    assert (seen[:2], seen[9:]) == ([f"{workspace}/data/x", "docs"], names)
+    assert place == [str(home / "mcp/s"), [workspace.as_uri()]]
+
+
+def test_roots_do_not_replace_the_folders_that_a_server_was_given(play, inline, workspace, tmp_path):
+    require("mcp-server-filesystem")
+    (tmp_path / "notes").mkdir()
+    given, bare = ({"command": "mcp-server-filesystem", "args": args} for args in ([str(tmp_path / "notes")], []))
+    asked = [use("list_allowed_directories"), call("mcp__bare__list_allowed_directories")]
+    notes, project = play(*asked * 3, overrides=inline(s=given, bare=bare))[-2:]  # it takes its roots in its own time
+    assert (notes.split("\n")[1:], project.split("\n")[1:]) == ([str(tmp_path / "notes")], [str(workspace)])
+
+
+class Answers(list):
+    def mount(self, ctx):
+        self.asked = []
+        ctx.provide(Asker, self)
+
+    async def ask(self, question):
+        self.asked.append(question)
+        await asyncio.sleep(1.1 * (len(self.asked) == 1))  # longer than the server's timeout
+        return self.pop(0)
+
+
+def test_a_server_asks_the_user(server, minimal, inline, play):
+    fields = {
+        "age": {"type": "integer", "minimum": 1},
+        "sure": {"type": "boolean"},
+        "pets": {"type": "array", "items": {"anyOf": [{"const": "c", "title": "Cat"}, {"const": "d", "title": "Dog"}]}},
+        "town": {"type": "string", "default": "Oslo"},
+    }
+    form = use(
+        "echo",
+        ask={"message": "Who?", "requestedSchema": {"type": "object", "properties": fields, "required": ["age"]}},
+    )
+    link = use("echo", ask={"mode": "url", "message": "Pay", "url": "https://pay.example", "elicitationId": "1"})
+    person, words = Answers(["Yes", "0", "41", "no", "cat, Dog", None, "Yes", None, "No"]), inline(s=raw(timeout=1))
+    converse(server, [*minimal, *words], form, form, link, person=person)
+    filled = {"action": "accept", "content": {"age": 41, "sure": False, "pets": ["c", "d"], "town": "Oslo"}}
+    assert [*map(json.loads, server.results)] == [filled, {"action": "decline"}, {"action": "decline"}]
+    assert all(question.text.startswith("The MCP server s asks: ") for question in person.asked)
+    assert "less than the minimum" in person.asked[2].text and person.asked[4].options == ("Cat", "Dog")
+    assert json.loads(play(form, overrides=words)[-1]) == {"action": "cancel"}  # nobody is there

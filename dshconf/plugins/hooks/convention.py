@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dshconf.util.errors import ConfigError
-from dshconf.util.text import read_text, user_path
+from dshconf.util.jsonc import read_json
+from dshconf.util.text import user_path
 
 GUARDS = ("PreToolUse", "UserPromptSubmit")  # the events whose hooks can keep something from happening
 EVENTS = (*GUARDS, "PostToolUse", "PostToolUseFailure", "SessionStart", "Stop", "SubagentStop")
@@ -80,7 +81,7 @@ def read_settings(file: str) -> tuple[dict[str, list[Group]], list[str]]:
     """The hooks of a settings file by event, and the names of its events that dshconf does not have."""
     path, event = user_path(file), ""
     try:
-        settings = msgspec.json.decode(read_text(path), type=_Settings)
+        settings = msgspec.convert(read_json(path), _Settings)
         given, groups = {} if settings.disable_all_hooks else settings.hooks or {}, {}
         for event in EVENTS:
             listed = msgspec.convert(given.get(event, []), list[dict[str, Any]])

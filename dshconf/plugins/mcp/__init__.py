@@ -1,1 +1,1 @@
-"""The tools of Model Context Protocol servers."""
+"""The tools, resources and prompts of Model Context Protocol servers."""

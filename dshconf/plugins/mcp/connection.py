@@ -1,156 +1,227 @@
-"""One server: started, asked for its tools, called, and started again once it has gone."""
+"""One server: started, asked for what it offers, called, and started again once it has gone."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import attrs
 import mcp_types as types
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from mcp.client.oauth import AuthorizationRequiredError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from dshconf.plugins.mcp.servers import Server
-from dshconf.plugins.mcp.transports import Remains, over_http, over_stdio
+from dshconf.kernel import Context
+from dshconf.permissions.approval import Asker
+from dshconf.plugins.mcp.deadline import Deadline
+from dshconf.plugins.mcp.elicitation import Elicitation
+from dshconf.plugins.mcp.launch import roots
+from dshconf.plugins.mcp.oauth import SignIn
+from dshconf.plugins.mcp.servers import FileServer, Server
+from dshconf.plugins.mcp.transports import Diagnosis, over_http, over_stdio
+from dshconf.plugins.rules.worlds import unconfined
+from dshconf.session.log import Log
 from dshconf.util.version import __version__
 from dshconf.world.base import World
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks, with URLs in them
 
+T = TypeVar("T")
+
 _CLOSE_SECONDS = 3
 _SHORTEST_MASKED = 4
+_CHANGES = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
 
 
 class ServerError(Exception):
-    """`kind` names one of the plugin's notes. The text holds no credential."""
+    """A request that failed. `kind` names one of the plugin's notes, and the text holds no credential."""
 
-    def __init__(self, kind: str, problem: str = "") -> None:
-        super().__init__(problem)
-        self.kind = kind
+    def __init__(self, kind: str, problem: str = "", seconds: float = 0) -> None:
+        super().__init__(problem or f"no answer in {seconds:g} s")
+        self.kind, self.seconds = kind, seconds
 
 
 @attrs.define(eq=False)
 class Connection:
+    """The link to one server, which is made when a request needs it."""
+
     name: str
     server: Server
-    world: World
+    ctx: Context
     start_timeout: float
     timeout: float
-    stale: bool = True  # its tools have to be listed
-    _remains: Remains = attrs.Factory(Remains)
+    max_time: float
+    stale: bool = True  # what it offers has to be listed
+    renewals: int = 0  # how often the server has forgotten its session
+    sign_in: SignIn | None = attrs.field(init=False)
+    _diagnosis: Diagnosis = attrs.Factory(Diagnosis)
     _ended: asyncio.Event = attrs.Factory(asyncio.Event)
     _ready: asyncio.Future[Client | ServerError] | None = None
-    _holders: set[asyncio.Task[None]] = attrs.Factory(set)
+    _holders: dict[asyncio.Task[None], asyncio.Event] = attrs.Factory(dict)  # and what ends each
+    _waiting: dict[Deadline, str] = attrs.Factory(dict)  # the open requests, and the id of each one's call
+    _asking: asyncio.Lock = attrs.Factory(asyncio.Lock)
+
+    def __attrs_post_init__(self) -> None:
+        has_own = "authorization" in map(str.lower, self.server.headers) or urlsplit(self.server.url).username
+        self.sign_in = SignIn(self.server) if self.server.url and not has_own else None
 
     @property
     def last_words(self) -> str:
         """The line of its stderr that most likely says what went wrong."""
-        lines = self._remains.stderr.decode(errors="replace").strip().split("\n")
-        return self._masked(next((line for line in reversed(lines) if "Error" in line), lines[-1]))
+        lines = self._diagnosis.stderr.decode(errors="replace").strip().split("\n")
+        return self.masked(next((line for line in reversed(lines) if "Error" in line), lines[-1]))
 
-    def start(self) -> asyncio.Future[Client | ServerError]:
-        if self._ready is None or self._ended.is_set():
-            self._remains, self._ended, self._ready = Remains(), asyncio.Event(), asyncio.Future()
-            holder = asyncio.create_task(self._hold(self._ready, self._remains, self._ended))
-            self._holders.add(holder)
-            holder.add_done_callback(self._holders.discard)
-        return self._ready
+    def reset(self) -> None:
+        """The next request connects anew."""
+        self._ended.set()
+        self.stale = True
 
     async def close(self) -> None:
-        self._ended.set()
+        for ended in self._holders.values():
+            ended.set()
+        if self.sign_in:
+            await self.sign_in.close()
         if self._holders and self._ready and self._ready.done():
             await asyncio.wait(self._holders, timeout=_CLOSE_SECONDS)
         for holder in self._holders:
             holder.cancel()
         await asyncio.gather(*self._holders, return_exceptions=True)
 
-    async def tools(self) -> list[types.Tool]:
+    async def request(
+        self, send: Callable[[Client, Deadline], Awaitable[T]], call: str = "", timeout: float | None = None
+    ) -> T:
+        """Raises `ServerError`. A request that was turned away for its session did not run, so it is sent again."""
         try:
-            client = await self._client()
-        finally:
-            self.stale = False
-        found: list[types.Tool] = []
-        cursor: str | None = None
-        seen: set[str | None] = set()
+            return await self._request(send, call, timeout or self.timeout)
+        except ServerError as error:
+            if error.kind != "forgotten":
+                raise
+        self.renewals += 1
         try:
-            async with asyncio.timeout(self.start_timeout):
-                while client.server_capabilities.tools and cursor not in seen:  # the last page gives None again
-                    seen.add(cursor)
-                    page = await client.list_tools(cursor=cursor)
-                    found += page.tools
-                    cursor = page.next_cursor or None
-        except Exception as error:
-            raise ServerError("unavailable", self._explain(error, self._remains)) from error
-        return found
+            return await self._request(send, call, timeout or self.timeout)
+        except ServerError as error:
+            raise (ServerError("failed", str(error)) if error.kind == "forgotten" else error) from None
 
-    async def call(
-        self, name: str, arguments: dict[str, Any], on_progress: Callable[[str], None]
-    ) -> types.CallToolResult:
-        async def progress(progress: float, total: float | None, message: str | None) -> None:
-            if message:
-                on_progress(f"{message}\n")
-
-        client = await self._client()
-        remains, ended = self._remains, self._ended
+    async def _request(self, send: Callable[[Client, Deadline], Awaitable[T]], call: str, seconds: float) -> T:
+        if self._ready is None or self._ended.is_set():
+            self._diagnosis, self._ended, self._ready = Diagnosis(), asyncio.Event(), asyncio.Future()
+            holder = asyncio.create_task(self._hold(self._ready, self._diagnosis, self._ended))
+            self._holders[holder] = self._ended
+            holder.add_done_callback(self._holders.pop)
+        diagnosis, ended, deadline = self._diagnosis, self._ended, Deadline(seconds, max(seconds, self.max_time))
+        if isinstance(client := await asyncio.shield(self._ready), ServerError):
+            raise client
+        self._waiting[deadline] = call
         try:
-            return await client.call_tool(name, arguments, self.timeout, progress)
-        except RequestTimeoutError as error:
-            raise ServerError("timeout") from error
-        except (ConnectionClosedError, SessionNotFoundError) as error:
-            ended.set()
-            raise ServerError("lost", self._explain(error, remains)) from error
+            async with deadline.running():
+                return await send(client, deadline)
+        except TimeoutError as error:
+            raise ServerError("timeout", seconds=deadline.allowed) from error
         except Exception as error:  # whatever a server answers, the turn goes on
-            raise ServerError("failed", self._explain(error, remains)) from error
+            kind = "failed"
+            if isinstance(error, SessionNotFoundError):
+                kind, self._ready = "forgotten", None if self._ended is ended else self._ready
+                asyncio.get_running_loop().call_later(_CLOSE_SECONDS, ended.set)  # the others get their refusals first
+            elif isinstance(error, ConnectionClosedError):
+                kind = "lost"
+                ended.set()
+            raise ServerError(kind, self._explain(error, diagnosis)) from error
+        finally:
+            del self._waiting[deadline]
 
-    async def _client(self) -> Client:
-        outcome = await asyncio.shield(self.start())
-        if isinstance(outcome, ServerError):
-            raise outcome
-        return outcome
-
-    async def _hold(self, ready: asyncio.Future[Client | ServerError], remains: Remains, ended: asyncio.Event) -> None:
+    async def _hold(
+        self, ready: asyncio.Future[Client | ServerError], diagnosis: Diagnosis, ended: asyncio.Event
+    ) -> None:
         """The SDK's client has to be entered and left by one task."""
-        server, world = self.server, self.world
-        transport = over_http(server, remains) if server.url else over_stdio(self.name, server, world, remains, ended)
-        we = types.Implementation(name="dshconf", version=__version__)
-        client = Client(transport, client_info=we, message_handler=self._hear, cache=None, validate_tool_results=False)
         try:
+            client = self._client(diagnosis, ended)
             async with asyncio.timeout(self.start_timeout) as timer, client, contextlib.AsyncExitStack() as stack:
-                await self._subscribe(client, stack)
+                await _subscribe(client, stack)
                 timer.reschedule(None)
                 self.stale = True
                 ready.set_result(client)
                 await ended.wait()
         except Exception as error:
             if not ready.done():
-                ready.set_result(ServerError("unavailable", self._explain(error, remains)))
+                ready.set_result(ServerError("unavailable", self._explain(error, diagnosis)))
         finally:
             ended.set()
 
-    async def _subscribe(self, client: Client, stack: contextlib.AsyncExitStack) -> None:
-        """Since the protocol of 2026, a server tells of changes only when asked to. An older one refuses."""
-        if (tools := client.server_capabilities.tools) and tools.list_changed:
-            with contextlib.suppress(Exception):
-                await stack.enter_async_context(client.listen(tools_list_changed=True))
+    def _client(self, diagnosis: Diagnosis, ended: asyncio.Event) -> Client:
+        if isinstance(self.server, FileServer) and self.server.problem:
+            raise OSError(self.server.problem)
+        if self.server.url:
+            auth = self.sign_in.auth if self.sign_in else None
+            transport = over_http(self.server, diagnosis, auth, self.ctx.need(Log).conceal)
+        else:
+            transport = over_stdio(self.name, self.server, self.ctx.need(World), diagnosis, ended)
+        return Client(
+            transport,
+            client_info=types.Implementation(name="dshconf", version=__version__),
+            message_handler=self._hear,
+            list_roots_callback=self._roots,
+            elicitation_callback=self._elicit,
+            cache=None,
+            validate_tool_results=False,
+        )
 
     async def _hear(self, message: object) -> None:
-        self.stale |= isinstance(message, types.ToolListChangedNotification)
+        self.stale |= isinstance(message, _CHANGES)
 
-    def _explain(self, error: BaseException, remains: Remains) -> str:
+    async def _roots(self, context: Any) -> types.ListRootsResult:
+        folders = map(PurePosixPath, await roots(self.server, unconfined(self.ctx.need(World))))
+        listed = [{"uri": folder.as_uri(), "name": folder.name} for folder in folders]
+        return types.ListRootsResult.model_validate({"roots": listed})
+
+    async def _elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult:
+        """A server may ask only while a call or a prompt waits for it, and no longer than that."""
+        waiting = {deadline: call for deadline, call in self._waiting.items() if call}
+        if not (waiting and (asker := self.ctx.get(Asker))):
+            return types.ElicitResult(action="cancel")
+
+        async def ask() -> types.ElicitResult:
+            async with self._asking:
+                return await Elicitation(asker, self.name, [*waiting.values()][-1]).answer(params)
+
+        return await Deadline.paused(waiting, ask()) or types.ElicitResult(action="cancel")
+
+    def _explain(self, error: BaseException, diagnosis: Diagnosis) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return f"no answer in {self.start_timeout:g} s"
+        if isinstance(error, AuthorizationRequiredError) and self.sign_in:
+            self.sign_in.challenge = error.challenge
+            status = diagnosis.cause.partition(";")[0] or "signed out"
+            return f"{status}; sign in with /mcp login {self.name}, or check its headers"
         said = str(error) or type(error).__name__
-        if remains.cause and not self.server.url:
-            return remains.cause
-        return self._masked(f"{remains.cause} ({said})" if remains.cause else said)
+        if diagnosis.cause and not self.server.url:
+            return diagnosis.cause
+        return self.masked(f"{diagnosis.cause} ({said})" if diagnosis.cause else said)
 
-    def _masked(self, text: str) -> str:
+    def masked(self, text: str) -> str:
+        """One line without the server's address and credentials."""
         for secret in (self.server.url, *self.server.secrets()):
             if len(secret) >= _SHORTEST_MASKED:
                 text = text.replace(secret, "[removed]")
         return " ".join(text.split())[:2000]
+
+
+async def _subscribe(client: Client, stack: contextlib.AsyncExitStack) -> None:
+    """Since the protocol of 2026, a server tells of changes only when asked to. An older one refuses."""
+    can = client.server_capabilities
+    tools, prompts, resources = (bool(kind and kind.list_changed) for kind in (can.tools, can.prompts, can.resources))
+    if tools or prompts or resources:
+        with contextlib.suppress(Exception):
+            await stack.enter_async_context(
+                client.listen(tools_list_changed=tools, prompts_list_changed=prompts, resources_list_changed=resources)
+            )

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-import base64
-import contextlib
 import hashlib
+import posixpath
 import re
 from typing import Any
+from urllib.parse import unquote
 
 import attrs
 import mcp_types as types
 import msgspec
+from mcp import Client
 
-from dshconf.kernel import Context
-from dshconf.models.images import fitted
 from dshconf.plugins.mcp.connection import Connection, ServerError
+from dshconf.plugins.mcp.content import ContentReader
+from dshconf.plugins.mcp.deadline import Deadline
+from dshconf.plugins.mcp.listing import optional
 from dshconf.plugins.mcp.schema import PortableSchema
-from dshconf.session.events import Image, ToolSpec
+from dshconf.session.events import ToolSpec
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError, ToolProgress
-from dshconf.tools.clip import Clip
+from dshconf.toolbox.denials import unreadable
 
 
 def public_name(server: str, tool: str) -> str:
@@ -33,11 +35,11 @@ def public_name(server: str, tool: str) -> str:
 
 @attrs.define(kw_only=True, eq=False)
 class McpTool(Tool):
-    server: str
+    """A tool that a server lists."""
+
     listed: types.Tool
     connection: Connection
-    max_output: int
-    ctx: Context
+    reader: ContentReader
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
         return bool(self.listed.annotations and self.listed.annotations.read_only_hint)
@@ -53,42 +55,49 @@ class McpTool(Tool):
     async def invoke(self, call: ToolCall) -> Output:
         if call.world.policy.mode == "read-only" and not self.is_read_only(call.arguments):
             raise ToolError(self.note("read_only"), cause="denied")
+        connection, renewals = self.connection, self.connection.renewals
         try:
-            result = await self.connection.call(
-                self.listed.name,
-                PortableSchema(self.listed.input_schema).restored(call.arguments),
-                lambda text: self.ctx.emit(ToolProgress(call.id, self.ctx.need(Log).secrets.mask(text))),
-            )
+            result = await connection.request(lambda client, deadline: self._send(call, client, deadline), call.id)
         except ServerError as error:
-            values = {"server": self.server, "problem": str(error), "seconds": f"{self.connection.timeout:g}"}
-            cause = "timeout" if error.kind == "timeout" else "failed"
-            raise ToolError(self.note(error.kind, **values), cause=cause) from error
-        parts = [self._part(block) for block in result.content]
-        texts = [part for part in parts if isinstance(part, str)]
-        if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-            texts.append(msgspec.json.encode(result.structured_content).decode())
-        clip = Clip(self.max_output)
-        clip.add("\n".join(texts).encode())
-        images = [part for part in parts if isinstance(part, Image)]
-        text = clip.text(lambda size: self.note("clipped", size=size)) or (self.note("image") if images else "")
-        return Output(self.note("error", text=text) if result.is_error else text, result.is_error, images)
+            text = self.note(error.kind, server=connection.name, problem=str(error), seconds=f"{error.seconds:g}")
+            raise ToolError(text, cause="timeout" if error.kind == "timeout" else "failed") from error
+        content = self.reader.read(result.content, result.structured_content)
+        text = self.note("error", text=content.text) if result.is_error else content.text
+        if connection.renewals != renewals:
+            text = self.note("renewed", server=connection.name, text=text)
+        return Output(text, result.is_error, list(content.images))
 
-    def _part(self, block: types.ContentBlock) -> str | Image:
-        match block:
-            case types.TextContent():
-                return block.text
-            case types.ResourceLink():
-                return self.note("link", uri=block.uri, name=block.name, description=block.description)
-            case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
-                return self.note("resource", uri=resource.uri, text=resource.text)
-            case types.EmbeddedResource(resource=types.BlobResourceContents() as blob):
-                return self._binary(blob.mime_type or "", blob.blob)
-            case types.ImageContent() | types.AudioContent():
-                return self._binary(block.mime_type, block.data)
-        return self.note("binary", media_type=block.type)
+    async def _send(self, call: ToolCall, client: Client, deadline: Deadline) -> types.CallToolResult:
+        ctx, arguments = self.connection.ctx, PortableSchema(self.listed.input_schema).restored(call.arguments)
 
-    def _binary(self, media_type: str, encoded: str) -> str | Image:
-        if media_type.startswith("image/"):
-            with contextlib.suppress(ValueError):
-                return fitted(base64.b64decode(encoded)).image
-        return self.note("binary", media_type=media_type)
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            deadline.extend()
+            if message:
+                ctx.emit(ToolProgress(call.id, ctx.need(Log).secrets.mask(f"{message}\n")))
+
+        return await client.call_tool(self.listed.name, arguments, progress_callback=on_progress)
+
+
+@attrs.define(kw_only=True, eq=False)
+class ResourceTool(McpTool):
+    """The tool that lists and reads a server's resources."""
+
+    call_kind = "read"
+
+    async def invoke(self, call: ToolCall) -> Output:
+        uri = str(call.arguments.get("uri") or "")
+        if uri.strip().lower().startswith("file:") and (is_denied := await unreadable(self.connection.ctx)):
+            path = posixpath.join("/", unquote(re.sub(r"^[^:]*:(//[^/]*)?|[?#].*", "", uri.strip())))
+            if "\0" in path or is_denied(path) or is_denied(await call.world.resolve(path)):
+                raise ToolError(self.note("denied_resource", uri=uri), cause="denied")
+        return await super().invoke(call)
+
+    async def _send(self, call: ToolCall, client: Client, deadline: Deadline) -> types.CallToolResult:
+        if uri := call.arguments.get("uri"):
+            contents = (await client.read_resource(str(uri))).contents
+            return types.CallToolResult(content=[types.EmbeddedResource(resource=one) for one in contents])
+        resources = await optional(client.list_resources, "resources")
+        templates = await optional(client.list_resource_templates, "resource_templates")
+        listed = [(one.uri, one) for one in resources] + [(one.uri_template, one) for one in templates]
+        links = [types.ResourceLink(uri=uri, name=one.name, description=one.description) for uri, one in listed]
+        return types.CallToolResult(content=[*links])

@@ -5,8 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import posixpath
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import anyio
@@ -18,27 +17,18 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from dshconf.config import mapped
+from dshconf.plugins.mcp.launch import SHELL, spawn
 from dshconf.plugins.mcp.servers import Server, spelled
 from dshconf.plugins.rules.worlds import unconfined
-from dshconf.util.home import home
 from dshconf.util.text import sendable
-from dshconf.world.base import Distant, Process, World, run
+from dshconf.world.base import Process, World, run
 
-_SHELL = "/bin/sh"  # not from PATH, which may lead into the workspace
-_TELL_PID = 'echo $$; exec "$@"'  # a world can only kill, and TERM should come first
-_APART = """set -f; IFS=:; kept=
-for entry in $PATH; do
-    case $entry/ in "$1"/*) [ "$1" = "$HOME" ] || continue ;; esac
-    kept=$kept:$entry
-done
-PATH=${kept#:}; (umask 077; command -p mkdir -p "$2") && cd "$2" || exit; shift 2
-"""  # takes the workspace off PATH, and moves into the server's own folder
 _GRACE_SECONDS = 1  # after its input is closed, and again after TERM
 _STDERR_BYTES = 4096
 
 
 @attrs.define
-class Remains:
+class Diagnosis:
     """What a transport knows about why a server is gone."""
 
     cause: str = ""
@@ -46,45 +36,36 @@ class Remains:
 
 
 @contextlib.asynccontextmanager
-async def over_http(server: Server, remains: Remains) -> AsyncIterator[Any]:
+async def over_http(
+    server: Server, diagnosis: Diagnosis, auth: httpx2.Auth | None, conceal: Callable[[str], None]
+) -> AsyncIterator[Any]:
     if server.type == "sse":
         raise OSError("it uses the retired SSE transport; give the URL of its streamable HTTP endpoint")
 
     async def note(response: httpx2.Response) -> None:
+        conceal(response.request.headers.get("authorization", "").rpartition(" ")[2])
         if response.request.method == "POST":
             advice = "; check its headers" if response.status_code in (401, 403) else ""
-            remains.cause = f"HTTP {response.status_code}{advice}" if response.is_error else ""
+            diagnosis.cause = f"HTTP {response.status_code}{advice}" if response.is_error else ""
+            if response.status_code == 400 and "mcp-session-id" in response.request.headers:
+                response.status_code = 404  # what the protocol asks for when a session is unknown
 
     headers = {name: spelled(value).strip() for name, value in server.headers.items()}
-    is_local = httpx2.URL(server.url).host in ("localhost", "127.0.0.1", "::1")  # never through a proxy
     async with (
         httpx2.AsyncClient(
-            headers=headers, timeout=None, trust_env=not is_local, event_hooks={"response": [note]}
+            headers=headers, auth=auth, timeout=None, trust_env=not server.is_local, event_hooks={"response": [note]}
         ) as http,
         streamable_http_client(server.url, http_client=http, max_sse_event_size=64 << 20) as streams,
     ):
         yield streams
 
 
-async def _spawn(name: str, server: Server, world: World) -> Process:
-    """Launchers such as `npx` and `python -m` prefer code in the current folder, and the model can write the
-    workspace. So a server gets there only in the sandbox, or where its settings say so."""
-    words = [server.command, *map(spelled, server.args)]
-    words = [await world.resolve(word) if word.startswith("~/") else word for word in words]
-    env = {name: spelled(value) for name, value in server.env.items()}
-    if server.sandbox or server.cwd:
-        return await world.spawn([_SHELL, "-c", _TELL_PID, "sh", *words], server.cwd or ".", env)
-    words = [await world.resolve(word) if word.partition("/")[0] in (".", "..") else word for word in words]
-    own = posixpath.join(world.state if isinstance(world, Distant) else home(), "mcp", name)
-    return await world.spawn([_SHELL, "-c", _APART + _TELL_PID, "sh", world.workspace, own, *words], "/", env)
-
-
 @contextlib.asynccontextmanager
 async def over_stdio(
-    name: str, server: Server, world: World, remains: Remains, ended: asyncio.Event
+    name: str, server: Server, world: World, diagnosis: Diagnosis, ended: asyncio.Event
 ) -> AsyncIterator[Any]:
     world = world if server.sandbox else unconfined(world)
-    process = await _spawn(name, server, world)
+    process = await spawn(name, server, world)
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
     pid = b""
@@ -93,11 +74,11 @@ async def over_stdio(
         nonlocal pid
         with to_client:
             pid = (await process.stdout.readline()).strip()
-            remains.cause = await _read(process, to_client)
+            diagnosis.cause = await _read(process, to_client)
             await asyncio.wait([draining], timeout=0.1)
             ended.set()
 
-    draining = asyncio.create_task(_drain(process, remains))
+    draining = asyncio.create_task(_drain(process, diagnosis))
     tasks = [draining, asyncio.create_task(listen()), asyncio.create_task(_write(process, from_client))]
     try:
         with incoming, outgoing:
@@ -107,7 +88,7 @@ async def over_stdio(
             process.stdin.close()
             # A sandbox may number its processes anew, so there the id means nothing outside.
             if await _status(process) is None and pid.isdigit() and not server.sandbox:
-                await run(world, [_SHELL, "-c", f"kill -TERM {int(pid)}"])
+                await run(world, [SHELL, "-c", f"kill -TERM {int(pid)}"])
                 await _status(process)
         finally:
             for task in tasks:
@@ -141,6 +122,6 @@ async def _write(process: Process, from_client: MemoryObjectReceiveStream[Sessio
             process.stdin.write(sent.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 
 
-async def _drain(process: Process, remains: Remains) -> None:
+async def _drain(process: Process, diagnosis: Diagnosis) -> None:
     while data := await process.stderr.read(1 << 16):
-        remains.stderr = (remains.stderr + data)[-_STDERR_BYTES:]
+        diagnosis.stderr = (diagnosis.stderr + data)[-_STDERR_BYTES:]
