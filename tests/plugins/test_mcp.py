@@ -414,7 +414,7 @@ def test_relative_paths_mean_the_workspace_s_and_a_package_s_name_never_does(pla
     for name in ("data", "docs", "stdio", "pkg.js", "user/repo", "@scope/server"):
         (workspace / name).mkdir(parents=True)
     paths = ["--repository", ".", "--db=data/new.db", "--root", "docs", "@scope/server", "docs"]
-    names = ["--transport", "stdio", "npx", "-y", "pkg.js", "user/repo", "--from", "mcp-server-x", "docs"]
+    names = ["--transport", "stdio", "npx", "-y", "user/repo", "npx", "pkg.js", "--from", "mcp-server-x", "docs"]
     words = inline(s=raw(*paths, *names, env={"DB_PATH": "data/x", "MODE": "docs"}))
     seen, place = map(json.loads, play(use("env", names=["DB_PATH", "MODE"]), use("echo", roots=1), overrides=words))
     here = " ".join(seen[2:9]).replace(str(workspace), "W")

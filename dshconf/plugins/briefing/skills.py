@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import posixpath
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
 import attrs
 
-from dshconf.commands import Command, Commands
+from dshconf.commands import Command, Commands, FindCommands, Message, MessageCommand
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
+from dshconf.plugins.briefing.custom_commands import with_arguments
 from dshconf.plugins.briefing.project import Reader, lineage
 from dshconf.plugins.briefing.skill import FILE, Skill
 from dshconf.plugins.context.cutting import fair_share, shortened
@@ -31,6 +33,8 @@ _POSITIVE = attrs.validators.gt(0)
 
 @attrs.define(kw_only=True, eq=False)
 class Skills(Tool):
+    """The row that finds skills, the tool that loads one, and a command for each."""
+
     read_only = True
     call_kind = "read"
 
@@ -51,6 +55,7 @@ class Skills(Tool):
         Briefing(self._gather, self._word).mount(ctx, rank=1)
         about = "list the skills, or send one with your next message"
         ctx.need(Commands).add(Command("skill", "[NAME]", about, self._command), ctx)
+        ctx.wrap(FindCommands, self._find)
 
     async def __call__(self, world: World, name: str) -> str:
         if name not in self._catalogue:
@@ -61,20 +66,36 @@ class Skills(Tool):
     def _catalogue(self) -> dict[str, str]:
         return {name: skill.description for name, skill in sorted(self._skills.items()) if skill.is_listed}
 
-    async def _loaded(self, skill: Skill, world: World) -> str:
+    async def _loaded(self, skill: Skill, world: World, arguments: str | None = None) -> str:
         folder, left_out = await skill.copy_into(world, self.copy_bytes) if skill.is_own else (skill.folder, [])
-        body = shortened(skill.body, self.max_bytes, self.notes["gap"])
+        body = shortened(skill.body, self.max_bytes, self.notes["gap"]).replace("${CLAUDE_SKILL_DIR}", folder)
+        body = body if arguments is None else with_arguments(body, arguments)
         return self.note("loaded", name=skill.name, body=body, folder=folder, left_out=left_out)
 
-    async def _gather(self) -> dict[str, str]:
-        self._skills, toolbox = {}, self._ctx.need(Toolbox)
+    async def _scan(self) -> None:
+        skills: dict[str, Skill] = {}
         async for text, folder, is_own in self._files():
             try:
                 if text:
                     skill = Skill.parse(text, folder, is_own)
-                    self._skills.setdefault(skill.name, skill)
+                    skills.setdefault(skill.name, skill)
             except ValueError as error:
                 self._reader.skip(f"{folder}/{FILE}: {error}")
+        self._skills = skills
+        commands = [
+            MessageCommand(name, skill.usage, skill.description, functools.partial(self._message, skill))
+            for name, skill in self._skills.items()
+            if skill.is_command
+        ]
+        self._ctx.need(Commands).publish(commands, self._ctx)
+
+    async def _find(self, find: FindCommands, proceed: Callable[[FindCommands], Awaitable[None]]) -> None:
+        await self._scan()
+        await proceed(find)
+
+    async def _gather(self) -> dict[str, str]:
+        await self._scan()
+        toolbox = self._ctx.need(Toolbox)
         if not (catalogue := self._catalogue):
             toolbox.remove(self)
         elif toolbox.tools.get(self.name) is not self:
@@ -101,15 +122,18 @@ class Skills(Tool):
         return self.note("catalogue", tool=self.name, skills=skills, gone=gone)
 
     async def _command(self, name: str) -> str:
-        await self._gather()
+        await self._scan()
         if not name:
             lines = [f"{skill.name}: {skill.description}" for _, skill in sorted(self._skills.items())]
             return "\n".join(lines) or f"There is no skill. Add one as {home()}/skills/NAME/{FILE}."
         if name not in self._skills:
             raise ConfigError(f"there is no skill {name!r}; {nearest(name, self._skills)}")
-        try:
-            text = await self._loaded(self._skills[name], self._reader.world)
-        except OSError as error:
-            raise Failure(f"cannot load the skill {name}: {error}") from error
-        self._ctx.need(Inbox).post(UserMessage(sendable(text), "skills"))
+        message = await self._message(self._skills[name], None)
+        self._ctx.need(Inbox).post(UserMessage(sendable(message.text), "skills"))
         return f"The skill {name} goes with your next message."
+
+    async def _message(self, skill: Skill, arguments: str | None) -> Message:
+        try:
+            return Message(await self._loaded(skill, self._reader.world, arguments))
+        except OSError as error:
+            raise Failure(f"cannot load the skill {skill.name}: {error}") from error
