@@ -9,6 +9,7 @@ from typing import Self
 import attrs
 import msgspec
 
+from dshconf.commands import Commands
 from dshconf.config import Composer, Config, unsaved
 from dshconf.kernel import Action, Context, Plugin
 from dshconf.loop import Inbox, LimitReached, Loop
@@ -155,6 +156,11 @@ class Agent:
         """End the running turn, whose `run` then returns the status `interrupted`. The session goes on."""
         if self._turn and not self._turn.cancelling():
             self._turn.cancel()
+
+    async def expand(self, task: str) -> tuple[str, Sequence[Image]]:
+        """The text and images to `run` for a user's task, which may be a command that stands for a message."""
+        message = await commands.expand(task) if (commands := self.ctx.get(Commands)) else None
+        return (message.text, message.images) if message else (task, ())
 
     async def run(self, text: str, images: Sequence[Image] = (), source: str = "user") -> Result:
         """Run one turn. A failure of the model is a status; a bug in a plugin is logged and raised.

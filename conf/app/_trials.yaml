@@ -7,6 +7,8 @@ isolation:
     plugins.instructions.parents: false
     plugins.skills.user: false
     plugins.skills.parents: false
+    plugins.custom_commands.user: false
+    plugins.custom_commands.parents: false
   fixed:
     world.keep_background: false
     plugins.git.after_kill: false # a killed trial's copy is thrown away

@@ -8,3 +8,4 @@ defaults:
   - context@_here_
   - instructions@_here_
   - skills@_here_
+  - custom_commands@_here_

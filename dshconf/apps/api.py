@@ -39,7 +39,7 @@ async def arun(task: str, *overrides: Setting, on_event: Callable[[Event], objec
     async with agent_for(*overrides) as agent:
         if on_event:
             agent.ctx.on(Event, on_event)
-        return await agent.run(task)
+        return await agent.run(*await agent.expand(task))
 
 
 def run(task: str, *overrides: Setting, on_event: Callable[[Event], object] | None = None) -> Result:

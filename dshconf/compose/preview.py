@@ -45,6 +45,7 @@ async def preview(config: Config, composer: Composer, task: str, placeholder: st
 
         agent.ctx.wrap(ModelCall, capture, order=Stage.FINAL)
         with contextlib.suppress(_Captured):
-            result = await agent.run(task or ("" if agent.log.history.unanswered else placeholder))
+            task = task or ("" if agent.log.history.unanswered else placeholder)
+            result = await agent.run(*await agent.expand(task))
             raise Failure(f"the turn ended before any request: {result.error or result.status}")
     return found[0]

@@ -130,6 +130,8 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
         tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
         if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):
             row["notes"].setdefault("refused", _NO_BACKUP)
+        if isinstance(row := plugins.get("mcp"), dict) and row.get("_target_") == "dshconf.plugins.mcp.plugin.Mcp":
+            row["notes"] = _shipped("bundle/mcp.yaml")["plugins"]["mcp"]["notes"] | row.get("notes", {})
         if isinstance(limits := tree.get("limits"), dict) and limits.get("_target_") == "dshconf.plugins.limits.Limits":
             tree["limits"] = {"cost_ceiling": 10, "repeats": 30} | limits
         for rows in (tree.get("tools"), plugins):

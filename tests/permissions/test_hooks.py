@@ -94,7 +94,7 @@ def test_a_settings_file_counts_only_when_named(server, hooked, workspace):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("{", "truncated"),
+        ("// a comment\n{", "line 2: not valid JSON"),
         ('{"hooks": 1}', "hooks"),
         (json.dumps({"hooks": {"Stop": group("ls", "(")}}), "regular expression"),
     ],

@@ -13,7 +13,7 @@ from dshconf.apps.acp.settings import Settings
 from dshconf.apps.conversation.driver import Conversation
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.switching import resuming
-from dshconf.commands import Commands
+from dshconf.commands import Commands, CommandsChanged
 from dshconf.config import Composer, Config
 from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Delta, Model
@@ -50,6 +50,7 @@ class EditorSession(FrontEnd):
         self._log_id = ""
         self._prompts = 0  # that wait for their answers
         self._cancels = 0
+        self._is_announced = False  # the editor has been sent the commands
 
     @property
     def agent(self) -> Agent:
@@ -68,6 +69,7 @@ class EditorSession(FrontEnd):
         self._approver.mount(ctx)
         for kind in (Event, Delta, Silence, ToolStarted, ToolProgress, Notice):
             ctx.on(kind, self._hear)
+        ctx.on(CommandsChanged, self._announce_again)
 
     def opened(self, agent: Agent) -> None:
         log, before, self._log_id = agent.log, self._log_id, agent.log.id
@@ -158,7 +160,12 @@ class EditorSession(FrontEnd):
             self._report_mode()
             await self.updates.flush()
 
+    def _announce_again(self, _: CommandsChanged) -> None:
+        if self._is_announced and self.conversation.is_open:
+            self.announce()
+
     def announce(self) -> None:
+        self._is_announced = True
         commands = [
             {"name": name, "description": command.help, "input": {"hint": command.usage} if command.usage else None}
             for name, command in sorted(self.agent.ctx.need(Commands).by_name.items())

@@ -83,7 +83,7 @@ class Completions(Completer):
         ctx.effect(lambda: setattr(self, "_ctx", None))
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        if self._ctx and re.fullmatch(r"/[\w-]*", typed := document.text):
+        if self._ctx and re.fullmatch(r"/[\w:-]*", typed := document.text):
             for name, command in sorted(self._ctx.need(Commands).by_name.items()):
                 if name.startswith(typed[1:]):
                     yield Completion(f"/{name}", -len(typed), display_meta=command.help)

@@ -76,10 +76,10 @@ def _say(text: str, _style: str) -> None:
 
 
 async def _turn(agent: Agent, task: str, progress: Progress | None) -> Result:
-    loop = asyncio.get_running_loop()
+    loop, (text, images) = asyncio.get_running_loop(), await agent.expand(task)
     loop.add_signal_handler(signal.SIGINT, agent.cancel)
     try:
-        result = await agent.run(task)
+        result = await agent.run(text, images)
     finally:
         loop.remove_signal_handler(signal.SIGINT)
     if progress:

@@ -99,7 +99,7 @@ async def _run(
     async with contextlib.AsyncExitStack() as session:
         agent = await session.enter_async_context(Agent(config, runner.composer, {"plugins.log": log}))
         await confirm_shared(world := agent.ctx.need(World), copy.root)
-        result = await agent.run(task.instruction)
+        result = await agent.run(*await agent.expand(task.instruction))
         ending, cause = _ending(result, team, config["limits"].get("seconds"))
         fields |= ending
         if cause:
