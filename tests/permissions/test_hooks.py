@@ -101,7 +101,7 @@ def test_a_settings_file_counts_only_when_named(server, hooked, workspace):
 )
 def test_a_bad_settings_file_is_a_config_error(server, hooked, tmp_path, text, cause):
     (tmp_path / "settings.json").write_text(text)
-    with pytest.raises(dshconf.ConfigError, match=rf"settings\.json: .*{cause}"):
+    with pytest.raises(dshconf.ConfigError, match=rf"settings\.json[:,] .*{cause}"):
         dshconf.run("go", *hooked(), f"plugins.hooks.file={tmp_path}/settings.json")
 
 
