@@ -39,6 +39,14 @@ def store_sweep(out: Path, result: dshconf.Result, request: str, shape: tuple[in
     results.write_trials(out, rows)
 
 
+def timed_report(out: Path) -> str:
+    start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run([sys.executable, "-P", "-m", "dshconf", "report", out], check=True, stdout=subprocess.DEVNULL)
+    seconds, after = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return f"{seconds:.1f} s, {cpu:.1f} s CPU, {(out / 'report.html').stat().st_size / 1e6:.1f} MB"
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(DSHCONF_HOME=f"{folder}/home", DEEPSEEK_API_KEY="scripted")
@@ -51,16 +59,8 @@ def main() -> None:
         for shape in SHAPES:
             out = Path(folder, "x".join(map(str, shape)))
             store_sweep(out, result, request, shape)
-            start, before = time.monotonic(), resource.getrusage(resource.RUSAGE_CHILDREN)
-            subprocess.run(
-                [sys.executable, "-P", "-m", "dshconf", "report", out], check=True, stdout=subprocess.DEVNULL
-            )
-            seconds, after = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-            cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-            size = (out / "report.html").stat().st_size / 1e6
-            print(
-                "{} variants x {} tasks x {} trials:".format(*shape), f"{seconds:.1f} s, {cpu:.1f} s CPU, {size:.1f} MB"
-            )
+            for when in ("first, tagging every log", "again"):
+                print("{} variants x {} tasks x {} trials,".format(*shape), f"{when}: {timed_report(out)}", flush=True)
 
 
 if __name__ == "__main__":

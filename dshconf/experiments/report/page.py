@@ -18,7 +18,7 @@ import jinja2
 from markupsafe import Markup
 
 from dshconf.experiments import results, statistics
-from dshconf.experiments.report import charts, wording
+from dshconf.experiments.report import charts, tag_wording, wording
 from dshconf.experiments.report.standings import Standing, is_scored
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary
@@ -174,5 +174,10 @@ def _macros() -> Any:
     environment.filters |= {"count": wording.count, "outcome": _outcome, "mean": statistics.mean}
     environment.filters |= {"diff": markup.diff, "terminal": markup.terminal}
     environment.filters |= {"shortened": results.shortened, "breakable": _breakable}
-    environment.globals |= {"charts": charts, "wording": wording, "request_diff": _request_diff}
+    environment.globals |= {
+        "charts": charts,
+        "wording": wording,
+        "tag_wording": tag_wording,
+        "request_diff": _request_diff,
+    }
     return environment.get_template("report.html.j2").module

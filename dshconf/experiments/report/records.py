@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from dshconf.experiments.report import tag_wording
 from dshconf.experiments.report.standings import USAGE, Comparison, Standing
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.report.wording import Wording
@@ -102,7 +103,7 @@ def document(summary: Summary) -> Record:
         "differences": summary.differences,
         "verdicts": verdicts(summary),
         "effects": effects(summary),
-        "why": words.why(),
+        "why": tag_wording.findings(summary.why),
         "tags": tags(summary),
         "dropped": dropped(summary),
     }

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dshconf.experiments.report import wording
+from dshconf.experiments.report import tag_wording, wording
 from dshconf.experiments.report.standings import Comparison, Standing
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.report.wording import NONE, USAGE_TITLES, Wording, amount, dollars, evidence, percent, span
@@ -41,7 +41,7 @@ def show(summary: Summary) -> None:
     if summary.metrics:
         print_fitting(_metrics(words, " "), _metrics(words, "\n"))
     if summary.why.seen:
-        console.print(*(f"Why: {printable(sentence)}" for sentence in words.why()), "", sep="\n")
+        console.print(*(f"Why: {printable(sentence)}" for sentence in tag_wording.findings(summary.why)), "", sep="\n")
         print_fitting(_tags(summary, " "), _tags(summary, "\n"))
     if dropped := [each for each in summary.ranked[:_ROWS] if each.dropped]:
         console.print(*(f"#{each.number} {words.dropped(each)}" for each in dropped), "", sep="\n")

@@ -9,7 +9,6 @@ import attrs
 
 from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
-from dshconf.experiments.report.why import Contrast, TagRow
 from dshconf.experiments.results import PENDING, shortened
 from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
 
@@ -66,18 +65,6 @@ def evidence(comparison: Comparison) -> str:
     """Says so where the interval alone would suggest a finding."""
     undone = comparison.gain.p < ALPHA and not comparison.found
     return f"p {p_value(comparison.p)}{' once corrected' if undone else ''}"
-
-
-def _contrasted(row: TagRow, contrast: Contrast, winner: Standing, loser: Standing) -> str:
-    rates = f"{percent(contrast.loser)} of the trials of {loser.variant.title}, against {percent(contrast.winner)}"
-    doubt = "" if contrast.comparison.found else " (not distinguishable)"
-    return f"{row.title[:1].upper()}{row.title[1:]}: {rates} of {winner.variant.title}{doubt}"
-
-
-def _by_outcome(row: TagRow) -> str:
-    failed, passed = (row.total(outcome).share for outcome in ("failed", "passed"))
-    rest = "" if passed is None or row.tag.only_failed else f", against {percent(passed)} of those that passed"
-    return f"{row.title[:1].upper()}{row.title[1:]}: {percent(failed)} of the trials that failed{rest}"
 
 
 @attrs.frozen
@@ -174,25 +161,6 @@ class Wording:
             bound = f"up to {points} " if math.isfinite(loss) else ""
             sentence = f"{title} {saving}, but its {self.measure.lower()} may be {bound}lower"
         return loss > _NO_WORSE, list(_SAVINGS).index(field), -saved, sentence
-
-    def why(self) -> list[str]:
-        """The tags that differ most between the winner and the loser, or else the commonest among failed trials."""
-        why = self.summary.why
-        differing = [(row, each) for row in why.seen if (each := row.contrast) and abs(each.winner - each.loser) > 1e-9]
-        if why.pair and differing:
-            found = [(row, each) for row, each in differing if each.comparison.found]
-            return [_contrasted(*each, *why.pair) for each in found[:3] or differing[:1]]
-        failing = [row for row in why.seen if row.total("failed").tagged]
-        failing.sort(key=lambda row: (row.tag.only_failed, -row.total("failed").tagged))
-        return [*map(_by_outcome, failing[:1])]
-
-    def unseen_tags(self) -> str:
-        unseen = [row for row in self.summary.why.rows if not row.total().tagged]
-        groups = {
-            "Found in no trial": [row.title for row in unseen if row.total().known],
-            "The logs cannot tell": [row.title for row in unseen if not row.total().known],
-        }
-        return " ".join(f"{lead}: {', '.join(titles)}." for lead, titles in groups.items() if titles)
 
     def dropped(self, standing: Standing) -> str:
         """When an adaptive sweep dropped it."""
