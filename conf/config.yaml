@@ -10,4 +10,5 @@ defaults:
   - bundle/base
   - bundle/rules
   - profile: standard # it lists the tools and the other bundles
+  - agent: null # codex or acp runs another harness in place of ours
   - patch: []

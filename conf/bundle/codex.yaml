@@ -1,29 +1,12 @@
 # @package _global_
 # The Codex CLI as a subagent. Try: CODEX_API_KEY=... dshconf +bundle=[codex]
-defaults: [/tools/subagent@tools, /tools/_other_agent@tools.subagent.agents.codex, _self_]
+defaults:
+  - /tools/subagent@tools
+  - /tools/_other_agent@tools.subagent.agents.codex
+  - /tools/_codex@tools.subagent.agents.codex
+  - _self_
 tools:
   subagent:
     agents:
       codex:
         _target_: dshconf.plugins.subagents.external.codex.Codex
-        description: OpenAI's Codex, which knows only the task
-        command: [codex, app-server]
-        key_env: CODEX_API_KEY
-        state_env: [CODEX_HOME]
-        base_url: https://api.openai.com/v1
-        model: null
-        prices: null
-        shell_tool: bash
-        patch_tool: apply_patch
-        settings: # its config.toml. With these it talks to base_url and to nobody else
-          check_for_update_on_startup: false
-          web_search: disabled
-          allow_login_shell: false
-          analytics: {enabled: false}
-          feedback: {enabled: false}
-          otel: {metrics_exporter: none}
-          features: {
-            apps: false, plugins: false, remote_plugin: false, daemon_auto_start: false, daemon_updates: false,
-            in_app_updates: false, api_key_model_discovery: false, unbounded_connection_retries: false,
-            shell_snapshot: false,
-          }

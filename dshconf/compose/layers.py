@@ -121,13 +121,14 @@ def check_required(tree: Tree, repository: Repository) -> None:
 
 @attrs.frozen
 class KnownRows:
-    """The rows that some tool or bundle option defines. Read only when a patch names a row that is not selected."""
+    """The rows that some tool, bundle or agent defines. Read only when a patch names a row that is not selected."""
 
     repository: Repository
 
     def __iter__(self) -> Iterator[str]:
         yield from (f"tools.{name}" for name in self.repository.get_group_options("tools"))
         yield from self.repository.rows("bundle")
+        yield from self.repository.rows("agent")
 
     def __contains__(self, key: object) -> bool:
         return any(key == row for row in self)

@@ -29,9 +29,9 @@ BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.paren
 SUFFIXES = (".yaml", ".yml")
 HOME_PATCH = "patch/@home"
 ALWAYS = ("base", "rules")  # the bundles that conf/config.yaml loads in every profile
-LAYER_GROUPS = ("bundle", "profile", "patch", "experiment")  # their files are laid over the whole tree, in this order
+LAYER_GROUPS = ("bundle", "profile", "agent", "patch", "experiment")  # laid over the whole tree, in this order
 LIST_GROUPS = ("tools", "bundle", "patch")
-GROUPS = ("model", "tools", "prompt", "world", "permissions", "app", "bundle", "profile", "patch")
+GROUPS = ("model", "tools", "prompt", "world", "permissions", "app", "bundle", "profile", "agent", "patch")
 ROOT = ("config", "_settings")  # the files under all others
 
 

@@ -112,8 +112,9 @@ class Remote:
 def _packed(job: Job, budget: float, with_key: bool) -> _RemoteTrial:
     files = {"task": job.isolation.starting_files(job.config, job.task).parent}
     files |= {f"conf/{name}": path.resolve() for name, path in own_files(job.config).items()}
-    variable = job.config["model"].get("key_env") if with_key else None
-    return _RemoteTrial(job, _pack(files), {variable: find_key(variable)} if variable else {}, budget)
+    rows = [job.config["model"], *job.config["plugins"].values()] if with_key else []  # a plugin may be the agent
+    keys = {variable: find_key(variable) for row in rows if (variable := row.get("key_env"))}
+    return _RemoteTrial(job, _pack(files), keys, budget)
 
 
 def own_files(config: Config) -> dict[str, Path]:

@@ -66,6 +66,8 @@ class TuneRun:
             raise ConfigError("tune needs a limit: budget=DOLLARS, or max_trials=N for a model without prices")
         if settings.adaptive or settings.labels:
             raise ConfigError("adaptive= and labels= are for a sweep; tune picks and names its own candidates")
+        if other := config["plugins"].keys() & {"codex", "acp"}:
+            raise ConfigError(f"tune changes what our own agent reads, which agent={other.pop()} never sees")
         if ((out := out_folder(config)) / results.MANIFEST).exists():
             raise ConfigError(f"out: {out} holds a sweep; give tune a folder of its own")
         return cls(settings, overrides, composer, config, progress or Progress(), run_async, out, Journal.read(out))

@@ -69,7 +69,7 @@ class Client:
                 self._end_message()
                 is_new, call = update.tool_call_id not in self._calls, self._updated(update)
                 if is_new:
-                    self.job.record("call", call.get("title", ""))
+                    self.job.record("call", call.get("title", ""), call.get("kind", "other"))
                 if update.status in ("completed", "failed"):
                     self.job.record("result", "\n".join([f"{update.status}: {call.get('title', '')}", *_texts(call)]))
             case schema.UsageUpdate():

@@ -23,6 +23,7 @@ from dshconf.util.version import __version__
 Json = dict[str, Any]
 
 _PROVIDER = "dshconf"
+_KINDS = {"commandExecution": "execute", "fileChange": "edit"}
 _COUNTS = ("inputTokens", "outputTokens", "cachedInputTokens", "cacheWriteInputTokens", "reasoningOutputTokens")
 
 
@@ -36,6 +37,10 @@ class Codex(Program):
     settings: Json = attrs.Factory(dict)  # its config.toml
     shell_tool: str  # the names under which our rules and hooks see its commands and its edits
     patch_tool: str
+
+    @property
+    def priced(self) -> bool:
+        return self.prices is not None
 
     async def prepare(self, assignment: Assignment, state: str, key: str) -> dict[str, str]:
         if not self.prices and cost_left(assignment) is not None:
@@ -119,7 +124,7 @@ class _AppServerSession:
         elif method == "item/started":
             self._items[params["item"]["id"]] = item = params["item"]
             if title := _title(item):
-                self.job.record("call", title)
+                self.job.record("call", title, _KINDS.get(item["type"], "other"))
         elif method == "item/completed":
             self._completed(params["item"])
         elif method == "turn/completed" and params["threadId"] == self.thread:

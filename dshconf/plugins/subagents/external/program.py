@@ -1,4 +1,4 @@
-"""What it takes to run another agent's program as a subagent: a key, a folder, a process and a record."""
+"""What it takes to run another agent's program for us: a key, a folder, a process and a record."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from typing import Literal
 import attrs
 
 from dshconf.config import Config
+from dshconf.kernel import Context
 from dshconf.plugins.limits import Limits
 from dshconf.plugins.subagents.base import Assignment, Report
+from dshconf.plugins.subagents.external.whole_agent import WholeAgent, WholeTurn
 from dshconf.session.events import Event, EventDisplay, Usage
 from dshconf.session.log import Log
-from dshconf.util.errors import Failure
+from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import SECRET_NAME, find_key
 from dshconf.util.secrets import head, tail
 from dshconf.util.text import printable, render, sendable
@@ -44,11 +46,15 @@ class ProgramRun:
     said: str = ""  # its latest message
     over_budget: asyncio.Event = attrs.Factory(asyncio.Event)
 
-    def record(self, kind: Literal["message", "call", "result"], text: str) -> None:
+    def record(self, kind: Literal["message", "call", "result"], text: str, action: str = "other") -> None:
+        """`action` is the kind of a call, as in `CallDisplay`."""
         if kind == "message":
             self.said = text
         elif len(text) > _LONGEST:
             text = f"{head(text, _LONGEST // 2)}\n…\n{tail(text, _LONGEST // 2)}"
+        if isinstance(self.assignment, WholeTurn):
+            self.assignment.record(kind, sendable(text), action)
+            return
         event = self.assignment.parent.need(Log).append(Progress(self.assignment.call.id, kind, sendable(text)))
         self.assignment.progress(f"{event.text.rstrip()}\n")
 
@@ -69,7 +75,7 @@ def cost_left(assignment: Assignment) -> float | None:
 
 @attrs.frozen(kw_only=True)
 class Program(abc.ABC):
-    """A subclass speaks its protocol."""
+    """Another harness, whose protocol a subclass speaks. It is a subagent, or as a row of its own the whole agent."""
 
     description: str
     command: list[str] = attrs.field(validator=attrs.validators.min_len(1))
@@ -92,11 +98,27 @@ class Program(abc.ABC):
     async def prepare(self, assignment: Assignment, state: str, key: str) -> dict[str, str]:
         """Fill its state folder. Returns its variables."""
 
+    @property
+    def priced(self) -> bool:
+        return False
+
+    def mount(self, ctx: Context) -> None:
+        def check() -> None:
+            try:
+                self._key(ctx)
+            except Failure as error:
+                raise ConfigError(str(error)) from None
+
+        name = ctx.row.rpartition(".")[2]
+        row = ctx.need(Config).saved()["plugins"].get(name, {})
+        shown = {key: value for key, value in row.items() if key not in ("_target_", "description", "notes")}
+        WholeAgent(name=name, priced=self.priced, check=check, run=self.run, described={name: shown}).mount(ctx)
+
     def note(self, name: str, **values: object) -> str:
         return render(self.notes[name], **values)
 
     async def run(self, assignment: Assignment) -> Report:
-        world, key = assignment.call.world, self._key(assignment)
+        world, key = assignment.call.world, self._key(assignment.parent)
         if not world.policy.network:
             raise Failure(self.note("offline"))
         folder = f"{world.temp}/agent-{os.urandom(6).hex()}"
@@ -112,15 +134,15 @@ class Program(abc.ABC):
             stack.push_async_callback(process.close)
             return await self._supervise(ProgramRun(assignment, process), key)
 
-    def _key(self, assignment: Assignment) -> str:
+    def _key(self, parent: Context) -> str:
         """Whatever the program is given, the commands of its model may find. So it never gets our model's key."""
         if not self.key_env:
             return ""
         if not (key := find_key(self.key_env)):
             raise Failure(self.note("no_key", variable=self.key_env))
-        if (ours := assignment.parent.need(Config)["model"].get("key_env")) and find_key(ours) == key:
+        if (ours := parent.need(Config)["model"].get("key_env")) and find_key(ours) == key:
             raise Failure(self.note("our_key", variable=self.key_env))
-        assignment.parent.need(Log).conceal(key)
+        parent.need(Log).conceal(key)
         return key
 
     async def _supervise(self, job: ProgramRun, key: str) -> Report:

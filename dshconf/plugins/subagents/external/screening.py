@@ -6,7 +6,7 @@ from dshconf.plugins.subagents.base import Assignment
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
 
 
-class _StandIn(Tool):
+class StandIn(Tool):
     """A rule may ask a shell for its folder. This one does not answer, so the rule assumes the worst."""
 
     async def __call__(self, command: str = "", path: str = "") -> str:
@@ -26,7 +26,7 @@ async def _stop(call: ToolCall) -> Output:
 
 async def passes(assignment: Assignment, tool: str, **arguments: str) -> bool:
     """Whether a tool of that name could be called just so."""
-    call = ToolCall(assignment.call.id, _StandIn(name=tool), arguments, assignment.call.world)
+    call = ToolCall(assignment.call.id, StandIn(name=tool), arguments, assignment.call.world)
     try:
         await assignment.parent.perform(call, _stop)
     except ToolError:
