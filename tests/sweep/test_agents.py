@@ -51,7 +51,7 @@ def test_three_harnesses_take_the_same_task_in_the_same_sandbox(bubblewrap, swee
         [result] = [each for each in codec.read(out / f"sessions/{row['session']}.jsonl") if each.type == "tool/result"]
         assert re.search("No such file|denied", result.text) and "hidden words" not in result.text
         assert "done" in (out / f"diffs/{row['session']}.patch").read_text()
-    assert not any(tag["trials"] and tag["rate"] for tag in dshconf.report(out).tags)
+    assert not any(tag["tagged"] for tag in dshconf.report(out).tags)
     assert not any(CHILD_KEY.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 

@@ -16,7 +16,7 @@ _USED: dict[str, Callable[[Trial], float | None]] = {
     "steps": lambda trial: trial.steps,
     "seconds": lambda trial: trial.seconds,
     "tool_errors": lambda trial: trial.tool_errors,
-    "tokens": lambda trial: trial.usage.input + trial.usage.output,
+    "tokens": lambda trial: trial.usage.input + trial.usage.output or None,  # some agents report none
     "input": lambda trial: trial.usage.input,
     "cached": lambda trial: trial.usage.cached,
 }
