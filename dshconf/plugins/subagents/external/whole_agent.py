@@ -115,9 +115,7 @@ class WholeAgent:
         cost = 0.0 if self.priced or self._ctx.need(Log).history.cost is not None else None
         if action:
             arguments = msgspec.json.encode({"action": action.title}).decode()
-            display = CallDisplay(kind=action.kind, title=first_line(action.title, _TITLE))
-            calls = [Call(os.urandom(6).hex(), self.name, arguments, display)]
-            reply = AssistantMessage(action.said, calls=calls, cost=cost)
+            reply = AssistantMessage(action.said, calls=[Call(os.urandom(6).hex(), self.name, arguments)], cost=cost)
         elif (report := self._program.result()).status == "completed":
             reply = AssistantMessage(report.text, cost=cost)
         else:
@@ -132,8 +130,12 @@ class WholeAgent:
             for message in self._ctx.need(Inbox).take():
                 log.append(message)
         log.append(StepStart(step.number))
-        reply = log.append(await ask(self._ctx))
-        if (action := self._action) and self._program:
+        reply = await ask(self._ctx)
+        if action := self._action:  # only now, since the toolbox clears the display of a call that is not its own
+            display = CallDisplay(kind=action.kind, title=first_line(action.title, _TITLE))
+            reply = msgspec.structs.replace(reply, calls=[msgspec.structs.replace(reply.calls[0], display=display)])
+        reply = log.append(reply)
+        if action and self._program:
             either: list[asyncio.Future[Any]] = [action.result, self._program]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if action.result.done():
