@@ -6,13 +6,11 @@ import asyncio
 import contextlib
 import functools
 import math
-import resource
 import shutil
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dshconf.agent import Agent
 from dshconf.config import Composer, Config
 from dshconf.experiments.adaptive import Race, Slot, slots_of
 from dshconf.experiments.results import Trial, read_spent
@@ -22,9 +20,10 @@ from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.overrides import SweepOverrides
+from dshconf.experiments.sweep.preflight import allow_files, check_model
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
-from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder, scorers_keys
+from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.sweep.trial import Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
@@ -33,10 +32,7 @@ from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.predictions import write_predictions
 from dshconf.experiments.tasks.suite import Suite
 from dshconf.experiments.tasks.task import Task
-from dshconf.models.base import Model
-from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.world.base import World
 
 T = TypeVar("T")
 Values = dict[str, str]  # a variant's swept keys and values, as the command line spells them
@@ -62,7 +58,7 @@ def open_sweep(
         if config[key]:
             raise ConfigError(f"{key}= does not go with a sweep; the same out= goes on with one")
     out = out_folder(config)
-    _allow_files(concurrency * _FILES_PER_TRIAL)
+    allow_files(concurrency * _FILES_PER_TRIAL)
     with scratch() as store:
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
         with Ledger.open(out, without_secrets(overrides.given), tasks, trials) as ledger:
@@ -233,7 +229,7 @@ class SweepRun:
             variants.append(await inspector.build(values, self._compose(values)))
             self._continuation.confirm(variants[-1])
             for task in {task.image: task for task in reversed(self.tasks)}.values():
-                await self._check_model(variants[-1].config, task)
+                await check_model(inspector, self.hiding(variants[-1].config), task, bool(self.settings.budget))
         if not self.variants:  # the stored variants must be what this command would make of them
             for old in self.ledger.manifest.variants:
                 if old.values not in batch:
@@ -253,22 +249,3 @@ class SweepRun:
             who = "adaptive=true" if self.settings.adaptive else "this sweeper"
             raise ConfigError(f"{who} needs a score: give suite=DIR, or verify=COMMAND with the task")
         return variants
-
-    async def _check_model(self, config: Config, task: Task) -> None:
-        inspector = self.inspector
-        with scratch(inspector.store) as folder:
-            workspace = inspector.isolation.starting_files(config, task)
-            placed = inspector.isolation.placed(self.hiding(config), task, workspace, folder)
-            async with Agent(placed, inspector.composer, {"plugins.log": Log()}, dry=True) as agent:
-                (model := agent.ctx.need(Model)).check()
-                if passed := [*filter(agent.ctx.need(World).policy.passes, scorers_keys(config))]:
-                    raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, another model's key")
-        if self.settings.budget and not model.priced:
-            raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
-
-
-def _allow_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
