@@ -14,6 +14,7 @@ from starlette.responses import FileResponse, Response
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.experiments import results
+from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import user_path
@@ -49,8 +50,10 @@ def _facts(out: Path) -> tuple[str, str, float]:
         manifest, done = results.read_manifest(out), len(results.read_trials(out))
     except Failure as error:
         return str(error), "", out.stat().st_mtime
-    planned = len(manifest.variants) * len(manifest.tasks) * manifest.trials
-    return shlex.join(["dshconf", *manifest.command]), f"{done:,} of {planned:,} trials", out.stat().st_mtime
+    each, dropped = len(manifest.tasks) * manifest.trials, manifest.adaptive.dropped if manifest.adaptive else {}
+    planned = sum(dropped[variant.name].after if variant.name in dropped else each for variant in manifest.variants)
+    command = shlex.join(["dshconf", *without_secrets(manifest.command)])
+    return command, f"{done:,} of {max(planned, done):,} trials", out.stat().st_mtime
 
 
 async def page(manager: SessionManager, given: Named) -> str:
