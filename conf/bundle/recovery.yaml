@@ -6,6 +6,7 @@ plugins:
     stateless: [editor, plan, web_fetch] # tools that rely on no earlier call, and do nothing before they ask
     notes:
       denied: "Error: the user denied this, so it was not done: {{ action }}"
+      cut_off: Your last reply was cut off. Continue from where it stopped.
       not_run: >-
         Error: this call did not run. {{ "The user allowed it, but the" if allowed else "The" }} session had been reopened
         with {{ "other settings" if changed else "a new shell" }}, where it could have had another effect.

@@ -36,11 +36,17 @@ def explained(layers: Layers) -> dict[str, str]:
     return problems
 
 
-def refuse(problems: Mapping[str, str]) -> None:
-    """Refuse a setting of a plugin that is off, and warn of one of a tool."""
+def warnings(problems: Mapping[str, str]) -> list[str]:
+    """Refuse a setting of a plugin that is off, and return the problems with those of tools."""
     for key, problem in problems.items():
         if key.startswith("plugins."):
             raise ConfigError(problem)
+    return list(problems.values())
+
+
+def refuse(problems: Mapping[str, str]) -> None:
+    """The same, with the warnings on stderr."""
+    for problem in warnings(problems):
         logging.getLogger("dshconf").warning("dshconf: %s", problem)
 
 

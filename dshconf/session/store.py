@@ -1,4 +1,4 @@
-"""Finding, listing, searching, following and deleting stored sessions."""
+"""Finding, listing, renaming, following and deleting stored sessions."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ import itertools
 import mmap
 import os
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
 from dshconf.session import codec
-from dshconf.session.events import AssistantMessage, Event, Parent, ToolResult, UserMessage
+from dshconf.session.events import Event, Parent
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.home import home
-from dshconf.util.text import user_path
+from dshconf.util.home import home, write_private
+from dshconf.util.text import printable, user_path
 
+LONGEST_TITLE = 120  # characters
 _HEAD_LINES = 12  # the first message is among these
 _SMALL = 65536  # bytes
 
@@ -30,7 +31,7 @@ class Entry(msgspec.Struct, frozen=True):
 
     id: str
     path: str
-    title: str  # how its first message begins
+    title: str  # the one that it was given, or how its first message begins
     workspace: str
     started: float
     updated: float
@@ -69,6 +70,7 @@ class _Line(msgspec.Struct):
     time: float = 0.0
     text: str = ""
     source: str = "user"
+    images: list[msgspec.Raw] = []
     config: _Settings | None = None
     parent: Parent | None = None
 
@@ -131,8 +133,7 @@ def describe(path: str | Path, exact: bool = True) -> Entry:
     """Unless `exact`, a long log that is no fork is not searched for a later change of workspace."""
     with open(path, "rb", buffering=16384) as file:
         status, start = os.fstat(file.fileno()), _line(file.readline())
-        messages = (line for line in itertools.islice(file, _HEAD_LINES) if b'"user/message"' in line[:30])
-        text = next((said.text for said in map(_line, messages) if said.source == "user"), "")
+        title = given_title(path) or first_message(itertools.islice(file, _HEAD_LINES))
         settings = start.config
         if status.st_size and (exact or start.parent or status.st_size < _SMALL):
             settings = _changed_settings(file, status.st_size) or settings
@@ -141,8 +142,7 @@ def describe(path: str | Path, exact: bool = True) -> Entry:
             running = False
         except BlockingIOError:
             running = True
-    name, title = os.path.basename(path).removesuffix(".jsonl"), " ".join(text[:400].partition("\n\n")[0].split())[:120]
-    workspace = settings.workspace if settings else ""
+    name, workspace = os.path.basename(path).removesuffix(".jsonl"), settings.workspace if settings else ""
     return Entry(name, str(path), title, workspace, start.time, status.st_mtime, status.st_size, start.parent, running)
 
 
@@ -164,26 +164,35 @@ def _changed_settings(file: BinaryIO, size: int) -> _Settings | None:
         return newest(data)
 
 
-def mentions(entry: Entry, text: str) -> bool:
-    """Whether the id, the workspace or the conversation holds the text, in any case."""
-    wanted = text.casefold()
-    if entry.id.startswith(wanted) or wanted in entry.workspace.casefold():
-        return True
-    spelled = msgspec.json.encode(wanted)[1:-1].decode()
-    with contextlib.suppress(FileNotFoundError), open(entry.path, "rb") as file:
-        lines = (line for line in file if spelled in line.decode(errors="replace").casefold())
-        return any(wanted in said.casefold() for line in lines for said in _said(line))
-    return False  # deleted meanwhile
+def rename(path: Path, title: str) -> None:
+    """An empty title brings back the first message. The log is not touched, so it may be open anywhere."""
+    if len(title := " ".join(printable(title).split())) > LONGEST_TITLE:
+        raise ConfigError(f"a title has at most {LONGEST_TITLE} characters")
+    if title:
+        write_private(_title_file(path), title)
+    else:
+        _title_file(path).unlink(missing_ok=True)
 
 
-def _said(line: bytes) -> list[str]:
-    with contextlib.suppress(*codec.UNREADABLE):
-        match event := codec.decode(line):
-            case AssistantMessage():
-                return [event.text, *(call.arguments for call in event.calls)]
-            case UserMessage() | ToolResult():
-                return [event.text]
-    return []
+def given_title(path: str | Path) -> str:
+    """The title from `rename`, or ''."""
+    try:
+        with open(_title_file(path), encoding="utf-8", errors="replace") as file:
+            return file.readline(LONGEST_TITLE).strip()
+    except FileNotFoundError:
+        return ""
+
+
+def _title_file(path: str | Path) -> Path:
+    return Path(path).with_suffix(".title")
+
+
+def first_message(lines: Iterable[bytes], since: float = 0.0) -> str:
+    """How the first message that the user sent at or after that time begins, or ''."""
+    for said in (_line(line) for line in lines if b'"user/message"' in line[:30]):
+        if said.source == "user" and said.time >= since:
+            return " ".join(said.text[:400].partition("\n\n")[0].split())[:LONGEST_TITLE] or "Image" * bool(said.images)
+    return ""
 
 
 async def follow(path: Path, after: int = -1, interval: float = 0.1) -> AsyncIterator[Event]:
@@ -245,3 +254,4 @@ def delete(*paths: Path) -> None:
             lock(file.fileno(), path)
             path.unlink()
             torn_file(path).unlink(missing_ok=True)
+            _title_file(path).unlink(missing_ok=True)

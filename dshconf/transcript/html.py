@@ -17,7 +17,7 @@ from dshconf.session import codec
 from dshconf.session.events import Event
 from dshconf.transcript import facts, markup
 from dshconf.transcript import wording as words
-from dshconf.transcript.view import Block, Transcript
+from dshconf.transcript.view import Block, Subagents, Transcript
 from dshconf.util.text import printable_json
 
 _FOLDER = Path(__file__).with_name("templates")
@@ -33,6 +33,12 @@ class Options:
     session_url: Callable[[str], str] | None = None  # where a subagent's session is
     request_url: Callable[[int], str] | None = None  # where the exact request of a step is
     running: Mapping[str, str] | None = None  # for a step still under way: the output so far, by call id
+    subagents: Subagents | None = None  # their steps are then drawn inside their calls
+
+    def inside(self, session: str) -> tuple[Transcript, Options] | None:
+        """A subagent's transcript, and the options to draw it with."""
+        events = self.subagents(session) if self.subagents else None
+        return (Transcript.of(events), attrs.evolve(self, prefix=f"{session}-")) if events else None
 
 
 _DEFAULT = Options()
@@ -58,11 +64,12 @@ def stylesheet() -> str:
     return _asset("transcript.css")
 
 
-def page(events: Iterable[Event]) -> str:
+def page(events: Iterable[Event], subagents: Subagents | None = None) -> str:
     """One self-contained file, whose CSP lets nothing load and only its own script run."""
     style, script = stylesheet() + _asset("page.css"), _asset("page.js")
     policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; base-uri 'none'"
-    return str(_macros().page(Transcript.of(events), Options(raw=True), policy, Markup(style), Markup(script)))
+    options = Options(raw=True, subagents=subagents)
+    return str(_macros().page(Transcript.of(events), options, policy, Markup(style), Markup(script)))
 
 
 def _hash(text: str) -> str:

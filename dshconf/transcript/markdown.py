@@ -10,11 +10,11 @@ from dshconf.session.events import Event, Image
 from dshconf.transcript import facts
 from dshconf.transcript import wording as words
 from dshconf.transcript.entries import Card, Entry, Message, Note, Reply
-from dshconf.transcript.view import Transcript
+from dshconf.transcript.view import Subagents, Transcript
 from dshconf.util.text import printable
 
 
-def document(events: Iterable[Event]) -> str:
+def document(events: Iterable[Event], subagents: Subagents | None = None) -> str:
     view = Transcript.of(events)
     parts = [f"# {_span(view.title or view.id)}"]
     parts.append("\n".join(f"- {name}: {_span(value)}" for name, value in facts.session_facts(view).items()))
@@ -23,11 +23,11 @@ def document(events: Iterable[Event]) -> str:
             parts.append(f"## Turn {block.turn}")
         if block.step:
             parts += [f"### Step {block.step}", f"*{facts.step_facts(block)}*"]
-        parts += (part for entry in block.entries for part in _entry(entry))
+        parts += (part for entry in block.entries for part in _entry(entry, subagents))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _entry(entry: Entry) -> Iterator[str]:
+def _entry(entry: Entry, subagents: Subagents | None = None) -> Iterator[str]:
     match entry:
         case Message(event):
             who = "**User**" if event.source == "user" else f"**Injected by** {_span(event.source)}"
@@ -40,10 +40,10 @@ def _entry(entry: Entry) -> Iterator[str]:
         case Note():
             yield from (f"**{entry.label.capitalize()}** {_span(entry.title)}".strip(), fence(entry.body))
         case Card():
-            yield from _card(entry)
+            yield from _card(entry, subagents)
 
 
-def _card(card: Card) -> Iterator[str]:
+def _card(card: Card, subagents: Subagents | None) -> Iterator[str]:
     yield f"**Call** {_span(card.call.name)} {_span(card.headline)}{_aside(_span(facts.card_facts(card)))}"
     for name, value in card.details.items():
         yield f"{_span(name)}:\n\n{fence(value)}" if "\n" in value else f"{_span(name)}: {_span(value)}"
@@ -52,7 +52,7 @@ def _card(card: Card) -> Iterator[str]:
     if card.repairs:
         yield f"**Repaired** {_span(card.repairs)}"
     for nested in card.nested:
-        yield textwrap.indent("\n\n".join(filter(None, _card(nested))), "> ", lambda _: True)
+        yield _quoted("\n\n".join(filter(None, _card(nested, subagents))))
     yield fence(card.meta("diff"), "diff")
     yield "\n".join(f"- [{'x' if status == 'completed' else ' '}] {_span(text)}" for status, text in card.plan)
     if card.result:
@@ -61,6 +61,12 @@ def _card(card: Card) -> Iterator[str]:
         yield from ("After pruning, the model sees:", fence(card.pruned))
     if session := card.meta("session"):
         yield f"**Subagent** {_span(session)}"
+        if subagents and (events := subagents(session)):
+            yield _quoted(document(events, subagents).rstrip("\n"))
+
+
+def _quoted(text: str) -> str:
+    return textwrap.indent(text, "> ", lambda _: True)
 
 
 def _aside(text: str) -> str:

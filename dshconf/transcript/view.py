@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import attrs
 
 from dshconf.session import events as log
 from dshconf.transcript.entries import LATE_ENDINGS, Card, Entry, Message, Note, Reply, is_bookkeeping, note_for
 from dshconf.transcript.wording import count, first_line, withheld
+
+Subagents = Callable[[str], list[log.Event] | None]  # the events of a subagent's session, where they can be had
 
 
 @attrs.define(eq=False)
@@ -24,6 +26,7 @@ class Block:
     events: list[log.Event] = attrs.Factory(list)
     reply: log.AssistantMessage | None = None
     summarised: bool = False  # later requests hold a summary in place of the reply and its results
+    spent: dict[str, tuple[int, int, log.Usage]] = attrs.Factory(dict)  # by source: its entry's index, requests, tokens
 
     @property
     def cards(self) -> list[Card]:
@@ -111,12 +114,12 @@ class Transcript:
                 return self._compaction(event)
             case log.UserMessage():
                 if event.source == "user":
-                    self.title = self.title or first_line(event.text, 100)
+                    self.title = self.title or first_line(event.text, 100) or "Image" * bool(event.images)
                 message = Message(event)
                 self._visible[event.seq] = message, (block := self._put(event, message))
                 return [block]
             case log.Spend():
-                self._count(event)
+                return [self._spend(event)]
             case log.TurnEnd():
                 return self._end(event)
         return [self._put(event, note_for(event))]
@@ -153,6 +156,17 @@ class Transcript:
         card.result, card.seconds, self._clock = event, max(event.time - self._clock, 0.0), event.time
         self.tool_seconds += card.seconds
         block.events.append(event)
+        return block
+
+    def _spend(self, event: log.Spend) -> Block:
+        """A block has one note for each source, however many requests it makes."""
+        self._count(event)
+        block = self._put(event)
+        index, requests, usage = block.spent.get(event.source, (len(block.entries), 0, log.Usage()))
+        block.spent[event.source] = _, requests, usage = index, requests + 1, usage + event.usage
+        note = note_for(log.Spend(event.source, usage, seq=event.seq))
+        title = f"{note.title}, in {requests:,} requests" if requests > 1 else note.title
+        block.entries[index : index + 1] = [attrs.evolve(note, title=title)]
         return block
 
     def _end(self, event: log.TurnEnd) -> list[Block]:

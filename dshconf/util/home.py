@@ -1,14 +1,19 @@
 """The state folder, and the API keys kept in it."""
 
+import contextlib
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from dshconf.util.errors import ConfigError
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_(PASS|PWD|PAT)$", re.IGNORECASE)
 SHORTEST_SECRET = 12  # shorter values are placeholders, and masking them would mangle ordinary text
+
+_TRIED: ContextVar[tuple[str, str]] = ContextVar("tried", default=("", ""))  # a variable and its key
 
 
 def home() -> Path:
@@ -57,7 +62,18 @@ def stored_keys() -> dict[str, str]:
 
 def find_key(variable: str) -> str:
     """The key in that environment variable, or else the one stored under its name, or else ''."""
-    return (os.environ.get(variable) or stored_keys().get(variable, "")).strip()
+    name, tried = _TRIED.get()
+    return (tried * (name == variable) or os.environ.get(variable) or stored_keys().get(variable, "")).strip()
+
+
+@contextlib.contextmanager
+def trying_key(variable: str, key: str) -> Iterator[None]:
+    """Within this task, `find_key` gives a key that is stored nowhere."""
+    token = _TRIED.set((variable, key))
+    try:
+        yield
+    finally:
+        _TRIED.reset(token)
 
 
 def store_key(variable: str, key: str) -> None:

@@ -17,6 +17,7 @@ from dshconf.session.events import ToolSpec
 from dshconf.session.history import History
 from dshconf.session.past import Past
 from dshconf.session.salvage import Salvage
+from dshconf.session.search import excerpt
 from dshconf.transcript.dsh.convert import Importer
 from dshconf.transcript.dsh.patch import wording
 from dshconf.transcript.terminal import Terminal
@@ -87,7 +88,7 @@ def survives(action):
 
 
 def read_every_way(path):
-    store.mentions(entry := store.describe(path), "greeting"), entry.row()
+    excerpt(entry := store.describe(path), "greeting"), entry.row()
     survives(lambda: list(Terminal(False, 20).lines(Transcript.of(codec.read(path)))))
     for document in Markdown(), Html(), Atif():
         survives(lambda: document.render(path))  # noqa: B023

@@ -7,6 +7,7 @@ import signal
 import threading
 from urllib.parse import urlsplit
 
+from pages import ASKING, box, click, ends, say, shows
 from playwright.sync_api import expect
 from scripted import DONE, HANG, Raw, Reply, bash, call, chunk, editor
 from suites import add_task, messages, obey
@@ -14,29 +15,6 @@ from support import KEY, running, unique_sleep, wait_for
 from transcripts import PIXEL, long_session, save
 
 import dshconf
-
-ASKING = ["+bundle=[rules]", "plugins.rules.ask=[{command:touch}]"]
-
-
-def box(page):
-    return page.get_by_label("Message", exact=True)
-
-
-def say(page, text, key="Enter"):
-    box(page).fill(text)
-    box(page).press(key)
-
-
-def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).click()
-
-
-def shows(page, text, where="#log"):
-    expect(page.locator(where)).to_contain_text(text)
-
-
-def ends(page, status="completed"):
-    expect(page.locator("#heading .state")).to_have_attribute("data-state", status)
 
 
 def test_from_a_first_run_to_a_finished_edit(visit, site, server, workspace, home, monkeypatch):
@@ -262,6 +240,9 @@ def test_other_processes_sessions_are_followed_and_a_report_opens(visit, server,
     click(page, "Sessions", "tab")
     page.get_by_role("link", name="touching").click()
     shows(page, "touch done")
+    click(page.locator(".bar"), "Composition", "link")
+    shows(page, "str_replace_editor", "#outline")
+    page.go_back()
     click(page, "Fork it")
     page.get_by_label("Message, if any").fill("once more")
     click(page, "Fork")

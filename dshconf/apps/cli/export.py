@@ -18,6 +18,7 @@ from dshconf.experiments.export import Json
 from dshconf.session import codec, store
 from dshconf.session.events import Event
 from dshconf.transcript import atif, html, markdown
+from dshconf.transcript.view import Subagents
 from dshconf.util.errors import ConfigError, Failure, nearest
 from dshconf.util.text import printable_json, user_path
 
@@ -33,14 +34,14 @@ class Markdown:
     """A transcript to read or paste."""
 
     def render(self, path: Path) -> str:
-        return markdown.document(codec.read(path))
+        return markdown.document(codec.read(path), _subagents(path))
 
 
 class Html:
     """A transcript as one page that loads nothing."""
 
     def render(self, path: Path) -> str:
-        return html.page(codec.read(path))
+        return html.page(codec.read(path), _subagents(path))
 
 
 class Atif:
@@ -55,11 +56,7 @@ class Atif:
         return [trajectory | {"extra": trajectory.get("extra", {}) | trial}]
 
     def _trajectory(self, path: Path) -> Json:
-        def sibling(session: str) -> list[Event] | None:
-            child = path.parent / f"{session}.jsonl"
-            return codec.read(child) if session.isalnum() and child.is_file() else None
-
-        return atif.trajectory(codec.read(path), sibling)
+        return atif.trajectory(codec.read(path), _subagents(path))
 
 
 class Messages:
@@ -127,6 +124,19 @@ class Export:
                 yield from map(_line, records)
         if problems:
             raise Failure(f"{len(problems):,} of {len(trials):,} trials were left out; the first: {problems[0]}")
+
+
+def _subagents(path: Path) -> Subagents:
+    """Reads the logs beside this one. Each is given once, so no log can make a document endless."""
+    given = {path.stem}
+
+    def read(session: str) -> list[Event] | None:
+        if session in given or not session.isalnum() or not (child := path.parent / f"{session}.jsonl").is_file():
+            return None
+        given.add(session)
+        return codec.read(child)
+
+    return read
 
 
 def _line(record: Json) -> str:

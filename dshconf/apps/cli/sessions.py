@@ -11,6 +11,7 @@ import msgspec
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.session import store
+from dshconf.session.search import excerpt
 from dshconf.util.errors import ConfigError, Failure, nearest
 from dshconf.util.text import printable, printable_json, render, sendable, user_path
 
@@ -55,9 +56,7 @@ class Sessions:
     def _list(self, text: str, output: str) -> None:
         entries = store.entries(user_path(self.folder) if self.folder else None)
         shown = (entry for entry in entries if self.subagents or not entry.is_subagent)
-        found = list(
-            itertools.islice((entry for entry in shown if not text or store.mentions(entry, text)), self.limit)
-        )
+        found = list(itertools.islice((entry for entry in shown if excerpt(entry, text) is not None), self.limit))
         if output == "json":
             print(printable_json(msgspec.json.encode(found)))
         elif found:

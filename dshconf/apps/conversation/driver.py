@@ -13,12 +13,15 @@ from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.conversation.pending import Request
 from dshconf.apps.conversation.queue import MessageQueue
-from dshconf.apps.conversation.recovery import recovery_of
+from dshconf.apps.conversation.recovery import is_cut_off, recovery_of
 from dshconf.apps.conversation.switching import AgentHolder
 from dshconf.apps.conversation.turns import TurnRunner
 from dshconf.commands import Commands, Switch
+from dshconf.compose import unused
 from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
+from dshconf.models.base import Model
+from dshconf.plugins.notices import warn
 from dshconf.plugins.session_commands import SessionCommands
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
@@ -82,6 +85,8 @@ class Conversation:
         return [request for request in self.queue.pending.requests.values() if request.call in open_calls]
 
     async def open(self, config: Config, check_key: bool = False) -> None:
+        if check_key and config["fork"]:
+            await self._holder.rehearse(config, check_key)
         await self._holder.open(config, check=check_key)
         self._changed()
 
@@ -164,8 +169,10 @@ class Conversation:
         await self._turns.wind_down()
         if not self.in_turn:
             await self._check()
+        if images and not getattr(model := self.agent.ctx.need(Model), "sees_images", True):
+            warn(self.agent.ctx, f"{model.name} cannot read images, so it is told that one was left out (model.images)")
         if not (text or images):
-            self._go_on()
+            await self._go_on()
         elif self.in_turn:
             self.queue.add(text, images, steer)
         elif self.queue.items:
@@ -185,7 +192,7 @@ class Conversation:
         self._command = None
         return _CANCELLED if task.cancelled() else task.result()
 
-    def _go_on(self) -> None:
+    async def _go_on(self) -> None:
         if self.in_turn:
             return
         if self.unanswered:
@@ -194,6 +201,9 @@ class Conversation:
             self._turns.start("")
         elif self.queue.items:
             self._turns.start()
+        elif is_cut_off(self.agent.log.history):
+            (await recovery_of(self.agent)).ask_for_the_rest()
+            self._turns.start("")
         else:
             raise ConfigError("the message is empty")
 
@@ -222,7 +232,8 @@ class Conversation:
     async def _change(self, config: Config) -> str:
         if self.in_turn:
             raise ConfigError("the settings cannot change in the middle of a turn; cancel it or wait")
-        return await self._holder.switch(config)
+        warnings = unused.warnings(config.unused)
+        return "\n".join(filter(None, [await self._holder.switch(config), *warnings]))
 
     async def _answer(self, id: int, value: str) -> None:
         if not (request := next((request for request in self.unanswered if request.id == id), None)):

@@ -15,6 +15,7 @@ import msgspec
 from dshconf.agent import Agent
 from dshconf.apps.conversation.pending import QuestionAnswered, Request
 from dshconf.kernel import Context
+from dshconf.loop import Inbox
 from dshconf.permissions.approval import Approval, Approver, Asker, Grants, verdict_of
 from dshconf.permissions.effective import PlanChanged
 from dshconf.session.events import (
@@ -24,8 +25,10 @@ from dshconf.session.events import (
     ConfigChange,
     Event,
     ToolResult,
+    UserMessage,
     select,
 )
+from dshconf.session.history import History
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, Toolbox
 from dshconf.util.text import render, sendable
@@ -54,6 +57,10 @@ class Recovery:
             self._allowed |= {asked.call: (asked, decision, answer)} if decision.allowed else {}
         else:
             log.append(QuestionAnswered(asked.call, asked.text, sendable(answer)))
+
+    def ask_for_the_rest(self) -> None:
+        """Have the next turn continue a reply that `is_cut_off`."""
+        self._ctx.need(Inbox).post(UserMessage(self.notes["cut_off"], "continue"))
 
     async def ask_again(self, requests: Sequence[Request]) -> None:
         approver, asker = self._ctx.get(Approver), self._ctx.get(Asker)
@@ -120,6 +127,11 @@ class Recovery:
             return tool is not None and tool.is_read_only(tool.parse(call.meant.arguments))
         except (msgspec.DecodeError, RecursionError):
             return True  # it never ran
+
+
+def is_cut_off(history: History) -> bool:
+    """Whether the conversation ends in a reply that a stop or the output limit ended early."""
+    return any(isinstance(last, AssistantMessage) and last.finish != "stop" for last in history.messages[-1:])
 
 
 async def recovery_of(agent: Agent) -> Recovery:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
+import tempfile
 from collections.abc import Awaitable, Callable
 from typing import cast
 
@@ -19,6 +21,7 @@ from dshconf.loop import Inbox
 from dshconf.models.base import Model
 from dshconf.permissions.approval import Grants
 from dshconf.permissions.effective import Planning, planning
+from dshconf.plugins.notices import Notice, warn
 from dshconf.prompt import Prompt
 from dshconf.session import store
 from dshconf.session.events import AssistantMessage, select
@@ -41,6 +44,7 @@ class AgentHolder:
     agent: Agent = attrs.field(init=False)
     is_open: bool = False
     _life: tuple[asyncio.Task[None], asyncio.Event] | None = None
+    _early: list[str] | None = None  # the warnings that came while no front end was mounted to hear them
 
     async def open(self, config: Config, log_id: str = "", check: bool = False) -> None:
         rows = self.front_end.rows(config)
@@ -48,6 +52,8 @@ class AgentHolder:
             rows[_LOG] = log = self.composer.build(config, _LOG)
             log.id = log_id
         agent, opened, closing = Agent(config, self.composer, rows), asyncio.Event(), asyncio.Event()
+        self._early = []
+        agent.ctx.on(Notice, self._keep_early)
         life = asyncio.create_task(_keep_open(agent, opened, closing))
         life.add_done_callback(lambda _: opened.set())
         self._life = life, closing
@@ -63,6 +69,7 @@ class AgentHolder:
             if not opened.is_set():
                 life.cancel()
             await self.close()
+            self._warn_of_early(agent)
             raise
 
     async def close(self) -> None:
@@ -122,6 +129,7 @@ class AgentHolder:
     async def _remount(self, config: Config, rows: set[str]) -> None:
         agent, before = self.agent, self.agent.config
         await agent.ctx.unmount(_FRONT_END)
+        self._early = []
         try:
             await agent.remount(config, rows)
             self._check_key(agent, config["model"] != before["model"])
@@ -138,7 +146,7 @@ class AgentHolder:
         old, log = self.agent, self.agent.log
         check = config["model"] != old.config["model"]
         if log.events:
-            await self._rehearse(config, check)
+            await self.rehearse(config, check)
         before = resuming(old)
         unused_id, was_planning = "" if log.path else log.id, planning(old.ctx)
         unread = old.ctx.need(Inbox).waiting[:]
@@ -155,12 +163,13 @@ class AgentHolder:
                 if was_planning and self.agent.ctx.provider(Planning):  # which a log without events has not recorded
                     await self.agent.ctx.need(Commands).run("/plan on")
 
-    async def _rehearse(self, config: Config, check: bool) -> None:
-        """Mount the config dry, so that it is refused while the shell and the jobs still run."""
-        if config["fork"] and not os.path.isdir(config["workspace"]) and "checkpoints" in config["plugins"]:
-            config = config.changed({"workspace": self.agent.config["workspace"]})  # the fork may make its folder
-        async with Agent(config, self.composer, dry=True) as dry:
-            self._check_key(dry, check)
+    async def rehearse(self, config: Config, check: bool) -> None:
+        """Mount the config dry, so that it is refused before a shell or a job ends, or a fork's folder is made."""
+        with contextlib.ExitStack() as stack:
+            if config["fork"] and not os.path.isdir(config["workspace"]) and "checkpoints" in config["plugins"]:
+                config = config.changed({"workspace": stack.enter_context(tempfile.TemporaryDirectory())})
+            async with Agent(config, self.composer, dry=True) as dry:
+                self._check_key(dry, check)
 
     def _check_key(self, agent: Agent, check: bool) -> None:
         if check and not self.front_end.asks_for_keys:
@@ -169,6 +178,16 @@ class AgentHolder:
     async def _attach(self) -> None:
         await self.agent.ctx.mount({_FRONT_END: cast(Plugin, self.front_end)})
         self.front_end.opened(self.agent)
+        self._warn_of_early(self.agent)
+
+    def _keep_early(self, notice: Notice) -> None:
+        if self._early is not None:
+            self._early.append(notice.take())
+
+    def _warn_of_early(self, agent: Agent) -> None:
+        early, self._early = self._early or [], None
+        for text in early:
+            warn(agent.ctx, text)
 
     def _has_shell(self) -> bool:
         log, row = self.agent.log, self.agent.config["tools"].get("bash")

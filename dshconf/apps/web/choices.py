@@ -7,17 +7,19 @@ import shlex
 import msgspec
 
 from dshconf.apps.web.manager import SessionManager
+from dshconf.apps.web.saved import default_model
 from dshconf.models.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
 
 _GROUPS = ("profile", "model", "permissions")
+_ABOUT_MODEL = ("model", "profile", "--")  # how an argument begins that may pick or tune the model
 _NOT_INHERITED = ("app", "task", "task_file")
 
 
 class Choices(msgspec.Struct, kw_only=True):
     """The pickers of a form. An empty field keeps what the server was started with."""
 
-    workspace: str = ""
+    workspace: str | None = None  # None in a form that has no such field
     profile: str = ""
     model: str = ""
     permissions: str = ""
@@ -34,7 +36,9 @@ class Choices(msgspec.Struct, kw_only=True):
             raise ConfigError(f"cannot read the overrides: {error}") from error
         if bare := next((arg for arg in joined(typed) if "=" not in arg and not arg.startswith(("~", "-"))), ""):
             raise ConfigError(f"an override is KEY=VALUE or ~KEY, not {bare!r}; quote a value that has spaces")
-        if self.workspace:
+        if self.workspace is not None:
+            if not self.workspace.strip():
+                raise ConfigError("choose the project folder that the agent works in")
             picks["workspace"] = self.workspace
         return [*(f"{key}={value}" for key, value in picks.items()), *typed]
 
@@ -47,7 +51,12 @@ class Choices(msgspec.Struct, kw_only=True):
             is_for_server = key_of(override).partition(".")[0] in (*_NOT_INHERITED, *config["app"])
             return not (is_for_server or override in ("web", "profile=web") or key_of(override) in replaced)
 
-        return extended(manager.composer, config, [*filter(is_kept, joined(config.args))], own)
+        kept = [*filter(is_kept, joined(config.args))]
+        if "model" not in replaced and any(override.lstrip("+~").startswith(_ABOUT_MODEL) for override in kept):
+            now = default_model(manager.composer, [] if manager.has_new_default else kept)
+            if now != manager.launch_model:
+                kept, own = [override for override in kept if key_of(override) != "model"], [f"model={now}", *own]
+        return extended(manager.composer, config, kept, own)
 
 
 def options(manager: SessionManager) -> dict[str, list[str]]:

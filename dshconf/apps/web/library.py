@@ -5,6 +5,7 @@ A log names classes to import, so no folder that an agent can write is searched 
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import re
@@ -31,7 +32,8 @@ class Library:
 
     config: Config
     _recent: list[tuple[store.Entry, bool]] = attrs.Factory(list)
-    _children: list[store.Entry] = attrs.Factory(list)
+    _children: list[tuple[store.Entry, bool]] = attrs.Factory(list)
+    _fork_titles: dict[str, tuple[int, str]] = attrs.Factory(dict)  # by id, with the size of the log that was read
     _listed: float = -_FRESH
 
     @property
@@ -54,15 +56,27 @@ class Library:
                 if not entry.is_subagent:
                     self._recent.append((entry, _is_asking(entry)))
                 elif entry.running:
-                    self._children.append(entry)
+                    self._children.append((entry, _is_asking(entry)))
                 if len(self._recent) == _RECENT:
                     break
             self._listed = time.monotonic()
         return self._recent
 
-    def children(self, session: str) -> list[store.Entry]:
-        """The subagents of a session that were running at the last listing."""
-        return sorted((e for e in self._children if e.parent and e.parent.session == session), key=lambda e: e.started)
+    def children(self, session: str) -> list[tuple[str, str, bool]]:
+        """The id and the title of each subagent that was running at the last listing, and whether it was asking."""
+        own = (one for one in self._children if one[0].parent and one[0].parent.session == session)
+        return [(entry.id, entry.title, asking) for entry, asking in sorted(own, key=lambda one: one[0].started)]
+
+    def title(self, entry: store.Entry) -> str:
+        """A fork goes by its own first message, once it has one."""
+        if not (entry.parent and entry.parent.relation == "fork") or store.given_title(entry.path):
+            return entry.title
+        size, own = self._fork_titles.get(entry.id, (0, ""))
+        if not own and size != entry.size:
+            with contextlib.suppress(FileNotFoundError), open(entry.path, "rb") as file:
+                own = store.first_message(file, since=entry.started)
+            self._fork_titles[entry.id] = entry.size, own
+        return own or entry.title
 
     def sweeps(self) -> dict[str, Path]:
         """By name, newest first."""

@@ -19,6 +19,7 @@ from dshconf.loop import Inbox
 from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict, verdict_of
+from dshconf.plugins.notices import Notice
 from dshconf.session.events import AssistantMessage, AttemptFailed, Event, ToolResult, TurnEnd
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.tools.jobs import Job, JobChanged, Jobs
@@ -26,6 +27,7 @@ from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
 
 _TAIL = 8000  # characters of a running tool's output
+_NOTICES = 20
 
 
 class LiveSession(FrontEnd):
@@ -41,6 +43,7 @@ class LiveSession(FrontEnd):
         self.output: dict[str, str] = {}  # of each running call
         self.silence = Silence(0)
         self.problem = ""  # why the agent stopped, where the log cannot say
+        self.notices: list[str] = []  # the warnings that the user has not dismissed
         self.used = time.monotonic()
 
     @property
@@ -59,7 +62,7 @@ class LiveSession(FrontEnd):
         for service in (Approver, Asker):
             if ctx.get(service) is None:  # the config may have its own
                 ctx.provide(service, self)
-        for kind in (Event, Delta, Silence, ToolStarted, ToolProgress, JobChanged):
+        for kind in (Event, Delta, Silence, ToolStarted, ToolProgress, JobChanged, Notice):
             ctx.on(kind, self._hear)
 
     def opened(self, agent: Agent) -> None:
@@ -111,6 +114,8 @@ class LiveSession(FrontEnd):
         match event:
             case Delta():
                 self.text, self.reasoning = self.text + event.text, self.reasoning + event.reasoning
+            case Notice() if event.text not in self.notices:  # not taken, since no page may be open
+                self.notices[:] = [*self.notices, event.text][-_NOTICES:]
             case Silence():
                 self.silence = event
             case AssistantMessage() | AttemptFailed() | TurnEnd():

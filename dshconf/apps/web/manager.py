@@ -16,8 +16,11 @@ from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access
 from dshconf.apps.web.library import Library
 from dshconf.apps.web.live import LiveSession
+from dshconf.apps.web.saved import default_model
 from dshconf.apps.web.session_view import SessionView
+from dshconf.compose import unused
 from dshconf.config import Composer, Config
+from dshconf.session import store
 
 _KEPT = 40  # logs held in memory, besides those of open agents
 
@@ -35,6 +38,8 @@ class SessionManager:
     views: dict[str, SessionView] = attrs.Factory(dict)  # the most recently used last
     watchers: set[asyncio.Event] = attrs.Factory(set)
     closed: bool = False
+    launch_model: str = attrs.Factory(lambda self: default_model(self.composer, self.launch.config.args), True)
+    has_new_default: bool = False  # the user has made a model the default since, which wins over the command line
     _idle_watch: dict[LiveSession, asyncio.Task[None]] = attrs.Factory(dict)
     _locks: dict[str, asyncio.Lock] = attrs.Factory(dict)  # by session, held while it opens or closes
 
@@ -98,6 +103,15 @@ class SessionManager:
                 self._changed(live)
                 self.views[live.id].live = None
 
+    async def delete(self, session: str) -> None:
+        """Close it here, and remove its log and those of its subagents."""
+        if live := (view := self.view(session)).live:
+            await self.release(live)
+        store.delete(view.path)
+        self.views.pop(session, None)
+        self.library.recent(fresh=True)
+        self.wake()
+
     async def close(self) -> None:
         self.closed = True
         self.wake()
@@ -115,9 +129,11 @@ class SessionManager:
 
     async def _open(self, config: Config, check_key: bool = False) -> LiveSession:
         live = LiveSession(self.composer, self._changed)
-        await live.conversation.open(config, check_key or not (config["resume"] or config["fork"]))
+        live.notices += unused.warnings(config.unused)
+        await live.conversation.open(config, check_key or not config["resume"])
         view = self.view(live.id, live.agent.log.path)
-        view.live, view.elsewhere = live, False
+        view.live, view.elsewhere, view.is_handed_over = live, False, False
+        view.notices = live.notices = [*dict.fromkeys([*view.notices, *live.notices])]
         self._idle_watch[live] = asyncio.create_task(self._close_when_idle(live))
         self._changed(live)
         return live

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import secrets
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +19,33 @@ from starlette.staticfiles import StaticFiles
 
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.screens import branching, composition, conversation, settings, start, sweeps, trajectory
+from dshconf.apps.web.once import Outcomes
+from dshconf.apps.web.screens import (
+    branching,
+    changes,
+    composition,
+    conversation,
+    sessions,
+    settings,
+    start,
+    sweeps,
+    trajectory,
+)
 from dshconf.apps.web.stream import stream
+from dshconf.models.adapter import MissingKey
 from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
 
-Handler = Callable[[SessionManager, Any], Awaitable[str | dict[str, Any] | Response]]
+Handler = Callable[[SessionManager, Any], Coroutine[Any, Any, str | dict[str, Any] | Response]]
 
 _SCREENS: dict[str, Handler] = {
     "/": start.page,
-    "/sessions": start.search,
+    "/sessions": sessions.search,
     "/s/{session}": conversation.page,
     "/s/{session}/trajectory": trajectory.page,
     "/s/{session}/composition": composition.page,
+    "/s/{session}/changes": changes.page,
     "/composition": composition.page,
     "/sweeps": sweeps.listing,
     "/sweeps/{name}": sweeps.page,
@@ -49,6 +62,12 @@ _READS: dict[str, Handler] = {
     "/s/{session}/export": trajectory.export,
     "/s/{session}/fork": branching.fork_form,
     "/s/{session}/rewind": branching.rewind_form,
+    "/s/{session}/files": changes.files,
+    "/s/{session}/hunks": changes.hunks,
+    "/s/{session}/rename": sessions.rename_form,
+    "/s/{session}/delete": sessions.delete_form,
+    "/settings/provider": settings.provider_form,
+    "/settings/remove": settings.remove_form,
 }
 _ACTIONS: dict[str, Handler] = {
     "/stream": stream,
@@ -58,7 +77,10 @@ _ACTIONS: dict[str, Handler] = {
     "/s/{session}/answer": conversation.answer,
     "/s/{session}/unqueue": conversation.unqueue,
     "/s/{session}/settings": conversation.change_settings,
-    "/s/{session}/release": conversation.release,
+    "/s/{session}/release": sessions.hand_over,
+    "/s/{session}/rename": sessions.rename,
+    "/s/{session}/delete": sessions.delete,
+    "/s/{session}/dismiss": conversation.dismiss,
     "/s/{session}/fork": branching.fork,
     "/s/{session}/rewind": branching.rewind,
     "/composition": composition.result,
@@ -66,6 +88,7 @@ _ACTIONS: dict[str, Handler] = {
     "/settings/key": settings.save_key,
     "/settings/provider": settings.save_provider,
     "/settings/default": settings.save_default,
+    "/settings/remove": settings.remove,
     "/settings/test": settings.test,
 }
 
@@ -107,6 +130,7 @@ def create_app(manager: SessionManager) -> Starlette:
 
 def _route(manager: SessionManager, method: str, path: str, handler: Handler) -> Route:
     kind = list(typing.get_type_hints(handler).values())[1]
+    outcomes = Outcomes()
 
     async def endpoint(request: Request) -> Response:
         try:
@@ -115,7 +139,10 @@ def _route(manager: SessionManager, method: str, path: str, handler: Handler) ->
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             return JSONResponse({"error": sendable(f"cannot read the request: {error}")}, 400)
         try:
-            answer = await handler(manager, given)
+            id = request.headers.get("x-once", "")[:64]
+            answer = await (outcomes.once(id, lambda: handler(manager, given)) if id else handler(manager, given))
+        except MissingKey as error:
+            return JSONResponse({"error": f"that model has no key ({error.variable}); add one in Settings"}, 400)
         except (Failure, OSError) as error:
             return JSONResponse({"error": sendable(str(error))}, 400)
         if isinstance(answer, Response):

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import json
 import os
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import yaml
 
-from dshconf.config import Composer, escaped
+from dshconf.compose.arguments import Arguments
+from dshconf.compose.composer import HydraComposer
+from dshconf.config import Composer, Tree, escaped
 from dshconf.util.errors import ConfigError
-from dshconf.util.home import home_patch, private_folder, store_key, stored_keys, write_private
+from dshconf.util.home import home, home_patch, private_folder, store_key, stored_keys, write_private
 from dshconf.util.text import read_text
 
 PROTOCOLS = {"_chat": "Chat completions", "_responses": "OpenAI Responses", "_messages": "Anthropic Messages"}
@@ -22,71 +27,116 @@ _MARK = (
 _OURS = re.compile(
     re.escape(_MARK) + r'defaults: \[\w+, _self_\]\n(?:(?:name|base_url|key_env|context_window): (?:".*"|\w+)\n){4}'
 )
-_PICK = re.compile(r"""^model:[ \t]+(?:[\w.-]+|"[\w.-]+"|'[\w.-]+')(?=[ \t]*(?:#.*)?$)""", re.MULTILINE)
+_PICK = re.compile(  # `model: NAME`, or the same in a defaults list
+    r"""(^model:[ \t]+|override /model:[ \t]+)(?:[\w.-]+|"[\w.-]+"|'[\w.-]+')(?=[ \t]*(?:[]},#].*)?$)""", re.MULTILINE
+)
 
 
-def save_provider(composer: Composer, option: str, protocol: str, url: str, model: str, window: int, key: str) -> None:
+def save_provider(composer: Composer, option: str, protocol: str, url: str, model: str, window: int, key: str) -> bool:
+    """Without a new key, the old one is kept for the same server. Returns whether it was left with another."""
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,39}", option) or yaml.safe_load(option) != option:
         raise ConfigError("the name must be lower-case letters, digits and hyphens, and no YAML word such as null")
     if protocol not in PROTOCOLS or not model:
         raise ConfigError("choose a protocol, and give the model's name")
-    path = private_folder("conf", "model") / f"{option}.yaml"
-    if option in composer.options("model") and not (path.exists() and _OURS.fullmatch(read_text(path))):
+    before = own_provider(option)
+    if option in composer.options("model") and not before:
         raise ConfigError(f"there is already a model option {option}, built in or written by hand; choose another name")
-    variable = _key_variable(option, url, path) if key else None
+    variable = before.get("key_env") if _server(before.get("base_url", "")) == _server(escaped(url)) else None
+    if key and not variable:  # sessions record an address with its variable, so a new server gets a new one
+        variable = next(name for name in _variables(option) if not (name in stored_keys() or name in os.environ))
     fields = {"name": escaped(model), "base_url": escaped(url), "key_env": variable, "context_window": window}
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}\n" for name, value in fields.items())
-    _replace(path, f"{_MARK}defaults: [{protocol}, _self_]\n{''.join(lines)}", composer, [f"model={option}"])
-    if variable:
+    private_folder("conf", "model")
+    with _replacing(_file(option), f"{_MARK}defaults: [{protocol}, _self_]\n{''.join(lines)}"):
+        composer.build(composer.compose([f"model={option}"]), "model")
+    if variable and key:
         store_key(variable, key)
+    return bool(before.get("key_env")) and not variable
 
 
-def _key_variable(option: str, url: str, path: Path) -> str:
-    """Sessions record an address with its variable, so a key for a new address gets a new variable."""
-    before = yaml.safe_load(read_text(path)) if path.exists() else {}
-    if before.get("key_env") and before["base_url"] == escaped(url):
-        return str(before["key_env"])
+def own_provider(option: str) -> Tree:
+    """The file of a provider that the page may replace, or an empty tree."""
+    text = read_text(path) if re.fullmatch("[a-z0-9-]+", option) and (path := _file(option)).is_file() else ""
+    return dict(yaml.safe_load(text)) if _OURS.fullmatch(text) else {}
+
+
+def remove_provider(composer: Composer, option: str) -> None:
+    """Its keys go with it, and so does a `model:` line of the home patch that picks it."""
+    if not own_provider(option):
+        raise ConfigError(f"{option} is built in or written by hand, so the page does not remove it")
+    patch = _home_patch()
+    line = rf"""^(?:model|[ \t]*- override /model):[ \t]+["']?{option}["']?[ \t]*(?:(#.*)|\n|\Z)"""
+    with contextlib.ExitStack() as stack:
+        if patch.exists() and re.search(line, text := read_text(patch), re.MULTILINE):
+            text = re.sub(line, r"\1", text, flags=re.MULTILINE)
+            if (yaml.safe_load(text) or {}).get("defaults", []) is None:  # that was the list's only entry
+                text = re.sub("^defaults:", "defaults: []", text, flags=re.MULTILINE)
+            stack.enter_context(_replacing(patch, text))
+        if default_model(composer) == option:
+            raise ConfigError(f"{option} is the default; make another the default first")
+    _file(option).unlink()
+    others = "".join(map(read_text, _file(option).parent.glob("*.y*ml")))
+    for variable in itertools.islice(_variables(option), len(stored_keys()) + 1):
+        if variable not in others:
+            remove_key(variable)
+
+
+def remove_key(variable: str) -> None:
+    """The name stays, so that no later key takes it and goes to the address in an older session."""
+    if variable in stored_keys():
+        store_key(variable, "")
+
+
+def _file(option: str) -> Path:
+    return home() / "conf" / "model" / f"{option}.yaml"
+
+
+def _server(url: str) -> list[str]:
+    """The scheme, the host and the port."""
+    return url.lower().split("/")[:3]
+
+
+def _variables(option: str) -> Iterator[str]:
     name = f"DSHCONF_{option.upper().replace('-', '_')}"
-    variables = (f"{name}_{number}_KEY" if number > 1 else f"{name}_KEY" for number in itertools.count(1))
-    return next(variable for variable in variables if not (variable in stored_keys() or variable in os.environ))
+    return (f"{name}_{number}_KEY" if number > 1 else f"{name}_KEY" for number in itertools.count(1))
 
 
 def save_default(composer: Composer, option: str) -> None:
-    """Set `model:` in the home patch, and leave each other character of it as it is."""
+    """Pick the model in the home patch, and leave each other character of it as it is."""
     if option not in composer.options("model"):
         raise ConfigError(f"model has no option {option!r}")
     composer.compose([])  # the file is sound as it stands
-    path, line = _home_patch(), f"model: {json.dumps(option, ensure_ascii=False)}"
+    path, name = _home_patch(), json.dumps(option, ensure_ascii=False)
     text = read_text(path) if path.exists() else ""
-    if _PICK.search(text):
-        text = _PICK.sub(lambda _: line, text, count=1)
-    elif "model" in (yaml.safe_load(text) or {}):
+    if isinstance((yaml.safe_load(text) or {}).get("model"), dict):
         raise ConfigError(f"{path} has model settings of your own, so it was left alone; set the default there")
-    else:
-        text += "\n" * (text[-1:] not in ("", "\n")) + line + "\n"
-    _replace(path, text, composer, [])
+    text, count = _PICK.subn(lambda found: found[1] + name, text)
+    if not count:
+        text += "\n" * (text[-1:] not in ("", "\n")) + f"model: {name}\n"
+    with _replacing(path, text):
+        composer.build(composer.compose([]), "model")
+        if (winner := default_model(composer)) != option:
+            raise ConfigError(f"{path} leads to {winner} by a pick of your own, which wins; set the default there")
 
 
-def default_model(composer: Composer) -> str:
-    """The option that the home patch picks, or else the one that `conf/config.yaml` does."""
-    if (patch := _home_patch()).exists() and (found := _PICK.search(read_text(patch))):
-        return str(yaml.safe_load(found[0])["model"])
-    roots = (folder / "config.yaml" for folder in composer.compose(["--no-home-patch"]).folders)
-    picks = yaml.safe_load(read_text(next(filter(Path.exists, roots))))["defaults"]
-    return next(str(pick["model"]) for pick in picks if isinstance(pick, dict) and "model" in pick)
+def default_model(composer: Composer, args: Sequence[str] = ()) -> str:
+    """The model option that Hydra picks for a command line."""
+    picked = cast(HydraComposer, composer).picked(Arguments.parse(args))
+    return str(picked.defaults.overrides.known_choices.get("model") or "")
 
 
 def _home_patch() -> Path:
     return private_folder() / home_patch().name
 
 
-def _replace(path: Path, text: str, composer: Composer, overrides: list[str]) -> None:
-    """Put the old file back unless the overrides then give a model."""
+@contextlib.contextmanager
+def _replacing(path: Path, text: str) -> Iterator[None]:
+    """Write the file, and put the old one back if the block fails."""
     path = path.resolve()
     before = path.read_bytes() if path.exists() else None
     write_private(path, text.replace("\n", "\r\n") if b"\r\n" in (before or b"") else text)
     try:
-        composer.build(composer.compose(overrides), "model")
+        yield
     except BaseException:
         if before is None:
             path.unlink()

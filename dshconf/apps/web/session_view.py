@@ -8,15 +8,17 @@ from pathlib import Path
 import attrs
 
 from dshconf.apps.conversation.pending import Pending, Request
+from dshconf.apps.conversation.recovery import is_cut_off
 from dshconf.apps.web.live import LiveSession
 from dshconf.config import Config
 from dshconf.session import codec, store
-from dshconf.session.events import AssistantMessage, ConfigChange, Event, SessionStart, Summary, ToolResult
+from dshconf.session.events import AssistantMessage, ConfigChange, Event, SessionStart, Summary, ToolResult, UserMessage
 from dshconf.session.history import History
 from dshconf.session.requests import last_config
 from dshconf.transcript.entries import Card
 from dshconf.transcript.view import Block, Transcript
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import first_line
 
 _LOCK_CHECKS = 0.25  # seconds between two
 
@@ -30,16 +32,20 @@ class SessionView:
     live: LiveSession | None = None  # while this server has the session open
     version: int = 0  # rises with each change
     elsewhere: bool = False  # another process has the session open
+    is_handed_over: bool = False  # the user closed it here, so only a message opens it again
+    notices: list[str] = attrs.Factory(list)  # shared with its open agent, which they outlast
     events: list[Event] = attrs.field(factory=list, repr=False)
     transcript: Transcript = attrs.field(factory=Transcript, repr=False)
     history: History = attrs.field(factory=History, repr=False)
     pending: Pending = attrs.Factory(lambda self: Pending(self.path.stem), takes_self=True)
     config: Config = attrs.Factory(lambda: Config({}))
     plan: list[tuple[str, str]] = attrs.Factory(list)
-    children: list[store.Entry] = attrs.Factory(list)  # its subagents that are running
+    children: list[tuple[str, str, bool]] = attrs.Factory(list)  # see `Library.children`
     context: int = 0  # tokens in the newest request and its reply
     window: int = 0  # that of the model which gave the reply, if its config does not say
     _touched: list[list[Block]] = attrs.field(factory=list, repr=False)  # by each event
+    _given_title: str = ""
+    _own_title: str = ""  # the first message that it did not inherit
     _offset: int = 0
     _line: int = 1
     _lock_checked: float = 0.0
@@ -51,6 +57,16 @@ class SessionView:
     @property
     def name(self) -> str:
         return store.name_of(self.path)
+
+    @property
+    def title(self) -> str:
+        return self._given_title or self._own_title or self.transcript.title or f"Session {self.id}"
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether the last turn stopped short of an answer, and nothing else is under way."""
+        is_short = self.transcript.status != "completed" and (self.history.unanswered or is_cut_off(self.history))
+        return is_short and not (self.busy or self.asks)
 
     @property
     def resuming(self) -> str:
@@ -80,6 +96,9 @@ class SessionView:
     def is_subagent(self) -> bool:
         return self.transcript.parent is not None and self.transcript.parent.relation == "subagent"
 
+    def is_under_way(self, block: Block) -> bool:
+        return block.step == self.transcript.steps > 0 and bool(self.busy or self.asks) and self.history.in_turn
+
     def _awaits(self, ask: Request) -> bool:
         """A nested call does not outlive the process that made it."""
         return ask.call in self.history.open_calls or (ask.call in self.history.open_nested and self.busy)
@@ -93,14 +112,17 @@ class SessionView:
         try:
             if self.path.stat().st_size > self._offset:
                 self._read()
-            if self.live:
-                self.elsewhere = False
-            elif time.monotonic() - self._lock_checked > _LOCK_CHECKS:
-                before, self.elsewhere = self.elsewhere, store.describe(self.path, exact=False).running
-                self.version += before != self.elsewhere
-                self._lock_checked = time.monotonic()
+            if time.monotonic() - self._lock_checked > _LOCK_CHECKS:
+                self.check_file()
         except FileNotFoundError as error:
             raise ConfigError(f"session {self.id} has been deleted") from error
+
+    def check_file(self) -> None:
+        """Read what changes without an event: who has the log open, and its title."""
+        before = self.elsewhere, self._given_title
+        self.elsewhere = not self.live and store.describe(self.path, exact=False).running
+        self._given_title, self._lock_checked = store.given_title(self.path), time.monotonic()
+        self.version += before != (self.elsewhere, self._given_title)
 
     def changed_since(self, count: int) -> list[Block]:
         """The blocks that differ from when the log had that many events, in order."""
@@ -126,6 +148,8 @@ class SessionView:
                 self.context, self.window = event.usage.input + event.usage.output, event.window
             case ToolResult() if "plan" in event.meta:
                 self.plan = next((card.plan for card in blocks[0].cards if card.result is event), self.plan)
+            case UserMessage(source="user") if event.time >= self.transcript.started and not self._own_title:
+                self._own_title = first_line(event.text, 100)
             case Summary():
                 self.context = 0
             case SessionStart() | ConfigChange():

@@ -72,9 +72,9 @@ def _updates(manager: SessionManager, feeds: list[_Feed]) -> Iterator[dict[str, 
         try:
             if update := feed.update(manager):
                 yield update
-        except (Failure, OSError) as error:
+        except (Failure, OSError):  # the page loads afresh, and says why
             feeds.remove(feed)
-            yield {"session": feed.session, "error": str(error)}
+            yield {"session": feed.session, "stale": True}
 
 
 async def _events(manager: SessionManager, feeds: list[_Feed]) -> AsyncIterator[bytes]:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
+import re
 import shlex
+from typing import cast
 
 import msgspec
 import yaml
@@ -13,18 +16,23 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.trajectory import difference
+from dshconf.compose import unused
+from dshconf.compose.arguments import Arguments
+from dshconf.compose.composer import HydraComposer
 from dshconf.compose.preview import Preview, preview
 from dshconf.config import Composer, Config, Tree
-from dshconf.util.errors import ConfigError
+from dshconf.session import trust
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.text import read_text
 
 _SECTION, _TOOL = "prompt.sections.", "tools."
 
 
 class Composition(Choices):
-    """The form of the composition screen, with the switches that were flipped."""
+    """The form of the composition screen, with the state of each switch that the user set."""
 
     session: str = ""  # start from its settings, rather than the server's
-    flipped: list[str] = []  # noqa: RUF012
+    switched: dict[str, bool] = {}  # noqa: RUF012
 
 
 class Page(msgspec.Struct):
@@ -35,29 +43,39 @@ class Page(msgspec.Struct):
 
 async def page(manager: SessionManager, given: Page) -> str:
     view = manager.view(given.session) if given.session else None
-    return draw("composition.page", view, options(manager), await result(manager, Composition(session=given.session)))
+    return draw("composition.page", view, options(manager))
 
 
 async def result(manager: SessionManager, given: Composition) -> str:
-    like = [f"--like={manager.view(given.session).name}"] if given.session else []
+    like = _like(manager, given.session)
     overrides = [*like, *given.as_overrides(manager)] if like else given.for_new_session(manager)
     base = manager.composer.compose(overrides)
-    switches = _switches(base, manager.composer)
-    flipped = [key for key in switches if key in given.flipped]
-    changes = [_override(key, not switches[key]) for key in flipped]
-    config = manager.composer.compose([*overrides, *changes]) if changes else base
-    if config["resume"] or config["fork"]:
+    if base["resume"] or base["fork"]:
         raise ConfigError("this view shows the first request of a new session, so it takes no resume= or fork=")
+    usual = _switches(base, manager.composer)
+    flipped = [key for key, on in usual.items() if given.switched.get(key, on) != on]
+    changes = [_override(key, not usual[key]) for key in flipped]
+    config = manager.composer.compose([*overrides, *changes]) if changes else base
+    warnings = unused.warnings(config.unused)
+    if given.session and trust.foreign_count(events := manager.view(given.session).events) == len(events):
+        warnings.append(f"{trust.FOREIGN} {given.session}")
     before = await preview(base, manager.composer, "", manager.placeholder)
-    after = await preview(config, manager.composer, "", manager.placeholder) if changes else before
-    typed = " ".join(filter(None, [shlex.join(like), given.overrides, shlex.join(changes)]))
+
+    def switches(seen: Preview) -> list[tuple[str, bool, bool, int]]:
+        sizes = {key: _size(key, config, seen) or _size(key, base, before) for key in usual}
+        return [(key, on != (key in flipped), key in flipped, sizes[key]) for key, on in usual.items()]
+
+    try:
+        after = await preview(config, manager.composer, "", manager.placeholder) if changes else before
+    except Failure as error:
+        blamed = [key for key in flipped if re.search(rf"{re.escape(key)}\b", str(error))]
+        return draw("composition.refused", switches(before), str(error), blamed, _bundles(manager.composer, blamed))
+    typed = " ".join(filter(None, [shlex.join(like[:1]), given.overrides, shlex.join(changes)]))
     picks = {name: getattr(given, name) for name in ("profile", "model", "permissions")}
     return draw(
         "composition.result",
-        switches=[
-            (key, on != (key in flipped), key in flipped, _size(key, config, after) or _size(key, base, before))
-            for key, on in switches.items()
-        ],
+        switches=switches(after),
+        warnings=warnings,
         size=len(after.body),
         change=len(after.body) - len(before.body),
         request=after.request,
@@ -68,6 +86,23 @@ async def result(manager: SessionManager, given: Composition) -> str:
         rows=await _mounted(config, manager.composer),
         merged=_as_yaml({key: node for key, node in config.saved().items() if key != "app"}),
     )
+
+
+def _like(manager: SessionManager, session: str) -> list[str]:
+    """A session's settings. If its folder is gone, as a finished trial's is, the server's takes its place."""
+    if not session:
+        return []
+    view = manager.view(session)
+    is_gone = not os.path.isdir(view.config.tree.get("workspace") or "")
+    return [f"--like={view.name}", *[f"workspace={manager.launch.config['workspace']}"] * is_gone]
+
+
+def _bundles(composer: Composer, keys: list[str]) -> list[str]:
+    """The bundles that bring one of these tools, and with it what the tool needs."""
+    repository = cast(HydraComposer, composer).repository(Arguments())
+    names = [name for name in repository.options("bundle") if repository.config_exists(f"bundle/{name}")]
+    texts = {name: read_text(repository.files[f"bundle/{name}"]) for name in names}
+    return [name for name, text in texts.items() if any(f"/{key.replace('.', '/')}@" in text for key in keys)]
 
 
 def _switches(config: Config, composer: Composer) -> dict[str, bool]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from dshconf.agent import Agent
+from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.web import drawing
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import PAGE, draw
@@ -32,6 +34,7 @@ class Message(Session):
     text: str = ""
     images: list[Image] = []
     queue: bool = False  # during a run: wait for its end, rather than steer it
+    answers: int | None = None  # the question that the page showed above the box
 
 
 class Older(Session):
@@ -54,7 +57,13 @@ class Item(Session):
     send: bool = False
 
 
-class Changes(Choices):
+class Dismissal(Session):
+    """The warning that the user has read."""
+
+    text: str
+
+
+class Settings(Choices):
     """The fields of the dialog for the model and the permissions."""
 
     session: str
@@ -81,14 +90,30 @@ async def send(manager: SessionManager, message: Message) -> dict[str, Any]:
 async def deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
     if any(image.media_type not in _IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
-    reply = await live.conversation.submit(message.text.rstrip(), message.images, steer=not message.queue)
+    text = message.text.rstrip()
+    if text and not message.queue and _is_asked(manager, message) and not await command_in(live.agent.ctx, text):
+        if message.images:  # an answer is only text
+            await live.conversation.submit(text, message.images)
+        if message.answers is not None and _is_asked(manager, message):
+            await live.answer(message.answers, text)
+        return {}
+    reply = await live.conversation.submit(text, message.images, steer=not message.queue)
     if reply and reply.elsewhere:
         return {"go": f"/s/{(await manager.open(reply.elsewhere)).id}", "notice": printable(reply.text)}
     return {"output": "Cancelled." if reply.cancelled else printable(reply.text)} if reply else {}
 
 
+def _is_asked(manager: SessionManager, message: Message) -> bool:
+    return any(ask.id == message.answers and ask.is_question for ask in manager.view(message.session).asks)
+
+
 async def commands(manager: SessionManager, given: Session) -> str:
-    offered = (await manager.live(given.session)).agent.ctx.need(Commands).by_name
+    if (view := manager.view(given.session)).is_handed_over:
+        config = manager.composer.compose([f"--like={view.name}"])
+        async with Agent(config, manager.composer, dry=True) as agent:
+            offered = dict(agent.ctx.need(Commands).by_name)
+    else:
+        offered = (await manager.live(given.session)).agent.ctx.need(Commands).by_name
     return draw("conversation.commands", [offered[name] for name in sorted(offered)])
 
 
@@ -113,12 +138,14 @@ async def settings_form(manager: SessionManager, given: Session) -> str:
     return draw("conversation.settings", manager.view(given.session), options(manager))
 
 
-async def change_settings(manager: SessionManager, changes: Changes) -> dict[str, Any]:
+async def change_settings(manager: SessionManager, changes: Settings) -> dict[str, Any]:
     warning = await manager.change(changes.session, changes.as_overrides(manager))
     return {"notice": f"The session goes on with the new settings. {printable(warning)}".strip()}
 
 
-async def release(manager: SessionManager, given: Session) -> dict[str, Any]:
-    if live := manager.view(given.session).live:
-        await manager.release(live)
-    return {"notice": f"Closed here. In a terminal: dshconf resume={given.session}"}
+async def dismiss(manager: SessionManager, given: Dismissal) -> dict[str, Any]:
+    view = manager.view(given.session)
+    view.notices[:] = [text for text in view.notices if text != given.text]
+    view.version += 1
+    manager.wake()
+    return {}

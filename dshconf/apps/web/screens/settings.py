@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 import attrs
@@ -17,7 +17,7 @@ from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.config import Config
 from dshconf.util.errors import ConfigError
-from dshconf.util.home import home, store_key, stored_keys
+from dshconf.util.home import home, store_key, stored_keys, trying_key
 
 
 class Option(msgspec.Struct):
@@ -28,7 +28,7 @@ class Option(msgspec.Struct):
 
 
 class NewProvider(msgspec.Struct):
-    """The form that adds a provider."""
+    """The form that adds or edits a provider."""
 
     option: str
     protocol: str
@@ -37,6 +37,12 @@ class NewProvider(msgspec.Struct):
     window: Annotated[int, msgspec.Meta(gt=0)]
     key: str = ""
     default: bool = False
+
+
+class Removal(Option):
+    """A request to remove a provider, or only its key."""
+
+    what: Literal["key", "provider"] = "key"
 
 
 @attrs.frozen
@@ -48,39 +54,45 @@ class Provider:
     name: str = ""
     url: str = ""
     variable: str = ""
-    is_default: bool = False
+    has_saved_key: bool = False
+    is_own: bool = False  # the page saved it, and may edit it
     error: str = ""
 
 
 async def page(manager: SessionManager, given: Option) -> str:
-    providers, default = [], saved.default_model(manager.composer)
-    for option in options(manager)["model"]:
-        providers.append(_provider(manager, option, default))
+    providers, in_use = [], _in_use(manager)
+    for option in sorted(options(manager)["model"], key=lambda option: option != in_use):
+        providers.append(_provider(manager, option, in_use))
         await asyncio.sleep(0.001)  # composing takes a while, and replies may be streaming
-    providers.sort(key=lambda provider: not provider.is_default)
-    return draw("settings.page", providers, saved.PROTOCOLS, str(home()), given.option)
+    default = saved.default_model(manager.composer)
+    return draw("settings.page", providers, saved.PROTOCOLS, str(home()), given.option, in_use, default)
 
 
-def _config(manager: SessionManager, option: str, default: str = "") -> Config:
+def _in_use(manager: SessionManager) -> str:
+    """The option that a new session gets."""
+    return saved.default_model(manager.composer, Choices().for_new_session(manager))
+
+
+def _config(manager: SessionManager, option: str, in_use: str = "") -> Config:
     """What a session gets when it picks that model. The one in use is tuned by the home patch and the launch."""
-    usual = Choices().for_new_session(manager)
-    picked = [override.removeprefix("model=") for override in usual if override.startswith("model=")]
-    in_use = picked[-1] if picked else default or saved.default_model(manager.composer)
-    return manager.composer.compose(usual if option == in_use else Choices(model=option).for_new_session(manager))
+    picked = "" if option == (in_use or _in_use(manager)) else option
+    return manager.composer.compose(Choices(model=picked).for_new_session(manager))
 
 
-def _provider(manager: SessionManager, option: str, default: str) -> Provider:
+def _provider(manager: SessionManager, option: str, in_use: str) -> Provider:
+    is_own = bool(saved.own_provider(option))
     try:
-        row = _config(manager, option, default)["model"]
+        row = _config(manager, option, in_use)["model"]
     except ConfigError as error:
-        return Provider(option, "broken", error=str(error))
-    if not (variable := row.get("key_env") or ""):
+        return Provider(option, "broken", is_own=is_own, error=str(error))
+    is_saved = bool(stored_keys().get(variable := row.get("key_env") or ""))
+    if not variable:
         state = "needs no key"
     elif os.environ.get(variable):
         state = "key in environment"
     else:
-        state = "key saved" if stored_keys().get(variable) else "no key"
-    return Provider(option, state, row.get("name", ""), row.get("base_url", ""), variable, option == default)
+        state = "key saved" if is_saved else "no key"
+    return Provider(option, state, row.get("name", ""), row.get("base_url", ""), variable, is_saved, is_own)
 
 
 async def save_key(manager: SessionManager, given: Option) -> dict[str, Any]:
@@ -92,25 +104,56 @@ async def save_key(manager: SessionManager, given: Option) -> dict[str, Any]:
     return _saved(given.option, "The key is saved.")
 
 
+async def provider_form(manager: SessionManager, given: Option) -> str:
+    if not (own := saved.own_provider(given.option)):
+        raise ConfigError(f"{given.option} is built in or written by hand, so the page does not edit it")
+    row = manager.composer.compose([f"model={given.option}"])["model"]
+    return draw("settings.edit", given.option, own["defaults"][0], row, saved.PROTOCOLS)
+
+
 async def save_provider(manager: SessionManager, new: NewProvider) -> dict[str, Any]:
-    url, model = new.url.strip(), new.model.strip()
-    saved.save_provider(manager.composer, new.option, new.protocol, url, model, new.window, _checked(new.key))
+    fields = new.option, new.protocol, new.url.strip(), new.model.strip(), new.window, _checked(new.key)
+    is_key_left = saved.save_provider(manager.composer, *fields)
+    notice = f"Saved. In a terminal it is model={new.option}."
+    notice += " Its key was for another server, so it now has none." * is_key_left
     if new.default:
         try:
-            saved.save_default(manager.composer, new.option)
+            _make_default(manager, new.option)
         except ConfigError as error:
-            return _saved(new.option, f"Saved, but not as the default: {error}")
-    return _saved(new.option, f"Saved. In a terminal it is model={new.option}.")
+            notice += f" It is not the default: {error}"
+    return _saved(new.option, notice)
 
 
 async def save_default(manager: SessionManager, given: Option) -> dict[str, Any]:
-    saved.save_default(manager.composer, given.option)
+    _make_default(manager, given.option)
     return _saved(given.option, f"New sessions use {given.option}.")
 
 
+def _make_default(manager: SessionManager, option: str) -> None:
+    saved.save_default(manager.composer, option)
+    manager.has_new_default = True
+
+
+async def remove_form(manager: SessionManager, given: Removal) -> str:
+    return draw("settings.remove", given)
+
+
+async def remove(manager: SessionManager, given: Removal) -> dict[str, Any]:
+    if given.what == "key":
+        saved.remove_key(_config(manager, given.option)["model"].get("key_env") or "")
+        return _saved(given.option, "The saved key is removed.")
+    if f"model={given.option}" in manager.launch.config.args and _in_use(manager) == given.option:
+        raise ConfigError(f"the server was started with model={given.option}; make another the default first")
+    saved.remove_provider(manager.composer, given.option)
+    return _saved("", f"{given.option} is removed.")
+
+
 async def test(manager: SessionManager, given: Option) -> str:
-    checks = await check_connection(_config(manager, given.option), manager.composer)
-    return draw("settings.tested", next((check for check in checks if check.status != "ok"), checks[-1]))
+    config, key = _config(manager, given.option), _checked(given.key)
+    with trying_key(config["model"].get("key_env") or "", key):
+        checks = await check_connection(config, manager.composer)
+    check = next((check for check in checks if check.status != "ok"), checks[-1])
+    return draw("settings.tested", check, bool(key))
 
 
 def _checked(key: str) -> str:

@@ -1,9 +1,7 @@
-"""Starting a session, and finding an old one."""
+"""Starting a session, and choosing its folder."""
 
 from __future__ import annotations
 
-import asyncio
-import itertools
 import os
 from typing import Any
 
@@ -13,13 +11,10 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Message, deliver
-from dshconf.session import store
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
 from dshconf.util.text import user_path
-
-_FOUND = 200
 
 
 class Opening(Choices):
@@ -29,19 +24,13 @@ class Opening(Choices):
     images: list[Image] = []  # noqa: RUF012
 
 
-class Query(msgspec.Struct):
-    """A search of the stored sessions."""
-
-    q: str = ""
-
-
 class Folder(msgspec.Struct):
     """A request for what the folder picker shows at a path."""
 
     workspace: str = ""
 
 
-async def page(manager: SessionManager, _: Query) -> str:
+async def page(manager: SessionManager, _: Folder) -> str:
     config = manager.composer.compose(Choices().for_new_session(manager))
     variable = config["model"].get("key_env")
     recent = dict.fromkeys(entry.workspace for entry, _ in manager.library.recent())
@@ -53,20 +42,12 @@ async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
     if not (opening.text.strip() or opening.images):
         raise ConfigError("write what the agent should do")
     live = await manager.open(opening.for_new_session(manager))
-    log = live.agent.log
     try:
-        return {"go": f"/s/{log.id}"} | await deliver(manager, live, Message(log.id, opening.text, opening.images))
+        return {"go": f"/s/{live.id}"} | await deliver(manager, live, Message(live.id, opening.text, opening.images))
     except Failure:
-        if log.path and not log.history.messages:  # a refused message leaves no empty session behind
-            await manager.release(live)
-            store.delete(log.path)
+        if not manager.view(live.id).history.messages:  # a refused message leaves no empty session behind
+            await manager.delete(live.id)
         raise
-
-
-async def search(manager: SessionManager, query: Query) -> str:
-    found = (entry for entry in store.entries(manager.library.folder) if not query.q or store.mentions(entry, query.q))
-    newest = await asyncio.to_thread(lambda: [*itertools.islice(found, _FOUND)])
-    return draw("start.found", query.q, newest, _FOUND)
 
 
 async def folders(manager: SessionManager, folder: Folder) -> str:

@@ -6,39 +6,37 @@ import asyncio
 import difflib
 import re
 
-import attrs
 import msgspec
 from starlette.responses import Response
 
-from dshconf.apps.web import drawing
+from dshconf.apps.web import drawing, steps
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Session
 from dshconf.apps.web.session_view import SessionView
 from dshconf.experiments.results import request_text
-from dshconf.session import codec
 from dshconf.session.events import Event, Pruned, Summary
 from dshconf.session.history import History
 from dshconf.session.requests import request_at
-from dshconf.transcript import html
 from dshconf.transcript.view import Block
 from dshconf.util.errors import ConfigError, nearest
 
-_ROWS = 150
-_LONGEST = 400_000  # characters of a request; a download has all of it
+_LONGEST = 200_000  # characters of a request that are drawn at a time
 
 
 class Rows(Session):
     """A request for a page of the trajectory's rows."""
 
     q: str = ""
-    before: int | None = None  # a block's index
+    before: int | None = None  # each is a block's index
+    after: int | None = None
+    around: int | None = None
 
 
 class Anchor(Session):
     """A request for the block at a link."""
 
-    at: str  # step-N, eSEQ or bINDEX
+    at: str  # step-N, request-N, eSEQ or bINDEX
 
 
 class RequestOf(Session):
@@ -46,6 +44,7 @@ class RequestOf(Session):
 
     step: int
     show: str = "changes"  # or whole, or file
+    start: int = 0  # the first character to draw
 
 
 class Export(Session):
@@ -61,13 +60,12 @@ async def page(manager: SessionManager, given: Session) -> str:
 
 async def rows(manager: SessionManager, given: Rows) -> str:
     view = manager.view(given.session)
-    blocks = [block for block in view.transcript.blocks[: given.before] if block.entries or block.step]
-    if given.q:
-        wanted = msgspec.json.encode(given.q.casefold())[1:-1].decode()
-        blocks = [b for b in blocks if any(wanted in codec.encode(event).decode().casefold() for event in b.events)]
-    shown = [(block, block.model_seconds or 0.0, _tool_seconds(block)) for block in blocks[-_ROWS:]]
+    blocks = steps.matching(view.transcript.blocks, given.q)
+    start, end = steps.page_of(blocks, given.before, given.after, given.around)
+    shown = [(block, block.model_seconds or 0.0, _tool_seconds(block)) for block in blocks[start:end]]
     longest = max((model + tools for _, model, tools in shown), default=0) or 1
-    return draw("trajectory.rows", view, shown, longest, len(blocks) - len(shown), given.q)
+    earlier, later = start * (given.after is None), (len(blocks) - end) * (given.before is None)
+    return draw("trajectory.rows", view, shown, longest, earlier, later, given.q)
 
 
 def _tool_seconds(block: Block) -> float:
@@ -77,14 +75,15 @@ def _tool_seconds(block: Block) -> float:
 async def inspect(manager: SessionManager, given: Anchor) -> str:
     view = manager.view(given.session)
     block = _block(view, given.at)
-    body = html.blocks([block], attrs.evolve(drawing.links(view), request_url=None))
+    body = drawing.block(view, block, links_to_request=False)
     compactions = [event for event in block.events if isinstance(event, Summary | Pruned)]
     dropped = [pair for event in compactions for pair in _dropped(view, event)]
-    return draw("trajectory.inspector", view, block, body, dropped)
+    step = max(one.step for one in view.transcript.blocks[: block.index + 1])
+    return draw("trajectory.inspector", view, block, step, body, dropped)
 
 
 def _block(view: SessionView, anchor: str) -> Block:
-    if found := re.fullmatch(r"(step-|e|b)([0-9]{1,12})", anchor):
+    if found := re.fullmatch(r"(step-|e|b)([0-9]{1,12})", anchor.replace("request-", "step-")):
         kind, number = found[1], int(found[2])
         for block in view.transcript.blocks:
             known = {"step-": [block.step], "b": [block.index]}.get(kind) or [event.seq for event in block.events]
@@ -106,12 +105,15 @@ async def request(manager: SessionManager, given: RequestOf) -> str | Response:
     body = request_at(view.events, given.step, manager.composer)
     if given.show == "file":
         return Response(body, media_type="application/json")
-    if given.show == "whole" or given.step == 1:
-        text = msgspec.json.format(body).decode()
-        return draw("trajectory.request", given, len(body), None, text[-_LONGEST:], len(text) > _LONGEST)
-    before = request_at(view.events, given.step - 1, manager.composer)
-    text = await asyncio.to_thread(difference, before, body)
-    return draw("trajectory.request", given, len(body), len(before), text[:_LONGEST], len(text) > _LONGEST)
+    before = (
+        None if given.show == "whole" or given.step == 1 else request_at(view.events, given.step - 1, manager.composer)
+    )
+    text = msgspec.json.format(body).decode() if before is None else await asyncio.to_thread(difference, before, body)
+    end = given.start + _LONGEST
+    if end < len(text):
+        end = text.rfind("\n", end - _LONGEST // 10, end) + 1 or end
+    size_before = None if before is None else len(before)
+    return draw("trajectory.request", given, len(body), size_before, text[given.start : end], end, len(text))
 
 
 def difference(before: bytes, after: bytes) -> str:

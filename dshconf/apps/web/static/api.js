@@ -3,11 +3,17 @@
 export const byId = (id) => document.getElementById(id);
 export const key = () => localStorage.getItem("key") ?? "";
 
-export async function fetched(path, body) {
+const RETRIES = [300, 1000]; // ms before each further attempt
+
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** The server does an action once for each id in `once`, so one with an id is repeated when no response comes. */
+export async function fetched(path, body, once) {
   const post = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`/api${path}`, { headers: { "x-key": key() }, ...post }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
+  const ask = () => fetch(`/api${path}`, { headers: { "x-key": key(), "x-once": once ?? "" }, ...post }).catch(() => null);
+  let response = await ask();
+  for (const wait of once ? RETRIES : []) response ??= await new Promise((done) => setTimeout(done, wait)).then(ask);
+  if (!response) throw new Error("The server cannot be reached.");
   if (response.ok) return response;
   if (response.status === 401) byId("locked").hidden = false;
   const answer = await response.json().catch(() => ({}));
@@ -15,8 +21,8 @@ export async function fetched(path, body) {
 }
 
 /** A GET, or with a body a POST. Gives HTML as text, and JSON as an object. */
-export async function call(path, body) {
-  const response = await fetched(path, body);
+export async function call(path, body, once) {
+  const response = await fetched(path, body, once);
   return response.headers.get("content-type").includes("json") ? response.json() : response.text();
 }
 
@@ -38,20 +44,3 @@ export async function attempt(element, work) {
     else toast(error.message);
   }
 }
-
-export const parsed = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
-
-/** Does the work of redrawing inside an element, and keeps the folds, tab and focus that the reader chose. */
-export function keeping(find, redraw) {
-  const folds = [...find().querySelectorAll("details")].map((fold) => fold.dataset.chosen);
-  const tab = find().querySelector("[role=tab][aria-selected=true]")?.getAttribute("aria-controls");
-  const focused = find().contains(document.activeElement) && document.activeElement.id;
-  redraw();
-  find().querySelectorAll("details").forEach((fold, index) => {
-    if (folds[index]) fold.open = (fold.dataset.chosen = folds[index]) === "open";
-  });
-  find().querySelector(`[role=tab][aria-controls="${tab}"]`)?.click();
-  if (focused) byId(focused)?.focus();
-}
-
-export const fill = (element, html) => keeping(() => element, () => (element.innerHTML = html));

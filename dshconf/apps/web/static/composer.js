@@ -1,22 +1,22 @@
 // The message box: its draft, its images and its commands.
 
-import { attempt, byId, call } from "./api.js";
+import { attempt, byId, call, newId } from "./api.js";
 import { fields, obey } from "./controls.js";
+import { stored, storedImages } from "./drafts.js";
 
 export function mountComposer(form, signal) {
   const box = form.elements.text;
+  const picker = form.querySelector("[type=file]");
   const slot = `draft:${form.dataset.draft}`;
+  const [draft, draftImages] = [stored(localStorage, slot), storedImages(slot)];
+  const unconfirmed = stored(localStorage, `sent:${form.dataset.draft}`); // a message that may have arrived, with its id
   const commands = form.dataset.commands && commandMenu(form, box, changed);
+  const forgetChoices = form.elements.workspace && rememberChoices(form);
+  const question = () => document.querySelector("[data-question]")?.dataset.question;
+  const usualPlaceholder = box.placeholder;
+  const complain = (text) => (form.querySelector(".problem").textContent = text);
+  const cannotKeep = () => complain("This browser has no room for the draft, so a reload would lose it.");
   let images = [];
-
-  function store(name, value) {
-    try {
-      if (value.length) localStorage.setItem(name, JSON.stringify(value));
-      else localStorage.removeItem(name);
-    } catch {
-      // Too large to keep; it can still be sent.
-    }
-  }
 
   function fit() {
     box.style.height = "auto";
@@ -24,8 +24,12 @@ export function mountComposer(form, signal) {
   }
 
   function changed() {
-    store(slot, box.value);
     fit();
+    try {
+      draft.set(box.value);
+    } catch {
+      cannotKeep();
+    }
   }
 
   function drawImages() {
@@ -39,45 +43,55 @@ export function mountComposer(form, signal) {
   }
 
   function setImages(next) {
-    store(`${slot}:images`, (images = next));
+    draftImages.set((images = next)).catch(cannotKeep);
     drawImages();
   }
 
-  function restore() {
-    box.value = JSON.parse(localStorage.getItem(slot)) ?? "";
-    images = JSON.parse(localStorage.getItem(`${slot}:images`)) ?? [];
-    drawImages();
+  async function restore() {
+    box.value = draft.get() ?? "";
     fit();
+    const before = images;
+    const kept = await draftImages.get().catch(() => images);
+    if (images === before) images = kept;
+    drawImages();
   }
 
   function attach(files, event) {
-    for (const file of [...files].filter((file) => file.type.startsWith("image/"))) {
-      event?.preventDefault();
+    if (files.length) event?.preventDefault();
+    const fits = (file) => picker.accept.split(",").includes(file.type);
+    const refused = [...files].filter((file) => !fits(file)).map((file) => file.name).join(", ");
+    complain(refused && `Not attached: ${refused}. Only PNG, JPEG, GIF and WebP images can be; put other files in the project folder, and name them.`);
+    for (const file of [...files].filter(fits)) {
       const reader = new FileReader();
       reader.onload = () => setImages([...images, { media_type: file.type, data: reader.result.split(",")[1] }]);
+      reader.onerror = () => complain(`${file.name} cannot be read.`);
       reader.readAsDataURL(file);
     }
   }
 
   // The box empties at once, so that the next message can be typed, and gets the text back if it is refused.
   async function send(more) {
-    const message = { ...fields(form), images, ...more };
+    const message = { ...fields(form), images, answers: question(), ...more };
     if (!message.text.trim() && !images.length) return;
+    const gist = JSON.stringify([message.text.length, message.text.slice(0, 1000), images.map(({ data }) => data.length)]);
+    const id = unconfirmed.get()?.gist === gist ? unconfirmed.get().id : newId();
     box.value = "";
     setImages([]);
     changed();
     if (byId("output")) byId("output").hidden = true;
     dispatchEvent(new Event("sent"));
-    const answer = await call(form.dataset.composer, message).catch((error) => {
+    const answer = await call(form.dataset.composer, message, id).catch((error) => {
       box.value = [message.text, box.value].filter(Boolean).join("\n");
       setImages([...message.images, ...images]);
       changed();
+      unconfirmed.set({ gist, id });
       throw error;
     });
+    unconfirmed.set(null);
+    if (forgetChoices) forgetChoices();
     await obey(answer);
   }
 
-  const picker = form.querySelector("[type=file]");
   form.querySelector("[data-attach]").onclick = () => picker.click();
   picker.onchange = () => (attach(picker.files), (picker.value = ""));
   box.onpaste = (event) => event.clipboardData.getData("text/plain") || attach(event.clipboardData.files, event);
@@ -94,21 +108,26 @@ export function mountComposer(form, signal) {
     attempt(form, () => send({ queue: event.altKey }));
   };
   addEventListener("storage", (event) => event.key?.startsWith(slot) && restore(), { signal });
+  addEventListener("drawn", () => (box.placeholder = question() ? "Your answer" : usualPlaceholder), { signal });
   restore();
-  if (form.elements.workspace) rememberChoices(form);
   if (matchMedia("(hover: hover)").matches) box.focus();
 }
 
-/** A new session's folder and settings last as long as the tab. */
+/**
+ * A new session's settings last until it starts, and its folder as long as the tab. Those that came from the
+ * composition screen belong to this one entry of the history. Returns what to call when the session has started.
+ */
 function rememberChoices(form) {
-  for (const [name, value] of Object.entries(JSON.parse(sessionStorage.getItem("choices")) ?? {})) {
-    form.elements[name].value = value;
-  }
+  const inHistory = { get: () => history.state.choices, set: (choices) => history.replaceState({ choices }, "") };
+  const inTab = stored(sessionStorage, "choices");
+  const kept = history.state?.choices ? inHistory : inTab;
+  for (const [name, value] of Object.entries(kept.get() ?? {})) form.elements[name].value = value;
   form.querySelector("details").open = Boolean(form.elements.overrides.value);
   form.oninput = ({ target }) => {
     const { text, ...choices } = fields(form);
-    if (target.name in choices) sessionStorage.setItem("choices", JSON.stringify(choices));
+    if (target.name in choices) kept.set(choices);
   };
+  return () => inTab.set({ workspace: form.elements.workspace.value });
 }
 
 /** Lists the commands that begin with what is typed. Returns a key handler, which says whether it took the key. */

@@ -1,14 +1,14 @@
 // What the data- attributes of buttons and forms do.
 
-import { attempt, byId, call, fetched, fill, toast } from "./api.js";
+import { attempt, byId, call, fetched, newId, toast } from "./api.js";
+import { fill, parsed } from "./redraw.js";
 import { go } from "./router.js";
-
-const newest = new WeakMap();
 
 /** Does what the server's answer to an action asks for. */
 export async function obey(answer) {
   byId("dialog").close();
   if (answer.notice) toast(answer.notice);
+  if (answer.changed) dispatchEvent(new Event("changed"));
   if (answer.go) await go(answer.go);
   if (answer.output && byId("output")) {
     byId("output").hidden = false;
@@ -19,16 +19,14 @@ export async function obey(answer) {
 export const fields = (form, submitter) => Object.fromEntries(new FormData(form, submitter));
 
 async function post(element, body) {
-  const asked = {};
-  newest.set(element, asked);
   element.ariaBusy = "true";
   try {
-    const answer = await call(element.dataset.post, body);
-    if (newest.get(element) !== asked) return;
-    if (element.dataset.into) fill(byId(element.dataset.into), answer);
-    else await obey(answer);
+    const answer = await call(element.dataset.post, body, newId());
+    if (element.dataset.into) return fill(byId(element.dataset.into), answer);
+    element.reset?.();
+    await obey(answer);
   } finally {
-    if (newest.get(element) === asked) element.ariaBusy = null;
+    element.ariaBusy = null;
   }
 }
 
@@ -46,6 +44,33 @@ async function more(button) {
   watchMore();
 }
 
+/** Puts what follows in the button's place. */
+export async function later(button) {
+  if (button.disabled) return;
+  button.disabled = true;
+  button.replaceWith(parsed(await call(button.dataset.later).finally(() => (button.disabled = false))));
+}
+
+/** A dialog opens at its top, wherever its first button is. */
+async function openDialog({ dataset }) {
+  const dialog = byId("dialog");
+  const query = dataset.with ? `?${new URLSearchParams({ [dataset.with]: byId(dataset.with).value })}` : "";
+  const html = await call(dataset.dialog + query);
+  const top = dialog.open ? dialog.scrollTop : 0;
+  dialog.innerHTML = html;
+  const first = dialog.querySelector("[autofocus]") ?? Object.assign(byId("dialog-title"), { tabIndex: -1 });
+  if (!dialog.open) dialog.showModal();
+  first.focus();
+  first.select?.();
+  dialog.scrollTop = top;
+}
+
+export async function copy(element) {
+  getSelection().selectAllChildren(element);
+  await navigator.clipboard?.writeText(element.textContent);
+  toast(navigator.clipboard ? "Copied." : "Selected: copy it with Ctrl+C.");
+}
+
 const nearTop = (entries) => entries.forEach(({ target, isIntersecting }) => isIntersecting && target.click());
 let observer;
 export function watchMore() {
@@ -58,22 +83,16 @@ export function watchMore() {
 
 const clicks = {
   // The second half of a double click could land on the next approval.
-  "button[data-post]": (button, event) => button.ariaBusy || event.detail > 1 || post(button, {}),
+  "button[data-post]": (button, event) =>
+    button.ariaBusy || event.detail > 1 || post(button, button.dataset.into && button.form ? fields(button.form) : {}),
   "[data-more]": more,
-  "[data-start]"({ dataset }) {
-    sessionStorage.setItem("choices", dataset.start);
-    return go("/");
-  },
+  "[data-later]": later,
+  "[data-reveal]": ({ dataset }) => byId(dataset.reveal).scrollIntoView(),
   "[data-close]": () => byId("dialog").close(),
   "[data-sidebar]": () => document.body.classList.toggle("sidebar-open"),
   "#output button": () => (byId("output").hidden = true),
-  "summary": (summary) => (summary.parentElement.dataset.chosen = summary.parentElement.open ? "shut" : "open"),
-  async "[data-dialog]"({ dataset }) {
-    const query = dataset.with ? `?${new URLSearchParams({ [dataset.with]: byId(dataset.with).value })}` : "";
-    byId("dialog").innerHTML = await call(dataset.dialog + query);
-    if (byId("dialog").open) byId("dialog").querySelector("button").focus();
-    else byId("dialog").showModal();
-  },
+  "summary": (summary, { target }) => target.closest("button") || (summary.parentElement.dataset.chosen = summary.parentElement.open ? "shut" : "open"),
+  "[data-dialog]": openDialog,
   "[data-fill]"(button) {
     byId(button.dataset.fill).value = button.value;
     byId(button.dataset.fill).dispatchEvent(new Event("input", { bubbles: true }));
@@ -84,11 +103,7 @@ const clicks = {
     Object.assign(document.createElement("a"), { href, download: dataset.name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   },
-  async "[data-copy]"({ dataset }) {
-    getSelection().selectAllChildren(byId(dataset.copy));
-    await navigator.clipboard?.writeText(byId(dataset.copy).textContent);
-    toast(navigator.clipboard ? "Copied." : "Selected: copy it with Ctrl+C.");
-  },
+  "[data-copy]": ({ dataset }) => copy(byId(dataset.copy)),
   async "[role=tab]"(tab) {
     const panel = (one) => byId(one.getAttribute("aria-controls"));
     for (const other of tab.parentElement.children) {
@@ -111,14 +126,11 @@ addEventListener("click", (event) => {
 
 function submit(form) {
   if (form.dataset.go) return go(`${form.dataset.go}?${new URLSearchParams(fields(form))}`);
-  if (!form.dataset.post || (form.ariaBusy && !("auto" in form.dataset))) return;
-  const switches = [...form.querySelectorAll("[data-flip]")];
-  const flipped = switches.filter((box) => String(box.checked) !== box.dataset.base).map((box) => box.dataset.flip);
-  return attempt(form, () => post(form, { ...fields(form), flipped }));
+  if (form.dataset.post && !form.ariaBusy) return attempt(form, () => post(form, fields(form)));
 }
 
 addEventListener("submit", (event) => {
   event.preventDefault();
   submit(event.target);
 });
-addEventListener("change", ({ target }) => target.form && "auto" in target.form.dataset && submit(target.form));
+byId("dialog").onclose = ({ target }) => target.open || target.replaceChildren();

@@ -1,7 +1,8 @@
 // Keeps the conversation up to date, and follows its end until the reader scrolls away.
 
-import { byId, keeping, parsed } from "./api.js";
-import { drawParts, watch } from "./feed.js";
+import { byId } from "./api.js";
+import { watch } from "./feed.js";
+import { keeping, parsed } from "./redraw.js";
 import { go } from "./router.js";
 
 const indexOf = (id) => Number(id.slice(1));
@@ -50,10 +51,9 @@ export function mountConversation(root, signal) {
   for (const element of [log, log.firstElementChild]) resized.observe(element);
   signal.onabort = () => resized.disconnect();
   settle();
-  watch(root, (update) => {
+  watch((update) => {
     root.classList.toggle("busy", update.busy);
     for (const [id, html] of Object.entries(update.blocks)) drawBlock(id, html);
-    drawParts(update.parts);
   });
 
   return (by) => {

@@ -1,6 +1,7 @@
 // This tab's end of the stream.
 
-import { byId, fill, key, toast } from "./api.js";
+import { byId, key } from "./api.js";
+import { fill } from "./redraw.js";
 
 const script = new URL("worker.js", import.meta.url);
 const port = window.SharedWorker ? new SharedWorker(script).port : new Worker(script);
@@ -9,13 +10,14 @@ let watched = {};
 
 const subscribe = () => port.postMessage({ key: key(), session: watched.session, seen: watched.seen });
 
-/** Follow the session that the element names, if any, from the event at which it was drawn. */
-export function watch(element, onUpdate) {
-  watched = { session: element?.dataset.session, seen: Number(element?.dataset.seen), onUpdate };
+/** Follow the session that the screen shows, if any, from the event at which it was drawn. */
+export function watch(onUpdate) {
+  const { session, seen } = byId("heading")?.dataset ?? {};
+  watched = { session, seen: Number(seen), onUpdate };
   subscribe();
 }
 
-export function drawParts(parts) {
+function drawParts(parts) {
   for (const [id, html] of Object.entries(parts)) {
     const element = byId(id);
     if (!element || drawn.get(element) === html) continue;
@@ -33,11 +35,12 @@ port.onmessage = ({ data }) => {
     if (wasLocked && data.state === "online") dispatchEvent(new Event("stale"));
   } else if (!data.session) drawParts(data.parts ?? {});
   else if (data.session !== watched.session) return;
-  else if (data.error) toast(data.error);
   else if (data.stale) dispatchEvent(new Event("stale"));
   else {
-    watched.seen = data.seen;
-    watched.onUpdate(data);
+    const isNews = data.seen !== watched.seen || data.busy !== (watched.busy ?? data.busy);
+    Object.assign(watched, { seen: data.seen, busy: data.busy });
+    watched.onUpdate?.(data, isNews);
+    drawParts(data.parts);
   }
 };
 

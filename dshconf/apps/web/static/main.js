@@ -1,7 +1,9 @@
 // Starts the page, gives each screen its behaviour, and handles the keyboard.
 
 import { byId } from "./api.js";
+import { mountChanges } from "./changes.js";
 import { mountComposer } from "./composer.js";
+import { mountComposition } from "./composition.js";
 import { watchMore } from "./controls.js";
 import { mountConversation } from "./conversation.js";
 import { watch } from "./feed.js";
@@ -20,6 +22,8 @@ addEventListener("shown", () => {
   if (composer) mountComposer(composer, screen.signal);
   if (conversation) step = mountConversation(conversation, screen.signal);
   else step = trajectory ? mountTrajectory(trajectory, screen.signal) : watch();
+  if (byId("files")) mountChanges(byId("files"), screen.signal);
+  if (find("[data-composition]")) mountComposition(find("[data-composition]"), screen.signal);
   if (find("#report iframe")) mountReport(find("#report iframe"), screen.signal);
   watchMore();
   find("#screen [autofocus]")?.focus();
@@ -37,6 +41,7 @@ const keys = new Map([
   ["1", view(0)],
   ["2", view(1)],
   ["3", view(2)],
+  ["4", view(3)],
 ]);
 
 addEventListener("keydown", (event) => {

@@ -1,9 +1,11 @@
 // Shows the screen that the address names.
 
 import { byId, call } from "./api.js";
+import { keeping } from "./redraw.js";
 
 const place = () => location.pathname + location.search;
 let shown;
+let drawnPath;
 let loads = 0;
 
 export async function show() {
@@ -12,18 +14,21 @@ export async function show() {
   shown = place();
   const html = await call(`/screen${shown}`).catch((error) => error);
   if (mine !== loads) return;
-  byId("dialog").close();
+  const isSame = drawnPath === location.pathname;
+  drawnPath = location.pathname;
+  if (!isSame) byId("dialog").close();
   document.body.classList.remove("sidebar-open");
   if (html instanceof Error) {
     screen.innerHTML = '<div class="empty"><p role="alert"></p><a href="/">New session</a></div>';
     screen.querySelector("p").textContent = html.message;
-  } else screen.innerHTML = html;
+  } else if (isSame && drawnPath === "/settings") keeping(() => screen, () => (screen.innerHTML = html));
+  else screen.innerHTML = html;
   dispatchEvent(new Event("shown"));
   dispatchEvent(new Event("drawn"));
 }
 
-export function go(address, replace = false) {
-  history[replace ? "replaceState" : "pushState"](null, "", address);
+export function go(address, replace = false, state = null) {
+  history[replace ? "replaceState" : "pushState"](state, "", address);
   return show();
 }
 

@@ -1,0 +1,34 @@
+"""The composition screen acts on what it shows."""
+
+from pages import click, shows
+from playwright.sync_api import expect
+
+
+def test_switches_and_overrides_hold_until_they_start_one_session(visit):
+    page = visit()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    click(page, "Composition", "link")
+    page.get_by_role("switch", name="grep").uncheck()
+    shows(page, "~tools.grep", "#command")
+    page.get_by_label("Profile").select_option("minimal")
+    shows(page, "profile=minimal", "#command")
+    expect(page.get_by_role("switch", name="grep")).not_to_be_checked()
+
+    page.get_by_role("switch", name="web_search").check()
+    expect(page.get_by_role("button", name="Add the bundle brave")).to_be_in_viewport()
+    click(page, "Switch web_search back")
+    page.get_by_role("switch", name="editor").uncheck()
+    page.get_by_label("Overrides").fill("nope=1")
+    click(page, "Start a session")
+    shows(page, "unknown key nope", "form > .problem")
+    page.get_by_label("Overrides").fill("limits.steps=7")
+    click(page, "Copy")
+    shows(page, "Copied", "#toast")
+    assert "limits.steps=7" in page.evaluate("navigator.clipboard.readText()")
+    page.get_by_label("Overrides").fill("permissions=read-only")
+    click(page, "Start a session")
+    expect(page.get_by_label("Overrides")).to_have_value("permissions=read-only '~tools.editor'")
+    page.go_back()
+    expect(page.get_by_role("switch", name="editor")).not_to_be_checked()
+    click(page, "New session", "link")
+    expect(page.locator(".start [name=overrides]")).to_have_value("")
