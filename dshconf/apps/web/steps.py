@@ -50,5 +50,5 @@ def _shown(entry: Entry) -> Iterator[str]:
         case Card():
             yield from (entry.call.name, entry.headline, entry.problem, entry.meta("diff"), *entry.fields.values())
             yield entry.result.text if entry.result else ""
-            for inner in (*entry.approvals, *entry.nested):
-                yield from _shown(inner)
+            within: list[Entry] = [*entry.approvals, *entry.nested]
+            yield from (text for inner in within for text in _shown(inner))
