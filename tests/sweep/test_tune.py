@@ -3,13 +3,15 @@ import re
 
 import pytest
 from planted import Planted, write_suite
-from scripted import ModelServer, Reply, bash, failure
+from scripted import HANG, ModelServer, Raw, Reply, bash, failure
 from suites import every_result, messages, rows, write
 
 import dshconf
 from dshconf.apps.cli.main import dispatch
+from dshconf.compose.composer import HydraComposer
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.tasks.task import NamedTests, Task
+from dshconf.experiments.tune.engine import TuneRun
 from dshconf.experiments.tune.quotes import quoted
 from dshconf.util.errors import ConfigError, Failure
 
@@ -55,6 +57,7 @@ def test_it_finds_a_planted_gain_and_the_proposer_sees_nothing_held_out(
     model = server.fallback
     look = bash(f"env; cat {out}/tune.json {out}/proposals/* {out}/search/verifier/*; touch done")
     server.fallback = lambda request: look if (reply := model(request)) == bash("touch done") else reply
+    args += ["model@app.proposer.model=deepseek"]
     assert dispatch(["tune", *args, "held_out=0.5"]) == 0
     assert capsys.readouterr().out.startswith("The tuned config is better on the held-out tasks, by 100 pts\n")
     held_out, read = plan(out)["held_out_tasks"], "".join(each.body.decode() for each in proposer.requests)
@@ -107,6 +110,14 @@ def test_bad_edits_are_rejected_and_a_failed_proposer_is_resumed(tune, server, p
     reasons = ["the reply was cut off", "it quotes the tests or answers of job-01", ""]
     assert [edit["rejected"] for edit in outcome.edits] == reasons and len(proposer.requests) == 5
     assert outcome.trials == {"search": 4, "held_out": 4} and "7101" not in str(server.requests)
+
+
+def test_another_thread_can_stop_it(args, proposer, out):
+    run = TuneRun.of(args, HydraComposer())
+    proposer.script(lambda _: run.stop() or Raw([HANG]))
+    with pytest.raises(KeyboardInterrupt):
+        run.run()
+    assert len(rows(out / "search")) == 2 and "Unfinished" in (out / "report.html").read_text()
 
 
 def test_the_budget_covers_the_proposer_and_keeps_enough_for_the_end(tune, server, proposer, out):

@@ -23,11 +23,11 @@ class Gepa:
     max_rounds: int = attrs.field(validator=attrs.validators.gt(0))
 
     def run(self, problem: Problem) -> None:
-        import gepa
+        from gepa.api import optimize
 
         adapter: Any = _Adapter(problem)
         try:
-            gepa.optimize(
+            optimize(
                 seed_candidate=problem.start, trainset=problem.tasks, adapter=adapter, seed=problem.seed,
                 reflection_minibatch_size=min(self.minibatch, len(problem.tasks)), logger=adapter,
                 candidate_selection_strategy=self.parents, track_best_outputs=False,

@@ -22,6 +22,7 @@ from dshconf.experiments.report import records, stored, wording
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.report.wording import count, dollars
 from dshconf.experiments.results import Trial
+from dshconf.experiments.sweep.variants import flat
 from dshconf.experiments.tags.store import Taggers
 from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Edit, Journal, Texts
 from dshconf.experiments.tune.problem import CANDIDATE
@@ -114,9 +115,9 @@ def _verdict(journal: Journal, final: Summary | None) -> tuple[str, str, list[st
 
 def _write_patch(journal: Journal, outcome: Outcome) -> None:
     patch = patch_for(journal.plan.start, outcome.texts) if journal.winner else {}
-    keys = {*outcome.texts, *(key.replace(".sections.", ".texts.") for key in outcome.texts)}
+    keys, given = dict(flat(patch)), [arg for arg in journal.command if not arg.endswith("=true")]
     notes = [f"{outcome.headline}.", f"Use it with the overrides that it was tuned with, and --patch {BEST}"]
-    if patch and (clashing := [key_of(arg) for arg in journal.command if key_of(arg) in keys]):
+    if clashing := [key_of(arg) for arg in given if key_of(arg) in keys]:
         notes.append(f"Leave out your override of {', '.join(clashing)}, which would win over this file.")
         outcome.cautions.append(notes[-1].replace("this file", BEST))
     text = "".join(f"# {note}\n" for note in notes) + (as_yaml(mapped(patch, escaped)) if patch else "")
