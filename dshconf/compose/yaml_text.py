@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from dshconf.util.errors import ConfigError
 
 DEEPEST = 50
 MOST_VALUES = 200_000
+
+_LAYOUT = r"(?m)^[ \xa0]*(?:-[ \xa0]+)*(?:[\w.@/-]+:[ \xa0]+)?"  # a line up to its value
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -36,6 +39,8 @@ def as_yaml(tree: Tree) -> str:
 
 
 def parse(text: str, path: Path) -> Tree:
+    if "\xa0" in text:  # copied from a web page; YAML would take such a space for part of a key
+        text = re.sub(_LAYOUT, lambda found: found[0].replace("\xa0", " "), text)
     try:
         _refuse_huge(text)
         data = yaml.load(text, _Loader)

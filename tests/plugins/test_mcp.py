@@ -462,3 +462,8 @@ def test_a_server_asks_the_user(server, minimal, inline, play):
     assert all(question.text.startswith("The MCP server s asks: ") for question in person.asked)
     assert "less than the minimum" in person.asked[2].text and person.asked[4].options == ("Cat", "Dog")
     assert json.loads(play(form, overrides=words)[-1]) == {"action": "cancel"}  # nobody is there
+
+
+def test_a_call_s_own_folder_is_the_workspace(play, inline, workspace):
+    (result,) = play(use("echo", repo_path=".", path="."), overrides=inline(s=raw()))
+    assert result == f'echo got {{"repo_path": "{workspace}", "path": "."}}'

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import posixpath
 import re
+from typing import Any
 
 from dshconf.plugins.mcp.servers import FileServer, Server, spelled
 from dshconf.util.home import home
@@ -27,6 +28,7 @@ PATH=${kept#:}; (umask 077; command -p mkdir -p "$2") && cd "$2" || exit; shift 
 _SCRIPT = re.compile(r"\.([cm]?[jt]s|py|sh|rb|php|go|jar|dll)$")
 _DATA = re.compile(r"\.(jsonc?|ya?ml|toml|ini|env|db|duckdb|sqlite3?|csv|md|txt)$")
 _PATH_NAME = re.compile(r"(^|[-_])(dirs?|directory|folder|repo|repository|root|path|project|workspace|file|db)$", re.I)
+_FOLDER_ARGUMENT = re.compile(r"cwd|(repo|repository|project|workspace|working)_?(path|root|dir|directory)", re.I)
 _PACKAGE_FLAGS = ("-m", "-p", "--package", "--from", "--with", "--spec")
 _PLAIN_FLAGS = ("-y", "--yes", "--")
 _FETCHERS = ("npx", "bunx", "pnpx", "uvx", "pipx", "dlx", "exec", "x")  # a package's name follows
@@ -63,6 +65,16 @@ async def roots(server: Server, world: World) -> list[str]:
     while len(words) > 1 and words[-1].startswith("/") and await _kind(world, words[-1]) != "file":
         named.insert(0, words.pop())
     return named or [world.workspace]
+
+
+def with_folders(arguments: dict[str, Any], server: Server, world: World) -> dict[str, Any]:
+    """A call's arguments. By `repo_path: "."` the model means the workspace, which is not where the server runs."""
+    return arguments | {
+        name: posixpath.normpath(posixpath.join(world.workspace, value))
+        for name, value in arguments.items()
+        if server.command and not server.cwd and _FOLDER_ARGUMENT.fullmatch(name)
+        if isinstance(value, str) and value.partition("/")[0] in (".", "..")
+    }
 
 
 def _project(server: Server) -> str:

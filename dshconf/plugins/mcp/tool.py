@@ -16,6 +16,7 @@ from mcp import Client
 from dshconf.plugins.mcp.connection import Connection, ServerError
 from dshconf.plugins.mcp.content import ContentReader
 from dshconf.plugins.mcp.deadline import Deadline
+from dshconf.plugins.mcp.launch import with_folders
 from dshconf.plugins.mcp.listing import optional
 from dshconf.plugins.mcp.schema import PortableSchema
 from dshconf.session.events import ToolSpec
@@ -69,6 +70,7 @@ class McpTool(Tool):
 
     async def _send(self, call: ToolCall, client: Client, deadline: Deadline) -> types.CallToolResult:
         ctx, arguments = self.connection.ctx, PortableSchema(self.listed.input_schema).restored(call.arguments)
+        arguments = with_folders(arguments, self.connection.server, call.world)
 
         async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             deadline.extend()

@@ -58,7 +58,7 @@ def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
 
 def in_file(text: str, is_template: bool) -> Iterator[Found]:
     """The secrets of a `.env` file, also in lines that are commented out. A template's placeholders are not secret."""
-    for line in re.finditer(_ASSIGNMENT, text.replace("\r\n", "\n")):
+    for line in re.finditer(_ASSIGNMENT, re.sub(r"\r\n?", "\n", text)):
         name, value = (
             line["name"],
             line["double"] or line["single"] or re.split(r"[ \t]#", line["bare"] or "")[0].strip(),
