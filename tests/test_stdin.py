@@ -1,16 +1,18 @@
+import asyncio
 import os
+import subprocess
 import threading
 
 import pytest
 
-from dshconf.apps import base
+from dshconf.apps import base, stdin
 from dshconf.config import Config
 
 
 @pytest.fixture
 def pipe(monkeypatch):
     """The writing end of this process's stdin."""
-    monkeypatch.setattr(base, "_STDIN_SECONDS", 0.01)
+    monkeypatch.setattr(stdin, "_GLANCE", 0.01)
     (reader, writer), saved = os.pipe(), os.dup(0)
     os.dup2(reader, 0)
     with open(writer, "wb", buffering=0) as file:
@@ -34,9 +36,24 @@ def test_piped_text_follows_the_task_however_slowly_it_ends(pipe):
     assert task("Review this") == "Review this\n\n  early late"
 
 
-def test_a_silent_stdin_is_given_up_aloud(pipe, capsys):
-    assert task("go") == "go"
+def test_a_silent_stdin_holds_nothing_up_and_what_comes_later_is_passed_on(pipe, capsys):
+    launch = base.Launch(Config({"task": "go", "task_file": None}), None, [])
+    assert launch.task() == "go"
     assert "task_file=-" in capsys.readouterr().err
+
+    async def main():
+        launch.stdin.forward((received := asyncio.Queue()).put_nowait)
+        finish_soon(pipe)
+        return await received.get()
+
+    assert asyncio.run(main()) == " late"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self"), reason="needs /proc")
+def test_a_slow_program_in_a_pipeline_is_waited_for(pipe):
+    with subprocess.Popen(["sh", "-c", "sleep 0.3; echo slow"], stdout=pipe):
+        pipe.close()
+        assert task("go") == "go\n\nslow"
 
 
 def test_a_dash_waits_for_a_slow_producer(pipe):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import select
 import signal
 import sys
 from collections.abc import Coroutine
@@ -13,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 import attrs
 import msgspec
 
+from dshconf.apps.stdin import Stdin
 from dshconf.config import Composer, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable_json, read_text, user_path
@@ -20,7 +20,6 @@ from dshconf.util.text import printable_json, read_text, user_path
 T = TypeVar("T")
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 1, "interrupted": 130}
-_STDIN_SECONDS = 5
 
 
 @attrs.frozen
@@ -31,6 +30,7 @@ class Launch:
     composer: Composer
     arguments: list[str]  # the operands after the command's name
     opens_chat: bool = False  # on a terminal, the task is only the chat's first message
+    stdin: Stdin = attrs.field(factory=Stdin, kw_only=True)
 
     def operands(self, *names: str) -> list[str]:
         """The operands, which must be as many as `names`."""
@@ -49,22 +49,11 @@ class Launch:
         may_be_empty &= text is None
         if path and path != "-":
             text = read_text(user_path(path)).strip()
-        if sys.stdin and (text is None or path == "-" or _is_piped(path)):
+        if sys.stdin and (text is None or path == "-" or self.stdin.has_text(user_path(path) if path else None)):
             text = "\n\n".join(filter(None, [text, read_text(0).strip("\n" if text else None)]))
         if not ((text := text or "").strip() or may_be_empty):
             raise ConfigError("the task is empty; give task=TEXT, task_file=PATH or text on stdin (see --help)")
         return str(text)
-
-
-def _is_piped(task_file: str | None) -> bool:
-    """Whether stdin has text for a task that is already given. A caller may have left it open with nothing to say."""
-    if os.isatty(0) or (task_file and os.path.samestat(os.fstat(0), user_path(task_file).stat())):
-        return False
-    if select.select([0], [], [], _STDIN_SECONDS)[0]:
-        return True
-    advice = "To wait for it, add task_file=-; to start at once, add </dev/null"
-    print(f"dshconf: stdin was silent for {_STDIN_SECONDS} s, so it is not read. {advice}", file=sys.stderr)
-    return False
 
 
 def print_request(body: bytes) -> None:

@@ -68,6 +68,7 @@ class Run:
             agent.ctx.on(Silence, SilenceLines(progress.say if progress else _say).hear)
             if output == "events":
                 agent.ctx.on(Event, lambda event: print(printable_json(codec.encode(event)), flush=True))
+            launch.stdin.forward(agent.steer)
             return EXIT_STATUS[(await _turn(agent, task, progress)).status]
 
 
