@@ -14,6 +14,7 @@ from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 
 _OVERRIDE = re.compile(r"~[\w./@-]+$|(\+{0,2}|~)[\w./@-]+=")
+_ID = re.compile(r"[0-9a-f]+")
 _SWITCHES = {
     "-h": "help",
     "--help": "help",
@@ -74,6 +75,8 @@ class Arguments:
                 parsed.texts[key.lstrip("+")] = value
             elif equals and key.removeprefix("app.") == "question":  # free text too, but a setting of one app
                 parsed.overrides.append(f"{key}={QuotedString(escaped(value), Quote.single).with_quotes()}")
+            elif key.lstrip("+") == "model.session" and _ID.fullmatch(value):  # 123e45678901 is no number
+                parsed.overrides.append(f"{key}='{value}'")
             elif not _OVERRIDE.match(arg):
                 parsed.operands.append(arg)
             else:

@@ -140,3 +140,8 @@ def test_only_the_steps_that_follow_an_import_are_replayed(server, tmp_path, wor
     server.script("ok")
     dshconf.run("on", f"fork={capsys.readouterr().out.strip()}", f"model.base_url={server.url}")
     assert (replayed().requests, replayed().difference, replayed("tools=[bash]").difference.step) == (1, None, 2)
+
+
+@pytest.mark.parametrize("name", ["123e45678901", "001234567890"])
+def test_a_recordings_id_may_read_as_a_number(name):
+    assert dshconf.agent_for("model=replay", f"model.session={name}").config["model"]["session"] == name
