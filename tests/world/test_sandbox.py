@@ -129,7 +129,7 @@ def test_the_hosts_sockets_are_out_of_reach_and_pools_work(shell, kind, workspac
         listener.bind(f"{folder}/s")
         listener.listen()
         listener.setblocking(False)
-        monkeypatch.setenv("DSHCONF_HOME", f"{folder}/state")  # a socket's path must be short
+        monkeypatch.setenv("DSHCONF_HOME", f"{folder}/{'long' * 25}")  # more than a socket's path may have
         connect = f"{BASE_PYTHON} -c \"import socket; socket.socket(1).connect('{folder}/s')\""
         other = f"~world.sandboxes.{'landlock' if kind == 'bubblewrap' else 'bubblewrap'}"
         overrides = [other, f"permissions.readable=[{folder}]", "permissions=read-only", "patch=[offline]"]

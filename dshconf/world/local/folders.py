@@ -10,11 +10,31 @@ import time
 from dshconf.util.home import private_folder
 
 _DAY = 86400
+_LONGEST_TEMP = 64  # bytes; a socket's whole path may have about 104
 _KEPT_DAYS = {"tmp": 7, "cache": 30}
 
 
 def new_temp() -> str:
     return tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=private_folder("tmp"))
+
+
+def short_name(temp: str) -> str:
+    """The temp folder, or a link to it if its path leaves no room for the sockets that programs make there."""
+    if len(os.fsencode(temp)) > _LONGEST_TEMP:
+        with contextlib.suppress(OSError):
+            os.symlink(temp, link := _link_to(temp))
+            return link
+    return temp
+
+
+def remove_short_name(temp: str) -> None:
+    with contextlib.suppress(OSError):
+        if os.readlink(_link_to(temp)) == temp:
+            os.unlink(_link_to(temp))
+
+
+def _link_to(temp: str) -> str:
+    return f"/tmp/dshconf-{os.path.basename(temp)}"
 
 
 def cache_name(workspace: str) -> str:
@@ -51,6 +71,7 @@ def tidy() -> None:
             old = time.time() - path.stat().st_mtime > _KEPT_DAYS[path.parent.name] * _DAY
             if old and not is_running(path.name.partition("-")[0]):
                 remove(str(path))
+                remove_short_name(str(path))
 
 
 def is_running(pid: str) -> bool:

@@ -99,6 +99,10 @@ class Machine:
             raise ConfigError(f"world.cache: cannot create {path}: {error.strerror}") from error
         return path
 
+    @functools.cached_property
+    def short_temp(self) -> str:
+        return folders.short_name(self.temp)
+
     def under(self, policy: Policy) -> LocalWorld:
         if policy not in self._views:
             self._views[policy] = LocalWorld(self, policy)
@@ -125,6 +129,7 @@ class Machine:
             os.close(self.lifeline)
             if not self.settings.keep_background:
                 folders.remove(self.temp)
+                folders.remove_short_name(self.temp)
         folders.tidy()
 
 
@@ -204,7 +209,9 @@ class LocalWorld(LocalFiles):
             env.pop(name, None)
         _leave_own_venv(env, self.workspace)
         if self._sandbox:
-            env |= machine.settings.sandboxed(machine.cache, self.temp)
+            env |= machine.settings.sandboxed(
+                machine.cache, machine.short_temp if self.temp == machine.temp else self.temp
+            )
         return env | machine.settings.read_only(self.policy, self.temp, env) | machine.settings.env
 
 
