@@ -8,8 +8,10 @@ import shutil
 import subprocess
 import sys
 import time
+from unittest.mock import ANY
 
 import pytest
+from approving import patched
 from rewinding import ON, git, on_timeline, rewind, state
 from scripted import bash, call, editor
 from support import require, wait_for
@@ -372,3 +374,40 @@ def test_a_session_and_a_rewind_in_the_format_of_release_0_1(shell, workspace, h
     assert texts(workspace) == {"a": ["0"], "notes": ["user"]}
     shell(overrides=[ON, "fork=last@2", f"workspace={tmp_path / 'fork'}"])
     assert texts(tmp_path / "fork") == {"a": ["2"]}
+
+
+@pytest.mark.parametrize("command", ["sh run_tests.sh", "./test 2>&1 | tail -3"])
+def test_a_file_saved_during_a_test_run_is_the_users_choice(play, workspace, command):
+    script = "#!/bin/sh\ntouch report.log; until grep -q user README; do sleep 0.01; done"
+    by_hand(
+        workspace,
+        f"echo old > README; echo '*.log' > .gitignore; echo '{script}' | tee run_tests.sh test; chmod +x test",
+    )
+    save = "until [ -e report.log ]; do sleep 0.01; done; echo user | tee notes README"
+    with subprocess.Popen(["timeout", "60", "sh", "-c", save], cwd=workspace):
+        play(bash(f"{command}; echo agent > ours"), overrides=[ON])
+    assert rewind(0) == {"README": "conflict", "notes": "conflict", "ours": "delete", "report.log": "delete"}
+    assert (texts(workspace)["README"], texts(workspace)["notes"]) == (["user"], ["user"])
+
+
+@pytest.mark.parametrize("joint", [None, "; "], ids=["in two steps", "in one step"])
+def test_a_repository_works_again_after_a_commit_and_the_loss_of_its_objects(shell, workspace, joint):
+    by_hand(workspace, "git init -q; echo 1 > a; git add a; git commit -qm one")
+    steps = ["echo 2 > a; git commit -qam two", "rm -rf .git/objects"]
+    shell(*([joint.join(steps)] if joint else steps), overrides=[ON])
+    rewind(0)
+    assert git(workspace, "log", "--format=%s") == (b"one\n" if joint else b"two\none\n")
+    assert git(workspace, "status", "--short") == (b"" if joint else b" M a\n")
+
+
+def test_a_read_only_folder_is_rewound_and_stays_read_only(shell, workspace):
+    by_hand(workspace, "mkdir kept; echo old > kept/a; chmod 555 kept")
+    shell("echo new > kept/a; mkdir -p made/in; touch made/in/b; chmod -R a-w made", overrides=[ON])
+    rewind(0)
+    assert state(workspace) == {"kept": (0o40555, False), "kept/a": (ANY, b"old\n")}
+
+
+def test_what_a_hook_writes_is_the_agents(shell, workspace, tmp_path):
+    hooks = {event: [{"hooks": [{"command": f"sh -c 'echo {event} >> a'"}]}] for event in ("PostToolUse", "Stop")}
+    shell("echo 1 > a", overrides=[ON, *patched(tmp_path, hooks={"hooks": hooks})])
+    assert (texts(workspace), rewind(0)) == ({"a": ["1", "PostToolUse", "Stop"]}, {"a": "delete"})

@@ -28,12 +28,23 @@ from dshconf.session.events import (
 )
 from dshconf.toolbox import Output, ToolCall
 from dshconf.tools.jobs import JobChanged
+from dshconf.world.base import Finished
+from dshconf.world.side_program import SideProgram
 
 _FOREVER = 1e11
 _MOST_NAMES = 200
 _LAST_MOMENT = 0.25  # seconds before a job exits, in which a change is taken for its result
 _READERS = re.compile(r"|:|\[|sleep|echo|printf|cat|ls|pwd|true|false|grep|rg|head|tail|wc|cd|test|date|wait|diff|seq")
 _WRITERS = re.compile(r"touch|mkdir|rm|rmdir|mv|cp|ln|tee|chmod|truncate")  # they change only what they name
+_CHECKS = re.compile(  # a program and its operands that test or build, and so seldom write a source file
+    r"(npx |(uv|poetry|pdm|hatch|bundle) (run|exec) |timeout \S+ )?(python[\d.]* |(ba)?sh )?"
+    r"(g?make|cmake|ninja|tox|nox|mypy|pyright|tsc|jest|mocha|rspec|mvnw?|gradlew?|pytest|unittest|vitest|ctest|phpunit"
+    r"|(\S*[/_-])?tests?([._]\S*)?"
+    r"|(npm|pnpm|yarn|bun|deno|cargo|go|dotnet|mix|bazel|just|rake)( run)? (test|build|check|lint)\S*)"
+    r"( .*)?",
+    re.DOTALL,
+)
+_REWRITES = re.compile(r"fix|format|fmt|write|update|generate|clean|(^| )-u( |$)")
 
 Proceed = Callable[[ToolCall], Awaitable[Output]]
 
@@ -50,22 +61,28 @@ class Activity:
     background: bool = False  # the user goes on working meanwhile
     detached: bool = False  # left behind by a command, so its end is not known
 
-    def reach(self) -> tuple[list[str], list[str], bool, bool]:
-        """The paths that it names, the names that it writes to for certain, `anywhere` and `background`."""
+    def reach(self) -> tuple[list[str], list[str], bool, bool, bool]:
+        """The paths that it names, the names that it writes to for certain, `anywhere`, `background`, and whether
+        it reaches further only by tests and builds."""
         names, outputs, anywhere = [self.path] * bool(self.path), [], self.anywhere
+        checks = False
         for one in simple_commands(self.command) if self.command else ():
             reads, writes = _READERS.fullmatch(one.program), _WRITERS.fullmatch(one.program)
             outputs += [*one.appends, *one.overwrites, *(one.operands if writes else ())]
-            names += [] if reads else one.operands
-            anywhere |= not (reads or writes) or "--" in one.words
+            if _CHECKS.fullmatch(" ".join([one.program, *one.operands])) and not _REWRITES.search(" ".join(one.words)):
+                checks = True
+            else:
+                names += [] if reads else one.operands
+                anywhere |= not (reads or writes) or "--" in one.words
         anywhere |= "$(" in self.command or "`" in self.command
         anywhere |= any(re.search(r"[${~\\]|(^|/)\.\.?/?$", name) for name in outputs) or len(outputs) > _MOST_NAMES
         outputs = outputs[:_MOST_NAMES]
         return (
             [*outputs, *names[:_MOST_NAMES]],
             [] if self.detached else [*map(os.path.basename, outputs)],
-            anywhere,
+            anywhere or checks,
             self.background,
+            checks and not anywhere,
         )
 
 
@@ -107,7 +124,6 @@ class Activities:
 
     before_call: Callable[[Context, ToolCall], Awaitable[None]]  # runs once a call is approved
     job_ended: Callable[[], object]
-    hooks: bool  # they run with a call, and may change any file
     recent: list[Activity] = attrs.Factory(list)
 
     def follow(self, ctx: Context) -> None:
@@ -117,7 +133,6 @@ class Activities:
             await self.before_call(ctx, call)
             if not call.tool.is_read_only(call.arguments):
                 activity = _of(call.arguments, time.time())
-                activity.anywhere |= self.hooks
             else:  # it still counts, as the time in which the agent waits for a job or for another program's agent
                 activity = Activity(time.time(), anywhere=call.tool.is_named("subagent"))
             self.recent.append(activity)
@@ -137,6 +152,7 @@ class Activities:
 
         ctx.wrap(ToolCall, self._end, order=Stage.RECORD)
         ctx.wrap(ToolCall, start, order=Stage.FINAL)
+        ctx.wrap(SideProgram, self._side_program, order=Stage.FINAL)
         ctx.on(JobChanged, on_job)
 
     def spawned(self, spawned: Spawned) -> None:
@@ -156,6 +172,17 @@ class Activities:
                 activity.end = min(activity.end, time.time())
                 if "&" in activity.command and any(one.detached for one in simple_commands(activity.command)):
                     self.recent.append(Activity(activity.end, command=activity.command, background=True, detached=True))
+
+    async def _side_program(
+        self, program: SideProgram, proceed: Callable[[SideProgram], Awaitable[Finished]]
+    ) -> Finished:
+        self.recent.append(
+            activity := Activity(time.time(), command=program.command, background=not program.is_awaited)
+        )
+        try:
+            return await proceed(program)
+        finally:
+            activity.end = time.time()
 
     def forget(self, before: float) -> None:
         self.recent = [activity for activity in self.recent if activity.end >= before]

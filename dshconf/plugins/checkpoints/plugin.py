@@ -61,7 +61,7 @@ class Checkpoints(Settings):
         if wants_files and not (self.store or far_place(config.tree)):
             os.makedirs(config["workspace"], exist_ok=True)  # before the world mounts, which refuses a missing one
         self._ctx, self._store = ctx, Store(self, ctx.need(World), log.id, Owner(""))
-        activities = Activities(self._before_call, self._job_ended, "hooks" in config["plugins"])
+        activities = Activities(self._before_call, self._job_ended)
         last = next(select(reversed(log.events), Checkpoint), None)
         self._recorder = Recorder(ctx, self._owned_store, activities, last)
         ctx.effect(self._close)

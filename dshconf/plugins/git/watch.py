@@ -126,6 +126,8 @@ class Watch:
         if None in fitted:
             return None
         for change in filter(None, fitted):
+            if change.made and change.made.data is None and not change.made.link:
+                continue  # it could not be read, so there is nothing to put back
             await self._put(change.path, change.made, change.safe)
             if not change.made:
                 self.state.items.pop(change.path, None)

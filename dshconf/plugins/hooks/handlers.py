@@ -70,7 +70,8 @@ class Handlers:
             scripts = _scripts(argv)
         try:
             world = await self._confined(world, scripts) if is_confined else unconfined(world)
-            program = SideProgram(world, is_awaited=not (hook.in_background or hook.async_rewake))
+            command = hook.command if hook.args is None else shlex.join(argv)
+            program = SideProgram(world, command, is_awaited=not (hook.in_background or hook.async_rewake))
             done = await self.ctx.perform(program, lambda program: run(program.world, argv, data + b"\n", env=env))
         except (OSError, ConfigError) as error:
             raise CannotStart(str(error)) from error

@@ -7,7 +7,7 @@ import fnmatch
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from dshconf.plugins.checkpoints.worker.objects import ABSENT, SKIPPED, Entry, Refusal, Repository, content
@@ -34,6 +34,7 @@ class Activity(NamedTuple):
     outputs: list[str]
     anywhere: bool
     background: bool
+    only_checks: bool
 
 
 def differences(repository: Repository, old: Entry, new: Entry, path: str = "") -> Iterator[Change]:
@@ -54,13 +55,17 @@ def differences(repository: Repository, old: Entry, new: Entry, path: str = "") 
 
 
 def attributed(
-    changes: list[Change], activities: list[Activity], places: Places, span: tuple[float, float]
+    changes: list[Change],
+    activities: list[Activity],
+    places: Places,
+    span: tuple[float, float],
+    is_source: Callable[[str], bool],
 ) -> Iterator[Change]:
     """The changes that the agent made, or may have made, within a span of time."""
     for one in activities:  # a name may be a link, or stand for the whole workspace
         real = [os.path.realpath(os.path.join(places.root, name)) for name in one.names if "\0" not in name]
         one.names.extend(map(os.path.basename, real))
-        if not one.anywhere and any(f"{places.root}/".startswith(f"{path}/") for path in real):
+        if (one.only_checks or not one.anywhere) and any(f"{places.root}/".startswith(f"{path}/") for path in real):
             one.names.append("*")
     patterns = [[os.path.basename(name.rstrip("/")) for name in one.names] for one in activities]
     for change in changes:
@@ -77,6 +82,8 @@ def attributed(
                 found.add(NAMED)
             elif named and (set(parts) & set(one.outputs) or (change.old == ABSENT and parts[-1] in patterns[index])):
                 found.add(NAMED)  # not for any name, which a job may only read, as a server does
+            elif one.only_checks and is_source(change.path):  # more likely saved by the user, who does not sit idle
+                found.add(UNSURE)
             elif named or one.anywhere:
                 found.add(LIKELY if in_call else UNSURE)
         if found:

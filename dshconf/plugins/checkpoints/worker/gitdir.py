@@ -1,4 +1,4 @@
-"""Brings back what a git folder has lost. It deletes nothing there and moves no branch, so later commits are safe."""
+"""Brings back what a git folder has lost. It deletes nothing there and moves no sound branch, so later commits stay."""
 
 from __future__ import annotations
 
@@ -24,6 +24,39 @@ def split(path: str) -> tuple[str, str]:
     """The git folder that holds a path, with its slash, and the rest. The first is empty for any other path."""
     before, found, after = f"/{path}".partition("/.git/")
     return (f"{before}/.git/"[1:], after) if found else ("", path)
+
+
+def wanted(path: str, versions: list[Entry]) -> Entry:
+    """The oldest version of a file. An object that was made later is wanted too, since later commits stay."""
+    is_object = (found := _PART.fullmatch(path)) and _CONTENT.fullmatch(found[2])
+    return next((one for one in versions if one != ABSENT or not is_object), ABSENT)
+
+
+def dangling(
+    repository: Repository,
+    old: dict[str, Entry],
+    now: Lookup,
+    children: Callable[[str], list[str]],
+    restored: dict[str, Entry],
+) -> Iterator[str]:
+    """The branches that the session moved to a commit which it deleted before any checkpoint had it."""
+    for folder in {split(path)[0] for path in restored if split(path)[1].startswith("objects/")}:
+        if now(f"{folder}objects/info/alternates") != ABSENT:
+            continue
+        packs = f"{folder}objects/pack/"
+        present = {path: now(path) for path in (children(packs) if stat.S_ISDIR(now(packs)[0]) else ())}
+        indexes = [
+            one for path, one in (present | restored).items() if path.startswith(packs) and path.endswith(".idx")
+        ]
+        if not all(stat.S_ISREG(one[0]) and repository.holds(one) for one in indexes):
+            continue
+        for path in old:
+            if path.startswith(f"{folder}refs/heads/") and stat.S_ISREG(now(path)[0]) and path not in restored:
+                name = repository.get(now(path)[1]).decode(errors="replace").strip()
+                loose = f"{folder}objects/{name[:2]}/{name[2:]}"
+                is_loose = not re.fullmatch(r"([0-9a-f]{2}){20,}", name) or loose in restored or now(loose) != ABSENT
+                if not (is_loose or any(bytes.fromhex(name) in repository.get(one[1]) for one in indexes)):
+                    yield path
 
 
 def recovered(

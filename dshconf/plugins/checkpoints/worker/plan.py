@@ -46,6 +46,9 @@ class Tree:
             return (entry[0], b"") if stat.S_ISDIR(entry[0]) else entry
         return ABSENT
 
+    def has_file(self, path: str) -> bool:
+        return stat.S_ISREG(self(path)[0])
+
     def children(self, path: str) -> list[str]:
         return [path + name + "/" * stat.S_ISDIR(mode) for name, (mode, _) in self._read(self.entry(path)[1]).items()]
 
@@ -65,7 +68,7 @@ def plan(
     for path, history in by_path(changes).items():
         if gitdir.split(path)[0]:
             if ours := [change for change in history if change.evidence != UNSURE]:
-                in_git[path] = ours[0].old
+                in_git[path] = gitdir.wanted(path, [change.old for change in ours])
         elif os.path.basename(path) == ".git" and history[0].old != SKIPPED:  # it redirects git, so it is a setting
             if now(path) == ABSENT and (entry := start(path)) not in (ABSENT, SKIPPED):
                 edits.append(_edit(path, ABSENT, entry))
@@ -74,7 +77,15 @@ def plan(
             edits.append(_edit(path, edit.old, edit.new) if chosen else edit)
     if in_git:
         settings = {path: entry for path in in_git if (entry := start(path)) not in (ABSENT, SKIPPED)}
-        edits += [_edit(path, now(path), entry) for path, entry in gitdir.recovered(repository, in_git, now, settings)]
+        files = dict(gitdir.recovered(repository, in_git, now, settings))
+        for path in gitdir.dangling(repository, in_git, now, now.children, files):
+            folder = gitdir.split(path)[0]
+            files |= {
+                one: in_git[one] for one in (path, f"{folder}HEAD", f"{folder}index") if in_git.get(one, ABSENT)[0]
+            }
+            if path not in files:
+                edits.append(Edit("lost", path, now(path), ABSENT, "its commit was deleted in the step that made it"))
+        edits += [_edit(path, now(path), entry) for path, entry in files.items()]
     return _ordered(now, [_checked(repository, edit) for edit in edits if edit.old != edit.new or edit.reason])
 
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 
 from dshconf.plugins.checkpoints.worker.objects import ABSENT, Repository, is_linked
 from dshconf.plugins.checkpoints.worker.places import Places
@@ -27,10 +28,25 @@ def apply(repository: Repository, places: Places, todo: list[Edit]) -> dict[str,
     problems = {}
     for edit in todo:
         try:
-            _make(repository, places.full(edit.path), edit)
+            path = places.full(edit.path)
+            with _writable(os.path.dirname(path)):
+                _make(repository, path, edit)
         except OSError as error:
             problems[places.shown(edit.path)] = str(error.strerror)
     return problems
+
+
+@contextlib.contextmanager
+def _writable(folder: str) -> Iterator[None]:
+    """Go's module cache and some test suites leave folders that even their owner cannot write to."""
+    is_locked = os.path.realpath(folder) == folder and os.path.isdir(folder) and not os.stat(folder).st_mode & 0o200
+    if is_locked:
+        os.chmod(folder, os.stat(folder).st_mode | 0o200)
+    try:
+        yield
+    finally:
+        if is_locked:
+            os.chmod(folder, os.stat(folder).st_mode & ~0o200)
 
 
 def _make(repository: Repository, path: str, edit: Edit) -> None:

@@ -67,7 +67,8 @@ class Worker:
         if activities and previous not in ("", whole):
             timed = [Activity(*fields) for fields in activities]
             found = plan.exactly(repository, previous, whole)
-            if ours := list(changes.attributed(found, timed, places, (since, time.time()))):
+            span, sources = (since, time.time()), Tree(repository, tree)
+            if ours := list(changes.attributed(found, timed, places, span, sources.has_file)):
                 record = changes.save_record(repository, self._session, places, ours, min(one.start for one in timed))
         scanners = self._snapshots.scanners.values()
         answer = {"tree": tree, "whole": whole, "record": record, "paths": sum(scanner.paths for scanner in scanners)}
