@@ -31,7 +31,6 @@ from dshconf.world.base import World
 
 _LOG, _FRONT_END = "plugins.log", "front_end"
 _FOUNDATIONS = (Log, Inbox, Commands, Grants, World, Toolbox)  # no shell outlasts the rows that provide these
-_MAKE_FOLDERS = {"checkpoints", "trial"}  # the plugins that give a fork a workspace which does not exist yet
 _RULES = "plugins.rules"  # they choose the sandbox that the shell runs in
 
 
@@ -166,8 +165,9 @@ class AgentHolder:
 
     async def rehearse(self, config: Config, check: bool) -> None:
         """Mount the config dry, so that it is refused before a shell or a job ends, or a fork's folder is made."""
+        may_make_folder = "checkpoints" in config["plugins"] or not self.is_open  # with no agent, none can be lost
         with contextlib.ExitStack() as stack:
-            if config["fork"] and not os.path.isdir(config["workspace"]) and _MAKE_FOLDERS & config["plugins"].keys():
+            if config["fork"] and may_make_folder and not os.path.isdir(config["workspace"]):
                 config = config.changed({"workspace": stack.enter_context(tempfile.TemporaryDirectory())})
             async with Agent(config, self.composer, dry=True) as dry:
                 self._check_key(dry, check)
