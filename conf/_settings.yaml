@@ -3,6 +3,7 @@ task: null
 task_file: null
 workspace: .
 output: text
+output_schema: null
 resume: null
 fork: null
 suite: null

@@ -20,7 +20,8 @@ from dshconf.util.text import sendable
 
 Tree = dict[str, Any]
 
-FREE_TEXT = ("task", "task_file", "workspace", "resume", "fork", "suite", "out")  # never parsed or interpolated
+# These are never parsed or interpolated.
+FREE_TEXT = ("task", "task_file", "workspace", "resume", "fork", "suite", "out", "output_schema")
 # These belong to one command line, so a session does not inherit them.
 PER_RUN = ("task", "task_file", "output", "resume", "fork", "suite", "trials", "concurrency", "out", "app")
 ROW_TABLES = ("plugins", "tools")

@@ -46,6 +46,8 @@ plugins:
       grep: *remarks
       glob: *remarks
       subagent: *remarks
+      run_code: *remarks
+      terminal: *remarks
     decode_strings: true # "[2, 3]" where the schema wants an array, and the like
     paths: [path, file_path] # arguments that name a file, which may only look like the real name
     editors: [editor] # tools that get the real name even for a call that writes
@@ -68,6 +70,7 @@ plugins:
         [The session was reopened and the shell is new: it starts in the workspace, and the old one's directory,
         variables and background processes are gone.]
       jobs: "[The session was reopened, and its background jobs are gone.]"
+      terminal: "[The session was reopened, and its terminals are gone.]"
   secrets:
     _target_: dshconf.plugins.secrets.plugin.SecretMasking
     files: [.env, .env.*, .env-*, .env_*, "*.env", .envrc, .flaskenv, .dev.vars, .secrets]
@@ -82,6 +85,14 @@ plugins:
       edit: >-
         Nothing was written: {{ mask }} is a mask that you see in place of a secret, and it cannot stand for its value
         here. Leave that text out of the edit, refer to the variable, or copy the file with a command.
+  answer: # acts only under output_schema=FILE, and in a subagent that was given a schema
+    _target_: dshconf.plugins.answer.StructuredAnswer
+    retries: 2
+    notes:
+      wanted: "[When you are done, your last message must be only JSON that fits this schema: {{ schema }}]"
+      misfit: |-
+        The answer does not fit the schema: {{ problem }}
+        Answer again, with only JSON that fits this: {{ schema }}
   retry:
     _target_: dshconf.plugins.retry.Retry
     retries: 5

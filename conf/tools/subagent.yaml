@@ -10,6 +10,7 @@ subagent:
     report. Calls in one reply run in parallel, so give them different files to change. Do small things yourself.
   parameters:
     task: The goal, what is already known, and what to report.
+    schema: A JSON Schema, if the report must be JSON that fits it.
   agents: # the first is the default
     fresh: &in_process
       _target_: dshconf.plugins.subagents.local.InProcess
@@ -29,6 +30,7 @@ subagent:
   notes:
     agents: "{% for name, about in agents.items() %}{{ name }}{{ ' (default)' if loop.first }}: {{ about }}.{{ ' ' if not loop.last }}{% endfor %}"
     plan: Only the agent who gave you the task can end plan mode. Give your findings as your report.
+    misfit: "its answer does not fit the schema: {{ problem }}"
     empty: The task is empty.
     unknown: "There is no agent named {{ name }}. The agents are: {{ agents | join(', ') }}."
     unstarted: "The subagent could not start: {{ error }}"

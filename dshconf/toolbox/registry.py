@@ -72,7 +72,7 @@ class Toolbox:
             raise ConfigError(f"{owner.row}: another tool is already named {tool.name}")
         spec = tool.spec()
         self.tools[tool.name], tool._row = tool, owner.row.rpartition(".")[2]
-        if tool.is_named(*self.offer) and not tool.is_named(*self.hide):
+        if self._is_offered(tool):
             self.offered[tool.name], self.specs = tool, self.specs[:]
             bisect.insort(self.specs, spec, key=lambda spec: spec.name)
         owner.effect(lambda: self.remove(tool))
@@ -82,6 +82,21 @@ class Toolbox:
             del self.tools[tool.name]
             if self.offered.pop(tool.name, None):
                 self.specs = [spec for spec in self.specs if spec.name != tool.name]
+
+    def withhold(self, patterns: Sequence[str], owner: Context) -> None:
+        """Add to `hide` for as long as the row `owner` is mounted."""
+
+        def hide(patterns: list[str]) -> None:
+            self.hide = patterns
+            self.offered = {name: tool for name, tool in self.tools.items() if self._is_offered(tool)}
+            self.specs = [self.offered[name].spec() for name in sorted(self.offered)]
+
+        before = self.hide
+        hide([*before, *patterns])
+        owner.effect(lambda: hide(before))
+
+    def _is_offered(self, tool: Tool) -> bool:
+        return tool.is_named(*self.offer) and not tool.is_named(*self.hide)
 
     async def run(self, calls: Sequence[Call]) -> None:
         """Run the calls of a step and log their results in order. Neighbours that may overlap run together."""

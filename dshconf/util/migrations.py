@@ -128,6 +128,8 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
         tree["plugins"].setdefault("secrets", retargeted(_SECRETS))
         tree["plugins"].setdefault("rejections", retargeted(_REJECTIONS))
         tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
+        tree["plugins"].setdefault("answer", _shipped("bundle/base.yaml")["plugins"]["answer"])
+        tree.setdefault("output_schema", None)
         if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):
             row["notes"].setdefault("refused", _NO_BACKUP)
         if isinstance(row := plugins.get("mcp"), dict) and row.get("_target_") == "dshconf.plugins.mcp.plugin.Mcp":

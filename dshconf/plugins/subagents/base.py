@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Asker, Question, Verdict, approved
+from dshconf.plugins.answer import StructuredAnswer
 from dshconf.session.events import Spend, Status, Usage
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolCall, ToolProgress
+
+if TYPE_CHECKING:  # its library is slow to import
+    from dshconf.util.json_schema import AnswerSchema
 
 
 @attrs.frozen
@@ -23,6 +27,11 @@ class Assignment:
     depth: int  # how many more levels of subagents the child may start
     guards: list[str]  # the parent's plugins that bind the child too
     without: list[str]  # those that serve only the parent
+    schema: AnswerSchema | None = None  # that the report must fit
+
+    def with_schema(self, prompt: str) -> str:
+        """The prompt for a child that has no other way to learn the schema."""
+        return f"{prompt}\n{self.parent.need(StructuredAnswer).instruction(self.schema)}" if self.schema else prompt
 
     def spend(self, usage: Usage, cost: float | None) -> None:
         """Call it as soon as tokens are used, so that the parent's limits hold."""

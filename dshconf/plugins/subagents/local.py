@@ -12,6 +12,7 @@ from dshconf.agent import Agent
 from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context, Plugin
 from dshconf.permissions.approval import Approver, Asker
+from dshconf.plugins.answer import StructuredAnswer
 from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.parent_link import ParentLink
 from dshconf.session.events import Parent, StepStart, select
@@ -46,6 +47,8 @@ class InProcess:
         rows: dict[str, Plugin] = {"plugins.log": self._log(assignment.parent), "world": _Borrowed(world)}
         async with Agent(config, assignment.parent.need(Composer), rows) as child:
             await child.ctx.mount({"parent_link": ParentLink(assignment, assignment.call.tool.note("plan"))})
+            if assignment.schema:
+                child.ctx.need(StructuredAnswer).require(assignment.schema)
             result = await child.run(render(self.notes.get("task", "{{ task }}"), task=assignment.task))
         return Report(result.text, result.status, result.error, result.session)
 
@@ -68,6 +71,7 @@ class InProcess:
             {
                 "task": None,
                 "task_file": None,
+                "output_schema": None,
                 "model": ours["model"] | self.model,
                 "permissions": ours["permissions"] | attrs.asdict(assignment.call.world.policy),
                 "tools": rows(config["tools"]),

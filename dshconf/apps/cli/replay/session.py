@@ -71,7 +71,8 @@ async def replay(
             raise Failure("dsh sent these requests, so they cannot be replayed; the steps that a fork adds can")
     while first := next(select(playback.left, StepStart), None):
         at = f"fork={store.name_of(past.path)}@{first.step}"
-        before, after = (composer.compose([*given, at, "app=replay"]).anew() for given in ((), overrides))
+        own = [at, "app=replay", "output_schema="]  # the recording holds the schema, whose file may be gone
+        before, after = (composer.compose([*given, *own]).anew() for given in ((), overrides))
         outcome.untested += [key for key in _untested(before, after, compactors) if key not in outcome.untested]
         seen = next(select(reversed(past.events[: first.seq]), Fingerprint), None)
         world = {"workspace": before["workspace"], "system": os.uname().sysname} | (seen.world if seen else {})

@@ -1,0 +1,1 @@
+"""Code mode: the model writes a Python script in which the tools are functions."""
