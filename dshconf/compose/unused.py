@@ -29,6 +29,7 @@ def explained(layers: Layers) -> dict[str, str]:
         key = f"{setting.row}.{setting.field}".rstrip(".")
         if table == "plugins" and not setting.is_standing:
             remedy = " or ".join(f"+bundle=[{bundle}]" for bundle in _bundles(layers.repository, setting))
+            remedy = remedy or f"agent={name}"  # the only other kind of option that adds a plugin
             place = f"{layers.repository.files[setting.source]}: " if setting.source else ""
             problems[key] = f"{place}{key} is for a plugin that is off; add {remedy}"
         elif table == "tools" and not setting.source:

@@ -76,6 +76,8 @@ def test_an_agent_that_cannot_run_is_refused_before_any_request(sweep, agents, s
     add_task(suite, "a")
     with pytest.raises(ConfigError, match=r"plugins\.acp\.command"):
         sweep(f"suite={suite}", "agent=dshconf,acp")
+    with pytest.raises(ConfigError, match="add agent=codex"):
+        sweep(f"suite={suite}", "plugins.codex.model=x")
     with pytest.raises(ConfigError, match="budget cannot be kept"):
         sweep(f"suite={suite}", *agents("dshconf", "acp"), "budget=1")
     monkeypatch.delenv("CHILD_KEY")
