@@ -16,7 +16,7 @@ from dshconf.apps.conversation.queue import MessageQueue
 from dshconf.apps.conversation.recovery import is_cut_off, recovery_of
 from dshconf.apps.conversation.switching import AgentHolder
 from dshconf.apps.conversation.turns import TurnRunner
-from dshconf.commands import Commands, Switch
+from dshconf.commands import Commands, Message, Switch
 from dshconf.compose import unused
 from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
@@ -88,6 +88,7 @@ class Conversation:
         if check_key and config["fork"]:
             await self._holder.rehearse(config, check_key)
         await self._holder.open(config, check=check_key)
+        await self.agent.ctx.need(Commands).refresh()
         self._changed()
 
     async def close(self) -> None:
@@ -137,7 +138,7 @@ class Conversation:
         agent.waits, self.queue = False, MessageQueue()
         self._turns = TurnRunner(agent, self.queue, self._front_end, self._changed)
         await agent.ctx.mount({"conversation.queue": self.queue})
-        if "help" not in agent.ctx.need(Commands).by_name:
+        if "help" not in agent.ctx.need(Commands).built_in:
             await agent.ctx.mount({"conversation.commands": SessionCommands()})
         agent.ctx.on(Woken, lambda _: asyncio.get_running_loop().call_soon(self._changed))
 
@@ -162,8 +163,13 @@ class Conversation:
         self._changed()
 
     async def _take(self, text: str, images: Sequence[Image], steer: bool) -> Reply | None:
-        if not images and (command := await command_in(self.agent.ctx, text)):
-            return await self._run_command(command)
+        meant = await self._cancellable(self._read(text)) if text.startswith("/") else None
+        if meant is _CANCELLED:
+            return Reply(cancelled=True)
+        if isinstance(meant, Message):
+            text, images = meant.text, [*images, *meant.images]
+        elif meant and not images:
+            return await self._run_command(str(meant))
         if len(text) > LONGEST_TEXT:
             raise ConfigError(f"the message is over {LONGEST_TEXT:,} characters")
         await self._turns.wind_down()
@@ -181,6 +187,11 @@ class Conversation:
         else:
             self._turns.start(text, images)
         return None
+
+    async def _read(self, line: str) -> Message | str:
+        """The message that a line stands for, or else the command that it gives, if any. It may wait for a server."""
+        command = await command_in(self.agent.ctx, line)
+        return await self.agent.ctx.need(Commands).expand(command) or command
 
     async def _check(self) -> None:
         if await self._cancellable(self._front_end.check(self.agent)) is _CANCELLED:  # it may ask the user
@@ -233,7 +244,9 @@ class Conversation:
         if self.in_turn:
             raise ConfigError("the settings cannot change in the middle of a turn; cancel it or wait")
         warnings = unused.warnings(config.unused)
-        return "\n".join(filter(None, [await self._holder.switch(config), *warnings]))
+        ended = await self._holder.switch(config)
+        await self.agent.ctx.need(Commands).refresh()
+        return "\n".join(filter(None, [ended, *warnings]))
 
     async def _answer(self, id: int, value: str) -> None:
         if not (request := next((request for request in self.unanswered if request.id == id), None)):
