@@ -107,7 +107,7 @@ class Chat(FrontEnd):
         for part in (self._view, self._approver, self._status, self._screen.completions):
             part.mount(ctx)
         ctx.on(Silence, lambda silence: setattr(self, "_silence", silence))
-        if "exit" not in (commands := ctx.need(Commands)).by_name:
+        if "exit" not in (commands := ctx.need(Commands)).built_in:
             commands.add(Command("exit", "", "leave the chat", self._exit, while_busy=True), ctx)
 
     def opened(self, agent: Agent) -> None:
