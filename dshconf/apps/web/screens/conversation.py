@@ -111,10 +111,15 @@ async def commands(manager: SessionManager, given: Session) -> str:
     if (view := manager.view(given.session)).is_handed_over:
         config = manager.composer.compose([f"--like={view.name}"])
         async with Agent(config, manager.composer, dry=True) as agent:
-            offered = dict(agent.ctx.need(Commands).by_name)
+            offered = await _offered(agent)
     else:
-        offered = (await manager.live(given.session)).agent.ctx.need(Commands).by_name
-    return draw("conversation.commands", [offered[name] for name in sorted(offered)])
+        offered = await _offered((await manager.live(given.session)).agent)
+    return draw("conversation.commands", offered)
+
+
+async def _offered(agent: Agent) -> list[object]:
+    await (commands := agent.ctx.need(Commands)).refresh()
+    return [command for _, command in sorted(commands.by_name.items())]
 
 
 async def stop(manager: SessionManager, given: Session) -> dict[str, Any]:
