@@ -25,7 +25,7 @@ plugins:
   repeats:
     _target_: dshconf.plugins.repeats.Repeats
     every: 3
-    exempt: [jobs]
+    exempt: [jobs, terminal]
     notes:
       reminder: >-
         [You have made the same {{ tool }} call {{ times }} times in a row, with the same result. Unless you are waiting

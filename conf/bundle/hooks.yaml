@@ -16,6 +16,7 @@ plugins:
     aliases: # Claude Code's names for our tools
       - {tool: bash, name: Bash}
       - {tool: jobs, name: Bash, when: {action: start}}
+      - {tool: terminal, name: Bash, when: {action: line}}
       - {tool: editor, name: Read, when: {command: view}}
       - {tool: editor, name: Write, when: {command: create}}
       - {tool: editor, name: Edit, when: {command: str_replace}}

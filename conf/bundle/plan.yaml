@@ -5,7 +5,7 @@ plugins:
   plan:
     _target_: dshconf.plugins.plan.Plan
     start: false
-    usable: [bash, editor, jobs, ask_user] # besides the read-only tools
+    usable: [bash, editor, jobs, terminal, ask_user] # besides the read-only tools
     name: exit_plan_mode
     description: In plan mode only, ask the user to approve your finished plan.
     parameters:

@@ -33,6 +33,7 @@ plugins:
       "*": {command: command, path: path paths, url: url}
       bash: {command: command, shell: true}
       jobs: {command: command, like: bash}
+      terminal: {command: command, like: bash, fixed: true} # each line that it enters
       editor: {path: path, dry_run: true}
       mcp__*: {command: command, path: path paths file_path source destination, url: url, confined: false}
     programs:

@@ -140,6 +140,8 @@ class KnownRows:
 def resolved(tree: Tree) -> Tree:
     texts = {key: None if tree.get(key) is None else str(tree[key]) for key in FREE_TEXT}
     texts["workspace"] = str(user_path(texts["workspace"] or ".").resolve())
+    schema = texts["output_schema"]  # a session that is resumed elsewhere must find it again
+    texts["output_schema"] = str(user_path(schema)) if schema and schema != "null" else None
     visible = tree | {key: text and escaped(text) for key, text in texts.items()} | {"task": None}
     try:
         # Building OmegaConf nodes is slow, and most trees have nothing to resolve.

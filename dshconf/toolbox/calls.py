@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 from typing import Any
 
@@ -63,6 +64,14 @@ class PartialOutput:
 
     call: str
     text: str
+
+
+@attrs.frozen
+class LeftRunning:
+    """A tool emits it for a command that may go on after the call, so that its changes count as the agent's."""
+
+    command: str
+    ended: asyncio.Future[None]
 
 
 @attrs.frozen

@@ -116,6 +116,9 @@ class World(Protocol):
     async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
         """Start a program on a PTY in the workspace."""
 
+    async def pty(self, argv: Sequence[str]) -> Process:
+        """Start a program in the workspace with all its streams on a PTY. `stdin` types, and `stdout` is the screen."""
+
 
 @runtime_checkable
 class Distant(Protocol):

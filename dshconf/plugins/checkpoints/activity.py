@@ -26,7 +26,8 @@ from dshconf.session.events import (
     ToolResult,
     select,
 )
-from dshconf.toolbox import Output, ToolCall
+from dshconf.toolbox import Detour, Output, ToolCall
+from dshconf.toolbox.calls import LeftRunning
 from dshconf.tools.jobs import JobChanged
 from dshconf.world.base import Finished
 from dshconf.world.side_program import SideProgram
@@ -150,10 +151,24 @@ class Activities:
                     self.recent.append(Activity(max(activity.start, now - _LAST_MOMENT), now, job.command))
                 self.job_ended()
 
+        async def detour(detour: Detour, proceed: Callable[[Detour], Awaitable[None]]) -> None:
+            await self.before_call(ctx, detour.call)
+            await proceed(detour)
+
+        ctx.wrap(Detour, detour, order=Stage.FINAL)
+        ctx.on(LeftRunning, self._left_running)
         ctx.wrap(ToolCall, self._end, order=Stage.RECORD)
         ctx.wrap(ToolCall, start, order=Stage.FINAL)
         ctx.wrap(SideProgram, self._side_program, order=Stage.FINAL)
         ctx.on(JobChanged, on_job)
+
+    def _left_running(self, left: LeftRunning) -> None:
+        def ended(_: object) -> None:
+            activity.end = now = time.time()
+            self.recent.append(Activity(max(activity.start, now - _LAST_MOMENT), now, left.command))
+
+        self.recent.append(activity := Activity(time.time(), command=left.command, background=True))
+        left.ended.add_done_callback(ended)
 
     def spawned(self, spawned: Spawned) -> None:
         """The child's own calls stand in for the one that started it."""

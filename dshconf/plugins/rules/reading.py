@@ -33,8 +33,13 @@ class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     url: str = ""
     shell: bool = False  # it keeps its folder and variables between calls
     confined: bool = True  # it acts through the world
+    fixed: bool = False  # its commands run in a sandbox that exists already, which no approval can widen
     dry_run: bool = False  # it changes nothing but through `World.write`, so it can be tried to get its diff
     like: str = ""  # another tool, whose rules also hold for its calls that have a command
+
+    @property
+    def may_widen(self) -> bool:
+        return self.confined and not self.fixed
 
 
 @attrs.define

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import sys
 
 import attrs
 
@@ -11,6 +12,12 @@ from dshconf.world.local import watchdog
 from dshconf.world.script import script as script
 
 _LINE_LIMIT = 64 << 20
+_RELAY = """import os, pty, signal, sys
+for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    signal.signal(number, signal.SIG_DFL)
+status = os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:]))
+sys.exit(status if status >= 0 else 128 - status)"""
+ON_A_PTY = [sys.executable, "-I", "-S", "-c", _RELAY]  # runs the words after it on a PTY, which it joins to its pipes
 
 
 @attrs.frozen

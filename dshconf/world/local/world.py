@@ -20,7 +20,7 @@ from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World
 from dshconf.world.local import folders, watchdog
 from dshconf.world.local.files import LocalFiles
-from dshconf.world.local.process import Command, LocalProcess, script
+from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess, script
 from dshconf.world.local.terminal import LocalTerminal
 from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox, plan, resolver
 
@@ -168,7 +168,13 @@ class LocalWorld(LocalFiles):
         return self._machine.under(policy)
 
     async def spawn(self, argv: Sequence[str], cwd: str = ".", env: Mapping[str, str] | None = None) -> Process:
-        process = await LocalProcess.start(await self._command(argv, cwd, env or {}, detached=False))
+        return await self._start(await self._command(argv, cwd, env or {}, detached=False))
+
+    async def pty(self, argv: Sequence[str]) -> Process:
+        return await self._start(await self._command(argv, ".", {}, detached=False, on_pty=True))
+
+    async def _start(self, command: Command) -> Process:
+        process = await LocalProcess.start(command)
         self._track(process, process.ended)
         return await self._machine.adopt(process, process.ended)
 
@@ -178,15 +184,17 @@ class LocalWorld(LocalFiles):
         self._track(terminal, terminal.exited)
         return await self._machine.adopt(terminal, terminal.exited)
 
-    async def _command(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], detached: bool) -> Command:
+    async def _command(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], detached: bool, on_pty: bool = False
+    ) -> Command:
         self._machine.check_open()
         folder, full_env, lifeline = await self.resolve(cwd), self._env | dict(env), self._machine.lifeline
         if not os.path.isdir(self.layout.on_host(folder)):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
         await self._find(argv[0], folder, full_env.get("PATH", os.defpath))
         words = self._sandbox.wrap(list(argv), self.layout, folder, detached) if self._sandbox else list(argv)
-        if not (detached or (self._sandbox and self._sandbox.reaps)):
-            words = [*script(watchdog), str(lifeline), *words]
+        if on_pty or not (detached or (self._sandbox and self._sandbox.reaps)):
+            words = [*script(watchdog), str(lifeline), *(ON_A_PTY if on_pty else ()), *words]
         return Command(words, self.layout.on_host(folder), full_env | {"PWD": folder}, lifeline, detached)
 
     async def _find(self, program: str, cwd: str, search: str) -> None:

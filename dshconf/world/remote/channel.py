@@ -36,8 +36,8 @@ class Route(Protocol):
     async def open(self) -> None:
         """Connect, or connect again. Raises `OSError` with the cause and the remedy."""
 
-    async def launch(self, argv: Sequence[str], script: str, tty: bool) -> LocalProcess:
-        """`start` the client that runs `argv` there."""
+    async def launch(self, argv: Sequence[str], script: str, tty: bool, keyboard: bool = False) -> LocalProcess:
+        """`start` the client that runs `argv` there. With `keyboard`, the client's input is typed on the `tty`."""
 
     async def close(self) -> None: ...
 

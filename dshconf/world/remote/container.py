@@ -16,7 +16,7 @@ from dshconf.permissions.policy import Policy
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World
 from dshconf.world.local import folders
-from dshconf.world.local.process import Command, LocalProcess
+from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess
 from dshconf.world.remote.channel import GREET_BOTH, Refused, last_line, start
 from dshconf.world.remote.host import RemoteHost, Settings
 from dshconf.world.remote.link import Link
@@ -65,10 +65,13 @@ class _Running:
     async def open(self) -> None:
         pass
 
-    async def launch(self, argv: Sequence[str], script: str, tty: bool) -> LocalProcess:
+    async def launch(self, argv: Sequence[str], script: str, tty: bool, keyboard: bool = False) -> LocalProcess:
         # With the default keys, a Ctrl-P Ctrl-Q in a file's data would detach the client.
         keys = ["--detach-keys="] if "podman" in os.path.basename(self._engine) else []
-        command = self._command("exec", "-t" if tty else "-i", *keys, *self._user, "--", self._container, *argv)
+        streams = "-it" if keyboard else "-t" if tty else "-i"
+        command = self._command("exec", streams, *keys, *self._user, "--", self._container, *argv)
+        if keyboard:  # Docker takes -it only from a terminal
+            command = attrs.evolve(command, argv=[*ON_A_PTY, *command.argv])
         return await start(command, script, tty, self._settings.timeout)
 
     async def close(self) -> None:

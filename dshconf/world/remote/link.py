@@ -92,10 +92,10 @@ class Link:
     def guarded(self, tag: str, script: str) -> str:
         return source("tags") + shlex.join(["guard", tag, self.facts.folder, script])
 
-    async def run(self, tag: str, script: str, file: str = "") -> RemoteProcess:
+    async def run(self, tag: str, script: str, file: str = "", keyboard: bool = False) -> RemoteProcess:
         """Start a script that greets, or on a PTY the script in a file."""
         keeper, argv = await self.keeper(), ["bash", *(["--norc", "-p", file] if file else BOOT)]
-        client = await self.route.launch(argv, script, bool(file))
+        client = await self.route.launch(argv, script, bool(file), keyboard)
         self._clients.add(client)
         client.ended.add_done_callback(lambda _: self._clients.discard(client))
         process = RemoteProcess(client, keeper, tag)

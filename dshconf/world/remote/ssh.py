@@ -102,7 +102,7 @@ class _Connection:
             said = last_line(error).removeprefix("ssh: ").rstrip(".")
             raise ConnectionError(remedy.format(ssh=shlex.join([*ssh, self._host]), said=said)) from None
 
-    async def launch(self, argv: Sequence[str], script: str, tty: bool) -> LocalProcess:
+    async def launch(self, argv: Sequence[str], script: str, tty: bool, keyboard: bool = False) -> LocalProcess:
         full: set[str] = set()
         while len(full) < _MOST_CONNECTIONS:
             async with self._changing:

@@ -168,6 +168,17 @@ class RemoteWorld:
         except Refused as error:
             raise error.about(argv[0]) from None
 
+    async def pty(self, argv: Sequence[str]) -> Process:
+        script, link = await self._script(argv, self.workspace, {}, GREET), self._link
+        tag = link.new_tag()
+        file = f"{link.facts.folder}/{tag}"
+        program = link.guarded(tag, f"rm {shlex.quote(file)}; {script}")
+        await link.ask(f"printf %s {shlex.quote(program)} >{shlex.quote(file)}")
+        try:
+            return self._track(await whole(link.run(tag, "", file, keyboard=True)))
+        except Refused as error:
+            raise error.about(argv[0]) from None
+
     async def _script(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], greet: str, detached: bool = False
     ) -> str:

@@ -57,7 +57,7 @@ class EmptyWorld:
     async def _missing(self, *_: Any, **__: Any) -> NoReturn:
         raise FileNotFoundError(errno.ENOENT, "a replay has no files or processes")
 
-    read = write = may_write = stat = entries = spawn = terminal = _missing
+    read = write = may_write = stat = entries = spawn = terminal = pty = _missing
 
 
 async def replay(

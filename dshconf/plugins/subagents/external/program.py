@@ -148,7 +148,8 @@ class Program(abc.ABC):
     async def _supervise(self, job: ProgramRun, key: str) -> Report:
         async def converse() -> Report:
             async with asyncio.timeout(self.start_timeout) as starting:
-                return await self.converse(job, self.note("task", task=job.assignment.task), key, starting)
+                prompt = job.assignment.with_schema(self.note("task", task=job.assignment.task))
+                return await self.converse(job, prompt, key, starting)
 
         session, spent = asyncio.create_task(converse()), asyncio.create_task(job.over_budget.wait())
         complaints = asyncio.create_task(_last_words(job.process.stderr))

@@ -1,0 +1,1 @@
+"""Named terminals, for programs that need a keyboard and a screen."""
