@@ -19,6 +19,7 @@ from dshconf.experiments import report as reports
 from dshconf.experiments.estimate.estimator import Estimator, SweepEstimate
 from dshconf.experiments.report import records, stored
 from dshconf.experiments.report.records import Record
+from dshconf.experiments.scan import Scanner
 from dshconf.experiments.scoring.base import Scorer, Submission
 from dshconf.experiments.sweep import rescore as rescoring
 from dshconf.experiments.sweep.engine import open_sweep
@@ -26,7 +27,6 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress, TerminalProgress
 from dshconf.experiments.sweep.settings import variant_args
 from dshconf.experiments.tags.base import Tagger
-from dshconf.experiments.tags.scan import Scanner
 from dshconf.experiments.tags.store import Taggers
 from dshconf.experiments.tags.trial_log import TrialLog
 from dshconf.util.text import user_path

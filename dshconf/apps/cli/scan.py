@@ -8,8 +8,8 @@ import attrs
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.experiments import report
+from dshconf.experiments.scan import Scanner
 from dshconf.experiments.sweep.progress import TerminalProgress
-from dshconf.experiments.tags.scan import Scanner
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 
