@@ -22,6 +22,9 @@ class Denials(Protocol):
     async def without_denied(self, world: World) -> World:
         """That sandbox, with the denied paths taken out."""
 
+    async def usual_world(self, given: World) -> World:
+        """Where a call runs that is granted nothing more."""
+
 
 async def unreadable(ctx: Context) -> Callable[[str], bool] | None:
     """For what reads files that no call names, and so no rule has judged."""

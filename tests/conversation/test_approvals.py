@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 
+import pytest
 from approving import Person, converse
 from scripted import Reply, bash, call, editor
 
@@ -181,3 +182,34 @@ def test_an_approval_names_its_folder_and_always_holds_only_there(server, minima
     assert [request.folder for request in person.asked] == [str(workspace / "other"), ""]
     assert person.asked[0].explanation.endswith(f"It runs in {workspace}/other.")
     assert list(workspace.rglob("it")) == [workspace / "other/it"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "command", "made"),
+    [
+        ("ls 2>&1 && echo x > y", "touch it", ["it"]),
+        ("cd other && ls", "touch it", ["other/it"]),
+        ("export NAME=x", "touch it", []),
+        (". ./settings", "touch it", []),
+        ("for name in other; do :; done", "touch ./$name/it", []),
+        ("cd $TMPDIR", "touch it", []),
+    ],
+)
+def test_after_a_restart_a_command_runs_in_its_folder_unless_the_shell_held_more(
+    opener, server, minimal, workspace, earlier, command, made
+):
+    (workspace / "other").mkdir()
+    server.script(bash(earlier), bash(command), bash("pwd"), "done")
+
+    async def test():
+        live = await opener(*minimal, *ASKING, "plugins.rules.deny=[{path: secret}]")
+        await live.conversation.submit("go")
+        await opener.until(lambda: live.requests)
+        await live.conversation.close()
+        live = await opener(f"resume={live.id}")
+        await live.answer(live.conversation.unanswered[0].id, "once")
+        await live.conversation.finished()
+
+    opener.run(test)
+    assert [str(path.relative_to(workspace)) for path in workspace.rglob("it")] == made
+    assert ("did not run" in server.results[1], server.results[2]) == (not made, str(workspace))

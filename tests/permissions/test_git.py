@@ -334,3 +334,12 @@ def test_a_slow_search_for_repositories_is_made_while_the_model_answers(server, 
     (workspace / "s").write_text(f"git init -q a/b/c; {HOOK('a/b/c/.git/hooks/update')}")
     result = converse(server, minimal, bash("true"), bash("true"), bash("sh s"), answer)
     assert (result.status, len(result.denied)) == ("completed", 1)
+
+
+def test_someone_elses_log_does_not_open_the_repository(server, minimal, workspace, tmp_path, monkeypatch):
+    words = [*minimal, f"workspace={workspace}/app"]
+    session = converse(server, words, bash("echo 1 > ../top"), person=Person("once")).session
+    assert not converse(server, [*words, f"resume={session}"], bash("echo 2 > ../top")).denied
+    monkeypatch.setenv("DSHCONF_HOME", str(tmp_path / "another"))
+    assert converse(server, [*words, f"fork={tmp_path}/state/sessions/{session}.jsonl"], bash("echo 3 > ../top")).denied
+    assert (workspace / "top").read_text() == "2\n"

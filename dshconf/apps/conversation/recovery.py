@@ -6,19 +6,21 @@ A denied call never runs. An allowed one runs only where it must do what it woul
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
 import msgspec
 
 from dshconf.agent import Agent
+from dshconf.apps.conversation.old_shell import OldShell
 from dshconf.apps.conversation.pending import QuestionAnswered, Request
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.permissions.approval import Approval, Approver, Asker, Grants, verdict_of
 from dshconf.permissions.effective import PlanChanged
 from dshconf.session.events import (
+    ApprovalAsked,
     ApprovalDecided,
     AssistantMessage,
     Call,
@@ -31,6 +33,7 @@ from dshconf.session.events import (
 from dshconf.session.history import History
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, Toolbox
+from dshconf.tools.bash import Bash
 from dshconf.util.text import render, sendable
 
 
@@ -73,9 +76,18 @@ class Recovery:
 
     async def settle(self) -> None:
         """Call it when every request has its answer."""
-        log, toolbox, grants = self._ctx.need(Log), self._ctx.need(Toolbox), self._ctx.need(Grants)
+        log = self._ctx.need(Log)
         step = [*itertools.takewhile(lambda event: not isinstance(event, AssistantMessage), reversed(log.events))]
-        changed, is_state_lost = any(select(step, ConfigChange)) or any(select(step, PlanChanged)), self._had_effects()
+        changed, shell = any(select(step, ConfigChange)) or any(select(step, PlanChanged)), OldShell(self._ctx)
+        for call in self._finished_calls():
+            self._add_effects(call, shell)
+        first = None if changed else next(iter(log.history.open_calls.values()), None)
+        asked = next((one for one in select(step, ApprovalAsked) if first and one.call == first.id), None)
+        async with shell.folder_restored(asked, self._command(first) if first else ""):
+            await self._settle_calls(step, changed, shell)
+
+    async def _settle_calls(self, step: Sequence[Event], changed: bool, shell: OldShell) -> None:
+        log, toolbox, grants = self._ctx.need(Log), self._ctx.need(Toolbox), self._ctx.need(Grants)
         unstarted, self._unstarted, allowed, self._allowed = self._unstarted, set(), self._allowed, {}
         for call in list(log.history.open_calls.values()):
             tool = toolbox.tools.get(call.meant.name)
@@ -92,8 +104,9 @@ class Recovery:
                 self._refuse(call, "denied", "denied", action=answer.action)
             elif has_begun:
                 toolbox.refuse([call], "interrupted")
-            elif changed or (is_state_lost and not is_stateless):
+            elif changed or (not is_stateless and shell.is_needed_by(self._command(call))):
                 self._refuse(call, "not_run", "reopened", allowed=bool(answer), changed=changed)
+                shell.is_lost = True  # the calls after it may build on it
             else:
                 if call.id in allowed:
                     asked, decision, verdict = allowed[call.id]
@@ -104,29 +117,43 @@ class Recovery:
                 finally:
                     grants.once.clear()
                 continue
-            is_state_lost |= has_begun and not self._is_read_only(call)
+            if has_begun:
+                self._add_effects(call, shell)
 
     def _refuse(self, call: Call, note: str, cause: str, **values: Any) -> None:
         self._ctx.need(Log).append(ToolResult(call.id, render(self.notes[note], **values), True, meta={"cause": cause}))
 
-    def _had_effects(self) -> bool:
-        """Whether a finished call may have left something that ended with its agent, such as the shell's folder."""
+    def _finished_calls(self) -> Iterator[Call]:
         calls: dict[str, Call] = {}
         for event in self._ctx.need(Log).events:
             if isinstance(event, AssistantMessage):
                 calls = {call.id: call for call in event.calls}
-            elif isinstance(event, ToolResult) and event.call in calls:
-                never_ran = event.meta.get("cause") in ("not_started", "reopened")
-                if not (never_ran or self._is_read_only(calls[event.call])):
-                    return True
-        return False
+            elif isinstance(event, ToolResult) and event.meta.get("cause") not in ("not_started", "reopened"):
+                yield from filter(None, [calls.get(event.call)])
 
-    def _is_read_only(self, call: Call) -> bool:
-        tool: Tool | None = self._ctx.need(Toolbox).tools.get(call.meant.name)
+    def _add_effects(self, call: Call, shell: OldShell) -> None:
+        """Note what a call may have left that ended with its agent."""
+        tool, arguments = self._parsed(call)
+        if not tool:
+            shell.is_lost = True
+        elif arguments is None or tool.is_read_only(arguments):
+            pass
+        elif isinstance(tool, Bash):
+            shell.ran(arguments["command"])
+        elif tool.is_named(*self.stateless):
+            shell.was_used = True  # it may have made a temporary file
+        else:
+            shell.is_lost = True
+
+    def _command(self, call: Call) -> str:
+        return str((self._parsed(call)[1] or {}).get("command") or "")
+
+    def _parsed(self, call: Call) -> tuple[Tool | None, dict[str, Any] | None]:
+        tool = self._ctx.need(Toolbox).tools.get(call.meant.name)
         try:
-            return tool is not None and tool.is_read_only(tool.parse(call.meant.arguments))
+            return tool, tool.parse(call.meant.arguments) if tool else None
         except (msgspec.DecodeError, RecursionError):
-            return True  # it never ran
+            return tool, None  # it never ran
 
 
 def is_cut_off(history: History) -> bool:

@@ -121,9 +121,7 @@ class Rules:
 
     async def _read(self, call: ToolCall, rules: ToolRules) -> Reading:
         """The call in the world that it runs in unless it is granted more."""
-        given = world = call.world
-        if given.policy.mode != "full-access":
-            world = await self.without_denied(self._enclosing.opened(given) if self._enclosing.is_open else given)
+        given, world = call.world, await self.usual_world(call.world)
         reading = Reading(call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs)
         if rules.arguments.shell:
             old, self._shells[call.tool.name, given] = self._shells.get((call.tool.name, given), world), world
@@ -133,6 +131,11 @@ class Rules:
         if reading.command and any(rules.about(part).is_unsettled(part, self.programs) for part in reading.parts):
             await reading.settle()
         return reading
+
+    async def usual_world(self, given: World) -> World:
+        if given.policy.mode == "full-access":
+            return given
+        return await self.without_denied(self._enclosing.opened(given) if self._enclosing.is_open else given)
 
     async def without_denied(self, world: World) -> World:
         if self.deny and world not in self._narrowed:

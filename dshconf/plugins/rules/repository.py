@@ -15,6 +15,7 @@ from dshconf.permissions.approval import Grants
 from dshconf.plugins.rules.reading import Reading, is_folder
 from dshconf.plugins.rules.rule import Rule, lies_in
 from dshconf.plugins.rules.shell import UNKNOWN
+from dshconf.session import trust
 from dshconf.session.events import ApprovalDecided, select
 from dshconf.session.log import Log
 from dshconf.util.home import home, private_folder
@@ -46,7 +47,8 @@ class Repository:
         if self.top != world.workspace:
             with contextlib.suppress(FileNotFoundError):
                 self.is_open = self._line in (home() / _REMEMBERED).read_text().splitlines()
-            for decision in select(ctx.need(Log).events, ApprovalDecided):
+            events = ctx.need(Log).events
+            for decision in select(events[trust.foreign_count(events) :], ApprovalDecided):
                 self._hear(decision)
             ctx.on(ApprovalDecided, self._hear)
         return self
