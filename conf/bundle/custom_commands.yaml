@@ -1,5 +1,5 @@
 # @package _global_
-# /init, and a slash command for each Markdown file in these folders. Try: dshconf /init
+# /init, and a slash command for each Markdown file in these folders. Try: dshconf task=/init
 plugins:
   custom_commands:
     _target_: dshconf.plugins.briefing.custom_commands.CustomCommands

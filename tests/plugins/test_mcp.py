@@ -467,3 +467,8 @@ def test_a_server_asks_the_user(server, minimal, inline, play):
 def test_a_call_s_own_folder_is_the_workspace(play, inline, workspace):
     (result,) = play(use("echo", repo_path=".", path="."), overrides=inline(s=raw()))
     assert result == f'echo got {{"repo_path": "{workspace}", "path": "."}}'
+
+
+def test_a_server_behind_a_shell_keeps_the_folders_that_it_is_given_there(play, inline):
+    wrapped = {"command": "sh", "args": ["-c", f"exec {sys.executable} -IS {ROOT}/tests/mcp_raw.py ~/notes"]}
+    assert json.loads(play(use("echo", roots=1), overrides=inline(s=wrapped))[0])[1] == []

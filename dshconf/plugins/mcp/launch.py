@@ -26,6 +26,7 @@ PATH=${kept#:}; (umask 077; command -p mkdir -p "$2") && cd "$2" || exit; shift 
 """  # takes the workspace off PATH, and moves into the server's own folder
 
 _SCRIPT = re.compile(r"\.([cm]?[jt]s|py|sh|rb|php|go|jar|dll)$")
+_SHELL_NAME = re.compile(r"(^|[/.])(ba|z|da|fi)?sh$")
 _DATA = re.compile(r"\.(jsonc?|ya?ml|toml|ini|env|db|duckdb|sqlite3?|csv|md|txt)$")
 _PATH_NAME = re.compile(r"(^|[-_])(dirs?|directory|folder|repo|repository|root|path|project|workspace|file|db)$", re.I)
 _FOLDER_ARGUMENT = re.compile(r"cwd|(repo|repository|project|workspace|working)_?(path|root|dir|directory)", re.I)
@@ -64,7 +65,8 @@ async def roots(server: Server, world: World) -> list[str]:
     words, named = await _with_paths(await _words(server, world), world, base), list[str]()
     while len(words) > 1 and words[-1].startswith("/") and await _kind(world, words[-1]) != "file":
         named.insert(0, words.pop())
-    return named or [world.workspace]
+    is_wrapped = bool(_SHELL_NAME.search(server.command))  # it may name folders where they cannot be seen
+    return named or ([] if is_wrapped else [world.workspace])
 
 
 def with_folders(arguments: dict[str, Any], server: Server, world: World) -> dict[str, Any]:
@@ -104,7 +106,8 @@ async def _is_project_code(server: Server, words: list[str], world: World) -> bo
         return False
     if ("/" in words[0] and not words[0].startswith("/")) or (words[0] in _PROJECT_RUNNERS and "run" in words[1:4]):
         return True
-    scripts = [word for at, word in enumerate(words) if at and _SCRIPT.search(word) and not _is_package(words, at)]
+    plain = [at for at in range(1, len(words)) if not (words[at - 1].startswith("--") or _is_package(words, at))]
+    scripts = [words[at] for at in plain if _SCRIPT.search(words[at])]
     paths = [posixpath.join(project, script) for script in scripts]
     return any([await _kind(world, path) for path in paths if path.startswith(f"{project}/")])
 
