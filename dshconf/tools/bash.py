@@ -51,6 +51,7 @@ class Bash(Tool):
             call.world,
             command,
             min(timeout, max(self.max_timeout, self.timeout)) if timeout and timeout > 0 else None,
+            is_for_program=bool(call.parent),
             on_progress=lambda text: self._ctx.emit(ToolProgress(call.id, text)),
             on_cancel=lambda text: self._ctx.emit(PartialOutput(call.id, text)),
         )
@@ -65,6 +66,7 @@ class Bash(Tool):
         command: str,
         timeout: float | None = None,
         *,
+        is_for_program: bool = False,
         on_progress: Callable[[str], object] = lambda text: None,
         on_cancel: Callable[[str], object] = lambda text: None,
     ) -> Output:
@@ -86,6 +88,8 @@ class Bash(Tool):
         async def shown(output: Clip, status: str = "") -> str:
             if needs_secrets(output):
                 await secrets.update()
+            if is_for_program:  # it costs no tokens, and a gap would make a script's result wrong
+                output.lift_limit()
             return await CommandOutput(self._ctx, output, lambda size: self.note("clipped", bytes=size)).text(status)
 
         async def cancelled(output: Clip) -> None:

@@ -39,6 +39,11 @@ class Clip:
             while self._rest_size - len(rest[0]) >= room:
                 self._rest_size -= len(rest.popleft())
 
+    def lift_limit(self) -> None:
+        """Have `text` give all of it, if all was kept."""
+        if self.size <= 2 * self._room:
+            self.limit = max(self.limit, self.size)
+
     def text(self, gap: Callable[[int], str], clean: Callable[[str], str] = str) -> str:
         """`gap` words the place where that many bytes are left out. `clean` changes the text before it is cut."""
         half, room, kept = self.limit // 2, self._room, b"".join([self.start, *self._rest])

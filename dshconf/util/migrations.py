@@ -117,6 +117,9 @@ def _add_sandbox_settings(tree: dict[str, Any]) -> None:
         old["programs"] = {"textual": new["programs"]["textual"]} | old.get("programs", {})
         if old.get("arguments", {}).get("editor") == {"path": "path"}:
             old["arguments"]["editor"] = new["arguments"]["editor"]
+        old.setdefault("arguments", {}).setdefault("terminal", new["arguments"]["terminal"])
+    if isinstance(old := plugins.get("hooks"), dict) and isinstance(aliases := old.get("aliases"), list):
+        aliases += [a for a in _shipped("bundle/hooks.yaml")["plugins"]["hooks"]["aliases"] if a["tool"] == "terminal"]
 
 
 def migrated(tree: dict[str, Any]) -> dict[str, Any]:

@@ -50,6 +50,11 @@ bash("ls", "extra")
     assert len([event for event in logged() if "parent" in event and "call" in event]) == 5
 
 
+def test_a_script_gets_long_output_whole(server, beside):
+    converse(server, beside, script("print(sum(map(int, bash('seq 100000').split())))"))
+    assert server.results == ["5000050000"]
+
+
 def test_the_code_profile_offers_one_tool_and_describes_the_rest_once(server, code, cli):
     result = converse(server, code, script("print(1 +"), script("help(grep)"))
     first, last = server.requests[0].json, server.requests[-1].json

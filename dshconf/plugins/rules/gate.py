@@ -167,7 +167,7 @@ class Rules:
     async def _open_repository(self, reading: Reading, given: World) -> bool:
         """Ask for the rest of the repository if the call needs it. Returns whether it was opened."""
         repository, reaches = self._enclosing, [*filter(None, self.repository.values())]
-        if repository.is_open or not reading.arguments.confined or self._leaves(reading):
+        if repository.is_open or not reading.arguments.may_widen or self._leaves(reading):
             return False
         if not await repository.is_needed_by(reading, reaches):
             return False
@@ -190,8 +190,8 @@ class Rules:
         if mode == "read-only" and (self._leaves(reading) or acts_outside):
             self._ctx.need(Log).append(ApprovalDecided(call.id, _action(reading), False, "read-only mode"))
             raise ToolError(self._note("read_only"))
-        is_confined = mode != "full-access" and reading.arguments.confined
-        if is_confined and (need := await need_of(reading, self._leaves(reading))):
+        may_widen = mode != "full-access" and reading.arguments.may_widen
+        if may_widen and (need := await need_of(reading, self._leaves(reading))):
             reasons = [*reasons, *(self._note(name, folders=paths) for name, paths in need.notes.items())]
             world, action = need.world if "leave" in need.notes else await self.without_denied(need.world), need.action
             call = reading.running(action, world) if reading.command else attrs.evolve(call, world=world)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import functools
 import itertools
 import os
 import secrets
@@ -95,7 +96,8 @@ class Link:
     async def run(self, tag: str, script: str, file: str = "", keyboard: bool = False) -> RemoteProcess:
         """Start a script that greets, or on a PTY the script in a file."""
         keeper, argv = await self.keeper(), ["bash", *(["--norc", "-p", file] if file else BOOT)]
-        client = await self.route.launch(argv, script, bool(file), keyboard)
+        launch = functools.partial(self.route.launch, keyboard=True) if keyboard else self.route.launch
+        client = await launch(argv, script, bool(file))  # a user's own route may not take `keyboard`
         self._clients.add(client)
         client.ended.add_done_callback(lambda _: self._clients.discard(client))
         process = RemoteProcess(client, keeper, tag)
