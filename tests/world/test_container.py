@@ -6,6 +6,7 @@ import subprocess
 import threading
 
 import pytest
+from approving import Person, converse, git
 from podman import IMAGE
 from scripted import bash, editor
 from support import require, running, unique_sleep, wait_for
@@ -108,3 +109,15 @@ def test_each_mistake_gets_one_line(shell, podman):
         with pytest.raises(dshconf.ConfigError, match=message) as error:
             shell("true", overrides=[*podman.words, *words])
         assert "\n" not in str(error.value)
+
+
+def test_the_git_guard_keeps_containers_with_one_folder_apart(server, minimal, image, workspace, tmp_path):
+    require("git")
+    (other := tmp_path / "other").mkdir()
+    for folder in (workspace, other):
+        git(folder, "init", "-q")
+        (folder / ".git/hooks/update").write_text("off")
+    words, enable = [*minimal, *image, "world.folder=/app"], bash("chmod +x .git/hooks/update")
+    assert not converse(server, words, enable, person=Person("once")).denied
+    assert converse(server, [*words, f"workspace={other}"], enable).denied
+    assert [os.access(folder / ".git/hooks/update", os.X_OK) for folder in (workspace, other)] == [True, False]
