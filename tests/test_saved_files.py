@@ -4,6 +4,8 @@ import pytest
 
 from dshconf.compose.yaml_text import parse
 from dshconf.plugins.secrets.detect import in_file
+from dshconf.util.errors import ConfigError
+from dshconf.util.home import find_key
 from dshconf.util.jsonc import read_json
 
 
@@ -21,3 +23,12 @@ def test_yaml_copied_from_a_web_page(tmp_path):
 def test_every_secret_of_an_env_file_is_found_with_any_line_end(end):
     found = in_file(f"A_KEY=made-up-0123456{end}B_TOKEN=made-up-6543210{end}", is_template=False)
     assert {secret.value for secret in found} == {"made-up-0123456", "made-up-6543210"}
+
+
+def test_keys_that_were_edited_by_hand(home):
+    home.mkdir()
+    (home / "keys.json").write_text('{"A_KEY": "made-up", // mine\n}')
+    assert find_key("A_KEY") == "made-up"
+    (home / "keys.json").write_text('{"A_KEY": 7}')
+    with pytest.raises(ConfigError, match="must be a JSON object"):
+        find_key("A_KEY")

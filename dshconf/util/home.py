@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from dshconf.util.errors import ConfigError
+from dshconf.util.jsonc import read_json
 
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|_(PASS|PWD|PAT)$", re.IGNORECASE)
 SHORTEST_SECRET = 12  # shorter values are placeholders, and masking them would mangle ordinary text
@@ -52,12 +53,10 @@ def write_private(path: Path, text: str) -> None:
 
 def stored_keys() -> dict[str, str]:
     path = home() / "keys.json"
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except FileNotFoundError:
-        return {}
-    except (ValueError, TypeError) as error:
-        raise ConfigError(f"{path} must be a JSON object of variable names and keys: {error}") from error
+    keys = read_json(path) if path.exists() else {}
+    if not (isinstance(keys, dict) and all(isinstance(key, str) for key in keys.values())):
+        raise ConfigError(f"{path} must be a JSON object of variable names and keys")
+    return keys
 
 
 def find_key(variable: str) -> str:
