@@ -41,7 +41,7 @@ class Receiver(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def collector(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+    for name in [name for name in os.environ if name.startswith(("OTEL_", "TRACE"))]:
         monkeypatch.delenv(name)
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
         server.url, server.stopped = f"http://127.0.0.1:{server.server_port}", threading.Event()
@@ -214,3 +214,26 @@ def test_when_off_only_the_model_is_reached_and_gets_nothing_of_ours(server, min
         assert request.json.keys() <= model_fields | {"messages", "tools"}
         for ours in (logged("session/start")[0]["id"], str(home), "session/start", '"seq"'):
             assert ours not in request.body.decode()
+
+
+def test_a_turn_joins_the_callers_trace_and_a_subagent_its_parents(server, minimal, on, collector, monkeypatch):
+    monkeypatch.setenv("TRACEPARENT", f"00-{'ab' * 16}-{'cd' * 8}-01")
+    server.script(call("subagent", task="look"), "seen", "done")
+    dshconf.run("go", *minimal, *on, "+tools=[subagent]")
+    child, parent = named(collector, "invoke_agent")
+    assert {span.trace_id.hex() for span in collector.spans} == {"ab" * 16} and parent.parent_span_id.hex() == "cd" * 8
+    assert child.parent_span_id == named(collector, "execute_tool subagent")[0].parent_span_id
+    session = attributes(child)["gen_ai.conversation.id"]
+    live, collector.spans = [s for s in collector.spans if attributes(s)["gen_ai.conversation.id"] == session], []
+    assert dispatch(["trace", session]) == 0 and shape(collector.spans) == shape(live)
+
+
+def test_another_protocol_is_refused(server, minimal, on, collector, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    with pytest.raises(dshconf.ConfigError, match="OTEL_EXPORTER_OTLP_PROTOCOL is grpc"):
+        dshconf.run("go", *minimal, *on)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/protobuf")
+    monkeypatch.setenv("TRACEPARENT", "nonsense")
+    server.script("done")
+    dshconf.run("go", *minimal, *on)
+    assert [span.parent_span_id for span in named(collector, "invoke_agent")] == [b""]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -14,17 +15,21 @@ from dshconf.kernel import Context
 from dshconf.plugins.notices import warn
 from dshconf.plugins.subagents.base import Spawned
 from dshconf.plugins.telemetry.content import Content
-from dshconf.session.events import Event
+from dshconf.session.events import Event, Parent, SessionStart, select
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolStarted
 from dshconf.util import extras
-from dshconf.util.errors import Failure
+from dshconf.util.errors import ConfigError, Failure
 
 if TYPE_CHECKING:  # an extra, which a replay does without
     from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.trace import SpanContext
 
     from dshconf.plugins.telemetry.sender import Sender
     from dshconf.plugins.telemetry.spans import Spans
+
+_PROTOCOL = "http/protobuf"
+_PROTOCOL_VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
 
 
 @attrs.frozen(kw_only=True)
@@ -58,20 +63,34 @@ class Telemetry:
                 warn(ctx, f"the collector did not take {lost} spans; `dshconf trace {log.id}` sends them again")
 
         ctx.effect(close)
-        self._follow(ctx, sender)
-        ctx.on(Spawned, lambda spawned: self._follow(spawned.child, sender))
+        sessions: dict[str, Spans] = {}
+        self._follow(ctx, sender, sessions)
+        ctx.on(Spawned, lambda spawned: self._follow(spawned.child, sender, sessions))
 
-    def _follow(self, ctx: Context, sender: Sender) -> None:
-        spans = self._spans(ctx.need(Log).events, lambda _: None)  # those were sent when they happened
+    def _follow(self, ctx: Context, sender: Sender, sessions: dict[str, Spans]) -> None:
+        log = ctx.need(Log)
+        above = sessions.get(log.parent.session) if log.parent else None
+        spans = sessions[log.id] = self._spans(log.parent, above)
+        for event in log.events:  # their spans were sent when they happened
+            spans.add(event)
         spans.send = sender.add
         ctx.on(Event, spans.add)
         ctx.on(ToolStarted, lambda started: spans.tool_started(started.call.id, time.time()))
 
-    def send_stored(self, events: list[Event]) -> int:
-        """Send a whole session and wait for it to arrive. Gives the number of spans."""
-        sender = self._sender()
+    def send_stored(self, events: list[Event], ancestors: Sequence[list[Event]] = ()) -> int:
+        """Send a whole session and wait for it to arrive. Gives the number of spans.
+
+        `ancestors` are the logs of the sessions above a subagent's, the topmost first.
+        """
+        sender, spans = self._sender(), None
         found: list[ReadableSpan] = []
-        self._spans(events, found.append).finish()
+        for session in (*ancestors, events):
+            found.clear()
+            spans = self._spans(next(select(session, SessionStart)).parent, spans)
+            spans.send = found.append
+            for event in session:
+                spans.add(event)
+            spans.finish()
         if (taken := sender.send(found)) < len(found):
             raise Failure(
                 f"the collector took {taken} of {len(found)} spans; check that it speaks OTLP over HTTP at "
@@ -83,12 +102,27 @@ class Telemetry:
         extras.require("telemetry", "opentelemetry.exporter.otlp.proto.http")
         from dshconf.plugins.telemetry.sender import Sender
 
+        variable = next(filter(os.environ.get, _PROTOCOL_VARIABLES), "")
+        if (protocol := os.environ.get(variable, _PROTOCOL).strip()) != _PROTOCOL:
+            raise ConfigError(
+                f"{variable} is {protocol}, and telemetry speaks only {_PROTOCOL}. Set {_PROTOCOL_VARIABLES[0]}="
+                f"{_PROTOCOL} for dshconf, and give the collector's HTTP endpoint, which is usually on port 4318"
+            )
         return Sender(self.endpoint, self.headers)
 
-    def _spans(self, events: list[Event], send: Callable[[ReadableSpan], object]) -> Spans:
+    def _spans(self, parent: Parent | None, above: Spans | None) -> Spans:
+        """A subagent's turns lie under the step that started it. It sends nothing until it is told where."""
         from dshconf.plugins.telemetry.spans import Spans
 
-        spans = Spans(send, Content(self.content, self.max_content), self.providers)
-        for event in events:
-            spans.add(event)
-        return spans
+        outer = above.steps.get(parent.step) if parent and above else _callers_span()
+        return Spans(lambda _: None, Content(self.content, self.max_content), self.providers, outer)
+
+
+def _callers_span() -> SpanContext | None:
+    """The span that `TRACEPARENT` names. As W3C Trace Context prescribes, a malformed value names none."""
+    from opentelemetry.trace import get_current_span
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    carrier = {name.lower(): os.environ[name] for name in ("TRACEPARENT", "TRACESTATE") if name in os.environ}
+    span = get_current_span(TraceContextTextMapPropagator().extract(carrier)).get_span_context()
+    return span if span.is_valid else None

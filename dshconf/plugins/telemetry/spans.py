@@ -39,6 +39,8 @@ class Spans:
     send: Callable[[sdk.ReadableSpan], object]
     content: Content
     providers: Mapping[str, str]
+    outer: SpanContext | None = None  # the parent of each turn, which otherwise begins a trace
+    steps: dict[int, SpanContext] = attrs.Factory(dict)  # by number, as the parents of subagents' turns
     _resource: Resource = attrs.Factory(
         lambda: Resource({"service.name": _AGENT, "service.version": __version__}).merge(
             OTELResourceDetector().detect()
@@ -143,6 +145,7 @@ class Spans:
 
     def _start_step(self, event: log.StepStart, turn: _Open) -> None:
         self._step = self._open("step", event, turn, {"dshconf.step": event.step})
+        self.steps[event.step] = self._step.context
         attributes = {
             "gen_ai.operation.name": "chat",
             "gen_ai.system_instructions": self.content.instructions(self._system),
@@ -208,10 +211,11 @@ class Spans:
 
     def _open(self, name: str, at: log.Event, parent: _Open | None, attributes: dict[str, Any], nth: int = 0) -> _Open:
         digest = hashlib.sha256(f"{self._session.id} {at.seq} {name} {nth}".encode()).digest()
-        trace = parent.context.trace_id if parent else int.from_bytes(digest[:16])
-        context = SpanContext(trace, int.from_bytes(digest[16:24]), False, TraceFlags(TraceFlags.SAMPLED))
+        above = parent.context if parent else self.outer
+        trace, state = (above.trace_id, above.trace_state) if above else (int.from_bytes(digest[:16]), None)
+        context = SpanContext(trace, int.from_bytes(digest[16:24]), False, TraceFlags(TraceFlags.SAMPLED), state)
         attributes["gen_ai.conversation.id"] = self._session.id
-        return _Open(name, context, parent.context if parent else None, at.time, attributes)
+        return _Open(name, context, above, at.time, attributes)
 
     def _end(self, span: _Open, time: float, error: str, text: str = "") -> None:
         self.send(
