@@ -20,6 +20,7 @@ from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
+from dshconf.world.base import Serving, World
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -36,6 +37,12 @@ def is_public(text: str) -> bool:
             return is_public(str(carried))
         return address in _GLOBAL_UNICAST and address.is_global
     return address.is_global and not address.is_multicast
+
+
+def _is_own_server(world: World, url: httpx.URL, addresses: list[str]) -> bool:
+    is_loopback = all(ipaddress.ip_address(address).is_loopback for address in addresses)
+    port = url.port or (443 if url.scheme == "https" else 80)
+    return is_loopback and isinstance(world, Serving) and world.serves(port)
 
 
 async def _unopposed(_: Detour) -> None:
@@ -107,7 +114,8 @@ class WebFetch(Tool):
         async with asyncio.timeout(self.timeout):
             found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
-        if private := sorted(address for address in addresses if not is_public(address)):
+        private = sorted(address for address in addresses if not is_public(address))
+        if private and not _is_own_server(call.world, url, private):
             await self._approve(call, url, self.note("private", host=url.host, addresses=private))
         return await self._download(httpx.AsyncHTTPTransport(), url, addresses)
 

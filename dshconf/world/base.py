@@ -132,6 +132,14 @@ class Distant(Protocol):
         """The world of this machine, if the workspace is a folder here too."""
 
 
+@runtime_checkable
+class Serving(Protocol):
+    """What a world adds when its programs can listen on this machine's loopback."""
+
+    def serves(self, port: int) -> bool:
+        """Whether only programs that this session started listen on the port."""
+
+
 @attrs.frozen
 class Finished:
     """The status and output of a program that `run` ran."""

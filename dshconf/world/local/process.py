@@ -51,7 +51,7 @@ class LocalProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
-        self._process = process
+        self._process, self.pid = process, process.pid
         self.ended = asyncio.ensure_future(process.wait())
 
     @classmethod

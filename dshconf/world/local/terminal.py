@@ -83,6 +83,10 @@ class LocalTerminal:
         return os.tcgetpgrp(self._fd)
 
     @property
+    def pid(self) -> int:
+        return int(self._pty.pid)
+
+    @property
     def busy(self) -> bool:
         """Whether it holds a process besides its program. True where that cannot be told."""
         try:

@@ -18,7 +18,7 @@ from dshconf.permissions.policy import Policy
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World
-from dshconf.world.local import folders, watchdog
+from dshconf.world.local import folders, ports, watchdog
 from dshconf.world.local.files import LocalFiles
 from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess, script
 from dshconf.world.local.terminal import LocalTerminal
@@ -154,6 +154,10 @@ class LocalWorld(LocalFiles):
     def busy(self) -> bool:
         """Whether anything that it started is running, apart from shells that wait for a command."""
         return any(not isinstance(child, LocalTerminal) or child.busy for child in self._children)
+
+    def serves(self, port: int) -> bool:
+        running = (child for child in self._machine.running if isinstance(child, LocalProcess | LocalTerminal))
+        return ports.is_served_by(port, [child.pid for child in running])
 
     async def stop(self) -> None:
         """End all that it started, as closing the world would."""

@@ -1,0 +1,34 @@
+"""Who listens on a TCP port of this machine, as Linux tells it in /proc."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from dshconf.world.local.watchdog import descendants
+
+_LISTEN = "0A"
+
+
+def is_served_by(port: int, pids: Iterable[int]) -> bool:
+    """Whether something listens there, and every listener belongs to these processes or their descendants."""
+    if not (listeners := _listeners(port)):
+        return False
+    return listeners <= {link for root in pids for pid in (root, *descendants(root)) for link in _open_files(pid)}
+
+
+def _listeners(port: int) -> set[str]:
+    tables = filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6")))
+    rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
+    return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTEN and row[1].endswith(f":{port:04X}")}
+
+
+def _open_files(pid: int) -> list[str]:
+    links = []
+    with contextlib.suppress(OSError):  # it has ended
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                links.append(os.readlink(f"/proc/{pid}/fd/{fd}"))
+    return links
