@@ -16,6 +16,10 @@ def test_switches_and_overrides_hold_until_they_start_one_session(visit):
 
     page.get_by_role("switch", name="web_search").check()
     expect(page.get_by_role("button", name="Add the bundle brave")).to_be_in_viewport()
+    click(page, "Add the bundle brave")
+    shows(page, "web_search", "#outline")
+    page.get_by_label("Overrides").fill("")
+    page.keyboard.press("Enter")
     click(page, "Switch web_search back")
     page.get_by_role("switch", name="editor").uncheck()
     page.get_by_label("Overrides").fill("nope=1")
