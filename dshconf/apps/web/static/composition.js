@@ -52,7 +52,7 @@ export function mountComposition(form, signal) {
     save();
   };
   form.onchange = update;
-  overrides.onkeydown = (event) => event.key === "Enter" && update();
+  overrides.addEventListener("keydown", (event) => event.key === "Enter" && update());
   form.onclick = ({ target: { name, dataset } }) =>
     attempt(null, async () => {
       if (dataset.override) overrides.value = `${overrides.value} ${dataset.override}`.trim();

@@ -16,6 +16,8 @@ export function mountTrajectory(root, signal) {
   const atEnd = () => rows.scrollHeight - rows.scrollTop - rows.clientHeight < 40;
   let following = !location.hash && matchMedia("(min-width: 1001px)").matches; // the newest step, until the user picks one
   let behind = false;
+  let listed = ""; // the search that the rows are for
+  let steps = 0; // as the stream last told, which may be newer than a response
   let inspecting;
   let moving = Promise.resolve();
   let timer;
@@ -33,6 +35,7 @@ export function mountTrajectory(root, signal) {
     if (at !== location.hash || signal.aborted) return;
     inspector.querySelectorAll("[role=tabpanel]").forEach((panel) => panel.remove()); // another step's look the same
     fill(inspector, html);
+    if (steps > Number(byId("step-count")?.textContent)) byId("step-count").textContent = steps;
     mark();
     if (!reveal) return;
     if (at.startsWith("#request-")) inspector.querySelector("[aria-controls=whole]").click();
@@ -50,6 +53,7 @@ export function mountTrajectory(root, signal) {
     const html = await call(`${base}/rows?${new URLSearchParams({ q: query, ...(around && { around }) })}`);
     if (query !== search.value || signal.aborted) return;
     rows.innerHTML = html;
+    listed = query;
     rows.scrollTop = rows.scrollHeight;
     mark();
     if (around) currentRow()?.scrollIntoView({ block: "center" });
@@ -75,7 +79,7 @@ export function mountTrajectory(root, signal) {
       currentRow() ? all()[all().indexOf(currentRow()) + by] : by > 0 ? all().find(isBeyond) : all().findLast(isBeyond);
     if (!all().some((row) => row.hash === location.hash)) await inspecting;
     const isAtEdge = !next() && rows.querySelector(by > 0 ? "[data-later]" : "[data-more]");
-    if (isAtEdge || !currentRow()) await list(currentRow()?.dataset.block ?? selected());
+    if (isAtEdge || !currentRow() || listed !== search.value) await list(currentRow()?.dataset.block ?? selected());
     const row = location.hash ? next() : all().at(-1);
     if (row) location.replace(row.hash);
   }
@@ -91,6 +95,7 @@ export function mountTrajectory(root, signal) {
   if (location.hash) inspect(true);
   followNewest();
   watch((update, isNews) => {
+    steps = Number(update.parts["step-count"] ?? steps);
     if (!isNews) return;
     if (`b${selected()}` in update.blocks) inspect(false);
     behind = true;
