@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import operator
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ import attrs
 
 from dshconf.util.home import SECRET_NAME, SHORTEST_SECRET
 from dshconf.util.migrations import migrated
+from dshconf.util.secret_detection import in_variable
 from dshconf.util.text import sendable
 
 Tree = dict[str, Any]
@@ -30,6 +30,7 @@ NOT_SAVED = "<not saved>"
 _ADDRESS = ("_target_", "base_url", "url", "host", "command", "args")  # the fields that say who gets a row's secrets
 _PLAIN_HEADER = re.compile("accept.*|content-.*|user-agent|(http-)?referer|x-title|.*-(beta|version)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:[^\s/]+@")
+_PROSE = ("prompt", "notes", "description", "parameters")  # what the model reads is logged in any case
 _SPELLED = re.compile(r"(\\*)\$\{(oc\.env:([^}]+)\})?")
 
 
@@ -85,7 +86,7 @@ class Config:
         variables = ((k, v) for k, v in os.environ.items() if len(v) >= SHORTEST_SECRET)
         secrets = {v: k for k, v in variables if SECRET_NAME.search(k) or _URL_PASSWORD.search(v)}
         tree = mapped(self.tree, sendable)
-        return {key: node if key in FREE_TEXT else _saved(node, secrets) for key, node in tree.items()}
+        return {key: node if key in FREE_TEXT else _saved(node, secrets, (key,)) for key, node in tree.items()}
 
 
 def escaped(text: str) -> str:
@@ -114,9 +115,14 @@ def unsaved(node: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
 def secret_for(tree: Tree, path: Sequence[Any], source: Tree) -> str | None:
     """The credential that `tree` lacks at `path`, if `source` has it for a row with the same address."""
     with contextlib.suppress(LookupError, TypeError, AttributeError):
-        ours, theirs = (functools.reduce(operator.getitem, path[:-2], node) for node in (tree, source))
-        if all(ours.get(key) == theirs.get(key) for key in _ADDRESS):
-            return str(theirs[path[-2]][path[-1]])
+        ours: Any = tree
+        theirs: Any = source
+        for depth, name in enumerate(path):
+            for key in _ADDRESS if isinstance(ours, dict) else ():  # an address may itself hold the secret
+                if ours.get(key) not in (theirs.get(key), _saved(theirs.get(key), {}, (*path[:depth], key))):
+                    return None
+            ours, theirs = ours[name], theirs[name]
+        return str(theirs)
     return None
 
 
@@ -130,20 +136,34 @@ def _restored(env: Mapping[str, str], text: str) -> str:
     return _SPELLED.sub(plain, text) if "${" in text else text
 
 
-def _saved(node: Any, secrets: Mapping[str, str], parent: str = "", key: str = "") -> Any:
+def _saved(node: Any, secrets: Mapping[str, str], path: tuple[Any, ...]) -> Any:
     if isinstance(node, dict):
-        return {name: _saved(child, secrets, key, str(name)) for name, child in node.items()}
-    if isinstance(node, list):
-        return [_saved(child, secrets) for child in node]
+        return {name: _saved(child, secrets, (*path, str(name))) for name, child in node.items()}
+    if isinstance(node, list):  # `--token VALUE` is named by its option
+        names = (word if isinstance(word, str) and word[:2] == "--" and "=" not in word else "" for word in ["", *node])
+        return [_saved(child, secrets, (*path, name)) for name, child in zip(names, node, strict=False)]
     if not isinstance(node, str):
         return node
     text = plain = escaped(node)
     for value, variable in secrets.items():
         text = text.replace(value, f"${{oc.env:{variable}}}")
+    parent, key = ("", *path)[-2:]
     is_credential = (
         not _PLAIN_HEADER.fullmatch(key) if parent == "headers" else parent == "env" and SECRET_NAME.search(key)
     )
-    return NOT_SAVED if is_credential and text == plain else text
+    if is_credential and key and text == plain:
+        return NOT_SAVED
+    return text if any(name in path for name in _PROSE) else _without_secrets(key.lstrip("-"), text)
+
+
+@functools.lru_cache(4096)
+def _without_secrets(key: str, text: str) -> str:
+    """Those that a setting's name or form gives away."""
+    for found in sorted(in_variable(key, text), key=lambda found: -len(found.value)):
+        if "${oc.env:" not in found.value:
+            whole = found.value == text
+            text = NOT_SAVED if whole else text.replace(found.before + found.value, found.before + NOT_SAVED)
+    return text
 
 
 class Composer(Protocol):

@@ -3,10 +3,10 @@
 import pytest
 
 from dshconf.compose.yaml_text import parse
-from dshconf.plugins.secrets.detect import in_file
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import find_key
 from dshconf.util.jsonc import read_json
+from dshconf.util.secret_detection import in_file
 
 
 def test_json_with_comments_keeps_what_strings_hold(tmp_path):

@@ -7,11 +7,11 @@ from approving import converse, patched
 from scripted import bash, call, editor
 
 import dshconf
-from dshconf.plugins.secrets import detect
 from dshconf.plugins.secrets.files import RemoteFiles
 from dshconf.session.events import AssistantMessage
 from dshconf.toolbox import ToolProgress
 from dshconf.tools.clip import Clip
+from dshconf.util import secret_detection
 from dshconf.util.secrets import Secrets, settled
 from dshconf.world.base import World
 
@@ -35,7 +35,7 @@ def nothing_leaks(server, home):
 
 def masked(file, text=None):
     secrets = Secrets()
-    for found in detect.in_file(file, is_template=False):
+    for found in secret_detection.in_file(file, is_template=False):
         secrets.add(*found)
     return secrets.mask(file if text is None else text)
 
@@ -200,3 +200,27 @@ def test_an_export_is_owner_only_and_masked(shell, dotenv, cli, tmp_path):
     (out := tmp_path / "out.json").touch(0o644)
     cli("export", "last", f"out={out}")
     assert (out.stat().st_mode & 0o777, MASK in json.dumps(json.loads(out.read_text()))) == (0o600, True)
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        "+model.params.api_key=madeUp7f3k9q2m",
+        "+world.env.CHECK='API_TOKEN=madeUp7f3k9q2m ./check'",
+        "+model.params.proxy='http://me:madeUp7f3k9q2m@127.0.0.1'",
+        "+model.params.words=[--token,madeUp7f3k9q2m]",
+    ],
+)
+def test_a_literal_secret_in_the_config_is_not_saved(override):
+    saved = str(dshconf.agent_for(override).config.saved())
+    assert ("madeUp" in saved, saved.count("<not saved>")) == (False, 1)
+
+
+def test_a_session_with_such_a_secret_goes_on_once_it_is_given_again(server, minimal, home):
+    server.script("one", "two")
+    session = dshconf.run("go", *minimal, "+model.params.api_key=madeUp7f3k9q2m").session
+    with pytest.raises(dshconf.ConfigError, match="api_key holds a secret"):
+        dshconf.run("more", f"resume={session}")
+    dshconf.run("more", f"resume={session}", "model.params.api_key=madeUp7f3k9q2m")
+    assert [request.json["api_key"] for request in server.requests] == ["madeUp7f3k9q2m"] * 2
+    assert "madeUp" not in (home / f"sessions/{session}.jsonl").read_text()

@@ -9,8 +9,8 @@ from typing import Any
 
 from dshconf.compose.overrides import parse_override
 from dshconf.config import FREE_TEXT, NOT_SAVED, Config, Tree, mapped
-from dshconf.plugins.secrets.detect import Found, in_variable
 from dshconf.util.errors import ConfigError
+from dshconf.util.secret_detection import Found, in_variable
 
 LEFT_OUT = "_not_saved_"  # a word that Hydra's grammar takes anywhere
 _SHORTEST_CREDENTIAL = 8

@@ -16,11 +16,11 @@ from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.models.base import ModelCall
-from dshconf.plugins.secrets import detect
 from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall, ToolError
+from dshconf.util import secret_detection
 from dshconf.util.secrets import MASK, Secrets
 from dshconf.util.text import render
 from dshconf.world.base import Distant, World
@@ -73,15 +73,15 @@ class SecretMasking:
             self._take_variables(variables)
             for path, data in files:
                 is_template = any(fnmatchcase(os.path.basename(path), pattern) for pattern in self.templates)
-                self._take(detect.in_file(data.decode("utf-8-sig", "replace"), is_template))
+                self._take(secret_detection.in_file(data.decode("utf-8-sig", "replace"), is_template))
 
     def _take_variables(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
             if self._variables.get(name) != value:
                 self._variables[name] = value
-                self._take(detect.in_variable(name, value))
+                self._take(secret_detection.in_variable(name, value))
 
-    def _take(self, secrets: Iterable[detect.Found]) -> None:
+    def _take(self, secrets: Iterable[secret_detection.Found]) -> None:
         for secret in secrets:
             if secret.before or secret.value not in self._workspace:  # the model could not name a file otherwise
                 self._secrets.add(*secret)
