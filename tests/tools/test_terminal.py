@@ -66,6 +66,7 @@ def test_git_add_p_and_a_full_screen_editor(server, with_terminal, workspace):
     ]
     converse(server, with_terminal, *steps)
     assert "0top\n1\n2\n" in server.results[1] and "\n19\n~\n" in server.results[1]
+    assert server.results[4].startswith("$ git add -p\n")
     assert "+0top" in (staged := git(workspace, "diff", "--cached")) and "end" not in staged
     assert "+19end" in git(workspace, "diff")
 
@@ -80,6 +81,7 @@ def test_git_add_p_and_a_full_screen_editor(server, with_terminal, workspace):
         [send("program=rm", PROMPT), send("$program keep")],
         [send("m keep", enter=False, keys=["Home", "r", "Ctrl-J"])],
         [send("history -s 'rm keep'", PROMPT), send(keys=["Up", "Enter"])],
+        [send("cat <<END\nrm is only text\nEND", PROMPT), send("for x in 1; do\nrm keep\ndone")],
         [send("sh"), send("rm keep")],
         [send("vi", "~"), send(":!rm keep")],
     ],

@@ -13,6 +13,7 @@ _ENTER = re.compile(r"([\r\n\x04\x0f])")  # Ctrl-D hands over a line too, and Ct
 _KEY = re.compile(r"\x1b\[\[?[0-9]*[A-Z~]|[\x00-\x1f\x7f]")
 _ERASED = re.compile(r"[^\x08\x7f][\x08\x7f]")
 _SHELL_ESCAPE = re.compile(r"\A\s*:?!")  # of editors, pagers and debuggers
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?\s*['"\\]?([A-Za-z_]\w*)""")
 _PAUSE, _ECHO, _PATIENCE = 0.04, 0.5, 2.0  # seconds: of quiet, for an echo to begin, and in all
 
 
@@ -46,7 +47,7 @@ class Keyboard:
             self._begun = ""
         commands = [self._begun + _SHELL_ESCAPE.sub("", one).strip() for one in (*shown, typed)]
         for command in filter(str.strip, dict.fromkeys(commands)):
-            await judge(command)
+            await judge(_closed(command) if self._begun else command)
         if line and not is_edited:
             self._type(line)
             await self._settle()  # so that its echo is not taken for an answer
@@ -72,6 +73,12 @@ def _without_keys(line: str) -> str:
     while (shorter := _ERASED.sub("", line)) != line:
         line = shorter
     return _KEY.sub(lambda key: " " if key[0] == "\t" else "", re.split(r"\x1b(?!\[)", line)[-1])
+
+
+def _closed(command: str) -> str:
+    """With the ends of its open here-documents, whose text would otherwise be read as commands."""
+    lines = command.split("\n")
+    return "\n".join([command, *(end for end in _HERE_DOCUMENT.findall(command) if end not in map(str.strip, lines))])
 
 
 def _after(prompt: str, line: str) -> str:

@@ -80,6 +80,11 @@ class TerminalSession:
         """From here on, output counts as new."""
         self._recent, self._before = b"", frozenset(self.screen.visible())
 
+    def clear_if_read(self) -> None:
+        """Start a new command on an empty screen, so that the model does not read the last one's output again."""
+        if self.is_at_prompt and not self._recent and self.screen.cursor_line() == "$" and self.screen.cursor.x == 2:
+            self.screen.feed(b"\x1b[H\x1b[2J$ ")
+
     def news(self) -> list[str]:
         """The output since `mark`, as it was printed and as it was drawn."""
         printed = self._recent.decode(errors="replace")

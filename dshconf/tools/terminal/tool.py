@@ -11,7 +11,7 @@ import regex
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.session.log import Log
-from dshconf.toolbox import CallDisplay, Detour, Output, Tool, ToolCall, ToolError
+from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.toolbox.calls import LeftRunning
 from dshconf.tools.bash import Bash
 from dshconf.tools.clip import Clip
@@ -29,6 +29,8 @@ _LONGEST_NAME, _LONGEST_INPUT, _MOST_KEYS = 64, 20_000, 200
 @attrs.define(kw_only=True, eq=False)
 class Terminals(Tool):
     """The tool that types into named terminals and reads their screens."""
+
+    call_kind = "execute"
 
     columns: int = attrs.field(validator=attrs.validators.gt(0))
     rows: int = attrs.field(validator=attrs.validators.gt(0))
@@ -53,10 +55,6 @@ class Terminals(Tool):
 
     def may_overlap(self, arguments: dict[str, Any]) -> bool:
         return False
-
-    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
-        words = [arguments["action"], arguments["name"], first_line(arguments["text"] or "", 80)]
-        return CallDisplay("execute", title=" ".join(filter(None, [*words, *(arguments["keys"] or ())[:10]])))
 
     async def __call__(
         self,
@@ -156,6 +154,7 @@ class Terminals(Tool):
             raise ToolError((await self._shown(name, self.note("ended"))).text)
         if session.world is not call.world:
             raise ToolError(self.note("other_sandbox", name=name), cause="denied")
+        session.clear_if_read()
         session.mark()
         try:
             for number, stroke in enumerate(strokes):
