@@ -48,6 +48,7 @@ def test_a_fork_runs_as_shown_and_a_refusal_leaves_nothing(visit, server, worksp
     shows(page, "step 2 ·", "#sessions")
 
     menu(page, "Rename…")
+    expect(page.get_by_label("Title")).to_be_focused()
     page.keyboard.type("Tides <b>")
     page.keyboard.press("Enter")
     for where in ("#heading h1", "#sessions"):
