@@ -54,6 +54,7 @@ run_code:
       'garbled': 'wrote to the pipe that carries its calls'}[why] }}.{{ ' The calls that it made are not undone.' if calls }}]
     clipped: "[{{ bytes }} bytes left out. Print less.]"
     no_python: "Scripts cannot run, because {{ python }} is not installed where the workspace is. Tell the user."
+    old_python: "Scripts cannot run, because {{ python }} is older than 3.8. Tell the user to set tools.run_code.python."
     no_programs: a script cannot run programs or native code itself. Call the function for commands.
     no_network: a script cannot use the network itself. Call a function that can.
     no_writing: "a script can write only in {{ temp }}. Call a function to change other files."

@@ -24,8 +24,11 @@ _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _PROGRAMS = {"subprocess.Popen", "_posixsubprocess.fork_exec", "ctypes.dlsym"}
 _PROGRAMS |= {f"os.{name}" for name in ("system", "exec", "spawn", "posix_spawn", "fork", "forkpty", "kill", "killpg")}
 _NETWORK = {f"socket.{name}" for name in ("connect", "bind", "sendto", "sendmsg", "getaddrinfo", "gethostbyname")}
-_CHANGES = {f"os.{name}": 1 for name in ("remove", "rmdir", "mkdir", "chmod", "chown", "truncate", "utime")}
-_CHANGES |= {"os.rename": 2, "os.link": 2, "os.symlink": 2, "os.setxattr": 1, "os.removexattr": 1, "shutil.rmtree": 1}
+_CHANGES = {
+    **{f"os.{name}": 1 for name in ("remove", "rmdir", "mkdir", "chmod", "chown", "truncate", "utime")},
+    **dict.fromkeys(["os.setxattr", "os.removexattr", "shutil.rmtree"], 1),
+    **dict.fromkeys(["os.rename", "os.link", "os.symlink"], 2),
+}
 
 
 class ToolError(Exception):

@@ -30,6 +30,9 @@ from dshconf.util.text import render
 from dshconf.world.base import Distant, Process, World
 
 _RUNTIME_NOTES = ("no_programs", "no_network", "no_writing", "guarded", "too_large")
+_LAUNCH = """import sys
+runtime, too_old = sys.argv.pop(), sys.argv.pop()
+exec(runtime) if sys.version_info >= (3, 8) else sys.exit(too_old)"""
 _DESCRIBED, _NAMED = 5, 100  # the matches of a search that are given in full, and by name
 
 
@@ -112,7 +115,8 @@ class RunCode(Tool):
         return Output(await self._shown(printed, ending), bool(status), script.images, {"exit_code": status})
 
     async def _start(self, world: World) -> Process:
-        options = ["-I", "-B", "-u", "-X", "utf8", "-c", (resources.files(__package__) / "runtime.py").read_text()]
+        runtime = (resources.files(__package__) / "runtime.py").read_text()
+        options = ["-I", "-B", "-u", "-X", "utf8", "-c", _LAUNCH, self.note("old_python", python=self.python), runtime]
         for python in (self.python, *([] if isinstance(world, Distant) else [sys.executable])):
             with contextlib.suppress(FileNotFoundError):
                 return await world.spawn([python, *options])
