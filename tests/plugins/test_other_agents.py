@@ -197,3 +197,11 @@ def test_codex_with_its_default_model_talks_to_nobody_else(using, server, theirs
         env = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"], proxy.url[:-3]) | {"NO_PROXY": "127.0.0.1"}
         converse(server, using(Codex(), model=None, env=env), delegate(Codex()))
     assert (server.results, proxy.connections) == (["ok"], 0)
+
+
+def test_it_is_told_a_schema_and_its_answer_is_checked(using, server, theirs):
+    theirs.script("```json\n[1]\n```", "{}")
+    ask = call("subagent", task="List.", agent="acp", schema={"type": "array"})
+    converse(server, using(Itself()), ask, ask)
+    assert b"JSON that fits this schema" in theirs.requests[0].body
+    assert server.results[0] == "[1]" and "does not fit the schema" in server.results[1]
