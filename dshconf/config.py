@@ -42,6 +42,7 @@ class Config:
     args: tuple[str, ...] = ()  # the command line that it was composed from
     folders: tuple[Path, ...] = ()  # where its options, templates and targets are looked for, first match first
     unused: Mapping[str, str] = attrs.field(factory=dict, eq=False)  # why each of these settings has no effect
+    takes_project: bool = attrs.field(default=False, eq=False)  # the project's settings are part of it, once trusted
 
     @classmethod
     def restored(cls, saved: Tree, folders: Sequence[str] = (), env: Mapping[str, str] = os.environ) -> Config:

@@ -30,7 +30,7 @@ class Editor:
         if not self.verdicts:
             await asyncio.Event().wait()
         kind = self.verdicts.pop(0)
-        (picked,) = (option for option in options if option.kind == kind)
+        picked = next(option for option in options if kind in (option.kind, option.option_id))
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=picked.option_id))
 
     async def create_elicitation(self, message, mode, **_):
@@ -74,7 +74,7 @@ class Editor:
 
 @contextlib.asynccontextmanager
 async def in_this_process(editor, words):
-    composer = HydraComposer()
+    composer = HydraComposer(projects=True)
     config = composer.compose(["acp", *words])
     ours, theirs = [await asyncio.open_connection(sock=end, limit=1 << 24) for end in socket.socketpair()]
     serving = asyncio.create_task(Server(composer.build(config, "app"), Launch(config, composer, [])).serve(*theirs))

@@ -8,6 +8,8 @@ modes: # plan, and the values of permissions.mode that the editor offers; null d
   read-only: Read files and run commands, but change nothing
   workspace-write: Change the workspace, and ask before anything else
   full-access: No sandbox
+unlisted: [replay, scripted, compatible, azure] # model options that the picker leaves out
+login: false # only ask for the model's key on the terminal, and store it
 notes: # what the model reads for a part of a message that is not plain text
   link: "[{{ name }}]({{ address }})"
   resource: |

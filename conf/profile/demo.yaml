@@ -1,4 +1,5 @@
 # @package _global_
+# @project false
 # A scripted model repairs a small project in a scratch copy. Try: dshconf profile=demo
 defaults:
   - minimal@_here_

@@ -1,4 +1,5 @@
 # @package _global_
+# @project false
 # One line of prompt and two tools. Try: dshconf profile=minimal task="Fix the failing test"
 defaults:
   - /tools: [bash, editor]

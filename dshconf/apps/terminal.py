@@ -7,7 +7,14 @@ from dshconf.permissions.approval import Verdict
 from dshconf.util.text import printable
 
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-VERDICTS: dict[str, Verdict] = {"y": "once", "yes": "once", "a": "always", "always": "always"}
+VERDICTS: dict[str, Verdict] = {
+    "y": "once",
+    "yes": "once",
+    "a": "always",
+    "always": "always",
+    "p": "project",
+    "project": "project",
+}
 
 
 def origin(agent: Agent) -> str:

@@ -11,13 +11,13 @@ from typing import Any
 import attrs
 from hydra.core.override_parser.types import Override
 
-from dshconf.compose import unused
+from dshconf.compose import project, unused
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.build import build
 from dshconf.compose.layers import Layers, resolved
 from dshconf.compose.overrides import parse_override, pick
 from dshconf.compose.recorded import Recorded, with_secrets
-from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LIST_GROUPS, Repository
+from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LIST_GROUPS, PROJECT_PATCH, Repository
 from dshconf.config import Config, Tree
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.home import home, home_patch
@@ -29,13 +29,28 @@ class HydraComposer:
 
     config_dirs: tuple[Path, ...] = ()
     base: Config | None = None
+    projects: bool = False  # a new session gets its project's trusted settings. No sweep's composer has this
+    _project: Path | None = None  # the trusted copy that is being composed
 
     def compose(self, args: Sequence[str]) -> Config:
         return self.composed(args)[0]
 
     def composed(self, args: Sequence[str]) -> tuple[Config, Layers]:
-        """The config and the files that made it. A setting of a guard that is off brings in the guard's bundle."""
-        arguments = Arguments.parse(args)
+        """The config and the files that made it."""
+        config, layers = self._guarded(arguments := Arguments.parse(args), args)
+        if not (self.projects and _takes_project(arguments, config, layers)):
+            return config, layers
+        found = project.Project.around(config["workspace"])
+        if copy := found.trusted():
+            arguments, servers = Arguments.parse(args), copy / project.SERVERS
+            arguments.overrides += ["+bundle=[mcp]"] * servers.exists()
+            config, layers = attrs.evolve(self, project=copy)._guarded(arguments, args)
+            if servers.exists() and "mcp" in config["plugins"]:
+                config = config.changed({"plugins.mcp.project": {"file": str(servers), "folder": str(found.root)}})
+        return attrs.evolve(config, takes_project=True), layers
+
+    def _guarded(self, arguments: Arguments, args: Sequence[str]) -> tuple[Config, Layers]:
+        """A setting of a guard that is off brings in the guard's bundle."""
         config, layers = self._composed(arguments, args)
         if "no-implied-bundles" not in arguments.switches and (bundles := unused.guard_bundles(layers)):
             arguments.overrides.append(f"+bundle=[{','.join(bundles)}]")
@@ -45,10 +60,10 @@ class HydraComposer:
     def picked(self, arguments: Arguments) -> Layers:
         """The files that a new session would be made of."""
         repository = self.repository(arguments)
-        return Layers(repository, pick(repository, _overrides(arguments), list(_files(arguments))))
+        return Layers(repository, pick(repository, _overrides(arguments), list(self._files(arguments))))
 
     def _composed(self, arguments: Arguments, args: Sequence[str]) -> tuple[Config, Layers]:
-        files, repository = _files(arguments), self.repository(arguments)
+        files, repository = self._files(arguments), self.repository(arguments)
         command, *operands = arguments.operands or [""]
         if arguments.operands and command not in (apps := repository.options("app")):
             raise ConfigError(f"unknown command {command!r}; {nearest(command, apps)}\nA task is given as task='...'.")
@@ -102,18 +117,27 @@ class HydraComposer:
 
     def repository(self, arguments: Arguments) -> Repository:
         primary = arguments.options.get("--config-name", "config").removesuffix(".yaml")
-        return Repository(self._folders(arguments.config_dirs), _files(arguments), primary)
+        return Repository(self._folders(arguments.config_dirs), self._files(arguments), primary)
 
     def _folders(self, more: list[Path]) -> list[Path]:
-        folders = [*reversed(more), *reversed(self.config_dirs), home() / "conf", BUILT_IN]
+        own = [self._project / project.FOLDER / "conf"] if self._project else []
+        folders = [*reversed(more), *reversed(self.config_dirs), *own, home() / "conf", BUILT_IN]
         return [folder for folder in dict.fromkeys(folders) if folder.is_dir()]
 
+    def _files(self, arguments: Arguments) -> dict[str, Path]:
+        """The home patch, the project's and each `--patch`, by the config path that Hydra knows it by."""
+        path = home_patch()
+        own = {HOME_PATCH: path} if path.exists() and "no-home-patch" not in arguments.switches else {}
+        if self._project and (patch := project.patch_in(self._project)):
+            own[PROJECT_PATCH] = patch
+        return own | {f"patch/@{number}": path for number, path in enumerate(arguments.patches)}
 
-def _files(arguments: Arguments) -> dict[str, Path]:
-    """The home patch and each `--patch`, by the config path that Hydra knows it by."""
-    path = home_patch()
-    own = {HOME_PATCH: path} if path.exists() and "no-home-patch" not in arguments.switches else {}
-    return own | {f"patch/@{number}": path for number, path in enumerate(arguments.patches)}
+
+def _takes_project(arguments: Arguments, config: Config, layers: Layers) -> bool:
+    """A recorded session keeps its own settings, and a profile that starts with `# @project false` takes none."""
+    if config["resume"] or config["fork"] or "--like" in arguments.options or "no-home-patch" in arguments.switches:
+        return False
+    return not any(layers.repository.header(path, "project") == "false" for path, _ in layers.in_order())
 
 
 def _is_replay(arguments: Arguments) -> bool:

@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from dshconf.compose import merge
 from dshconf.compose.hydra_private import DefaultsList
 from dshconf.compose.recorded import over_recorded
-from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LAYER_GROUPS, ROOT, Repository
+from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LAYER_GROUPS, PROJECT_PATCH, ROOT, Repository
 from dshconf.config import FREE_TEXT, Tree, escaped
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
@@ -109,7 +109,7 @@ class Layers:
 
 
 def _is_standing(path: str) -> bool:
-    return path == HOME_PATCH or path.startswith("profile/")
+    return path in (HOME_PATCH, PROJECT_PATCH) or path.startswith("profile/")
 
 
 def check_required(tree: Tree, repository: Repository) -> None:

@@ -10,7 +10,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 
 from dshconf.compose.hydra_private import DefaultsList, create_defaults_list, with_value
-from dshconf.compose.sources import ALWAYS, GROUPS, HOME_PATCH, LIST_GROUPS, Repository
+from dshconf.compose.sources import ALWAYS, GROUPS, HOME_PATCH, LIST_GROUPS, PROJECT_PATCH, Repository
 from dshconf.config import escaped
 from dshconf.util.errors import ConfigError, nearest
 
@@ -54,7 +54,7 @@ def pick(repository: Repository, overrides: list[Override], files: list[str]) ->
                 added.setdefault(key, []).extend(names)
             else:
                 lists[key] = names
-    own, named = int(HOME_PATCH in files), [*lists.get("patch", ()), *added.pop("patch", ())]
+    own, named = len({HOME_PATCH, PROJECT_PATCH} & {*files}), [*lists.get("patch", ()), *added.pop("patch", ())]
     paths = [path.removeprefix("patch/") for path in files]
     lists["patch"] = [*paths[:own], *named, *paths[own:]]
     if added:  # Hydra would let the profile's list replace what `+` adds

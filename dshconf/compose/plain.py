@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from dshconf.compose import merge, unused
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.layers import KnownRows, check_required
+from dshconf.compose.project import Project
 from dshconf.compose.recorded import Recorded
 from dshconf.compose.sources import BUILT_IN, Repository, folder_of
 from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped
@@ -35,8 +37,10 @@ def configured(settings: Sequence[Setting]) -> tuple[Config, HydraComposer]:
         raise ConfigError(f"{own[0]} is for the command line or a sweep")
     if cfg is not None:
         return _from_hydra(cfg, overrides)
-    config = (composer := HydraComposer()).compose(overrides)
+    config = (composer := HydraComposer(projects=True)).compose(overrides)
     unused.refuse(config.unused)
+    if config.takes_project and (notice := Project.around(config["workspace"]).notice()):
+        logging.getLogger("dshconf").warning("dshconf: %s To see them, run: dshconf trust", notice)
     return config, composer
 
 

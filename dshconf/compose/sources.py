@@ -27,7 +27,7 @@ from dshconf.util.text import read_text
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 SUFFIXES = (".yaml", ".yml")
-HOME_PATCH = "patch/@home"
+HOME_PATCH, PROJECT_PATCH = "patch/@home", "patch/@project"
 ALWAYS = ("base", "rules")  # the bundles that conf/config.yaml loads in every profile
 LAYER_GROUPS = ("bundle", "profile", "agent", "patch", "experiment")  # laid over the whole tree, in this order
 LIST_GROUPS = ("tools", "bundle", "patch")

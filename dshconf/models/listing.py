@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 
 import msgspec
 
+from dshconf.config import Composer, Config
+from dshconf.kernel import Context
 from dshconf.models.adapter import HttpModel
 from dshconf.models.base import Model, ModelError
 from dshconf.models.failures import http_error
 from dshconf.models.prices import ModelInfo
+from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
 
 
 class _Entry(msgspec.Struct):
@@ -61,6 +66,20 @@ async def offered_models(model: Model, timeout: float = 15) -> list[ModelInfo]:
     if (windows := listed(answer.body)) is None:
         raise ModelError("refused", f"{url} is no list of models")
     return await asyncio.to_thread(lambda: [_info(model, name, window) for name, window in windows.items()])
+
+
+async def available_models(config: Config, composer: Composer, timeout: float = 5) -> tuple[list[ModelInfo], bool]:
+    """What a config's provider lists and True, or else the models that are known and False."""
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((ctx := Context()).close)
+        if not isinstance(model := composer.build(config, "model"), HttpModel):
+            return [], False
+        ctx.provide(Config, config.anew())
+        await ctx.mount({"plugins.log": Log(), "model": model})
+        with contextlib.suppress(ModelError, ConfigError):
+            if offered := await offered_models(model, timeout):
+                return offered, True
+        return known_models(model), False
 
 
 def _info(model: HttpModel, name: str, window: int | None = None) -> ModelInfo:

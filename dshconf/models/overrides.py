@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dshconf.config import Composer, Config, escaped
 
 _TAKE_A_VALUE = ("--patch", "--profile", "--config-dir", "--config-name", "--like")
-_CHOOSING = ("model", "profile", "--config-dir", "--like", "--no-home-patch")  # the provider
+_CHOOSING = ("model", "profile", "--config-dir", "--like", "--no-home-patch", "workspace")  # the provider
 _RECIPIENT = ("_target_", "base_url", "key_env", "headers")
 _PINNED = ("name", "base_url", "key_env", "key_header")
 

@@ -6,12 +6,15 @@ from typing import Literal, Protocol, cast, get_args
 
 import attrs
 
+from dshconf.config import Config
 from dshconf.kernel import Context
+from dshconf.permissions.saved import SavedGrant
 from dshconf.session.events import ApprovalAsked, ApprovalDecided
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 
-Verdict = Literal["once", "always", "no"]  # always: this same action, for as long as the agent is mounted
+# always: this same action, for as long as the agent is mounted. project: in every later session there as well.
+Verdict = Literal["once", "always", "project", "no"]
 
 
 @attrs.frozen
@@ -59,7 +62,21 @@ class Grants(set[str]):
         self.once: dict[Approval, ApprovalDecided] = {}  # logged answers to requests that outlived their process
 
     def mount(self, ctx: Context) -> None:
+        self._ctx = ctx
         ctx.provide(Grants, self)
+
+    def remember(self, request: Approval, verdict: str) -> None:
+        if verdict == "always":
+            self.add(request.grant)
+        elif verdict == "project":
+            SavedGrant.of(self._ctx.need(Config), request.action, request.folder).save()
+
+    def is_saved(self, request: Approval) -> bool:
+        """Never in a trial, whose score must not depend on who runs the sweep."""
+        config = self._ctx.get(Config)
+        if not config or "trial" in config["plugins"]:
+            return False
+        return SavedGrant.of(config, request.action, request.folder).path.exists()
 
 
 class UnstartedCalls(set[str]):
@@ -68,7 +85,7 @@ class UnstartedCalls(set[str]):
 
 def verdict_of(answer: str) -> Verdict:
     if answer not in get_args(Verdict):
-        raise ConfigError("the answer must be once, always or no")
+        raise ConfigError("the answer must be once, always, project or no")
     return cast(Verdict, answer)
 
 
@@ -79,11 +96,13 @@ async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
         return decision
     if request.grant in ctx.need(Grants):
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
+    if ctx.need(Grants).is_saved(request):
+        return log.append(ApprovalDecided(request.call, request.action, True, "saved for the project"))
     if approver is None:
         return log.append(ApprovalDecided(request.call, request.action, False, "nobody"))
     before_start = request.call in (ctx.get(UnstartedCalls) or ())
     log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff, before_start, request.folder))
     verdict = await approver.approve(request)
-    if verdict == "always":
-        ctx.need(Grants).add(request.grant)
-    return log.append(ApprovalDecided(request.call, request.action, verdict in ("once", "always"), "approver"))
+    ctx.need(Grants).remember(request, verdict)
+    is_allowed = verdict in ("once", "always", "project")
+    return log.append(ApprovalDecided(request.call, request.action, is_allowed, "approver"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import shlex
 
 import attrs
@@ -14,13 +15,13 @@ from dshconf.models.overrides import extended, literal
 from dshconf.session import store
 from dshconf.session.log import Log
 from dshconf.session.past import Past
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import total_cost
 
 
 @attrs.define(kw_only=True, eq=False)
 class SessionCommands:
-    """The row that offers /help, /cost, /new, /resume, /fork, /model and /permissions."""
+    """The row that offers /help, /cost, /context, /new, /resume, /fork, /model and /permissions."""
 
     listed: int = 10
     _ctx: Context = attrs.field(init=False)
@@ -31,6 +32,7 @@ class SessionCommands:
         for command in (
             Command("help", "", "list the commands", self._help, while_busy=True),
             Command("cost", "", "show the tokens and the cost of this session", self._cost, while_busy=True),
+            Command("context", "", "show what fills the context window", self._context, while_busy=True),
             Command("new", "[KEY=VALUE ...]", "start a new session with these settings", self._new),
             Command("resume", "[ID]", "go on with another session, or list them", self._resume),
             Command("fork", "[STEP] [KEY=VALUE ...]", "branch after a step, by default the latest", self._fork),
@@ -48,6 +50,11 @@ class SessionCommands:
         history = self._ctx.need(Log).history
         usage, price = history.usage, total_cost(history.cost, history.unpriced)
         return f"{usage.input:,} tokens in ({usage.cached:,} cached), {usage.output:,} out · {price}"
+
+    async def _context(self, _: str) -> str:
+        from dshconf.plugins.context.breakdown import breakdown
+
+        return breakdown(self._ctx)
 
     async def _new(self, rest: str) -> Switch:
         name, overrides = self._stored(), _split(rest)
@@ -85,14 +92,22 @@ class SessionCommands:
         return self._switch([fork, *overrides], f"Forked {log.id} after step {step or log.history.steps}.")
 
     async def _model(self, rest: str) -> str | Switch:
-        options, overrides = self._ctx.need(Composer).options("model"), _split(rest)
-        if not overrides:
-            name = self._ctx.need(Config)["model"].get("name")
-            return f"The model is {name}. Give another name, or one of: {', '.join(options)}"
-        if overrides[0] in options:
-            overrides[0] = f"model={overrides[0]}"
-        overrides = [override if "=" in override else f"model.name={override}" for override in overrides]
-        return self._changed(overrides, f"Model: {rest}")
+        from dshconf.plugins import model_choice
+
+        config, composer, given = self._ctx.need(Config), self._ctx.need(Composer), _split(rest)
+        if not given:
+            return await model_choice.listing(config, composer)
+        own = (folder / "model" / f"{given[0]}.yaml" for folder in config.folders)  # a project's options, too
+        if given[0] in composer.options("model") or any(map(os.path.isfile, own)):
+            given[0] = f"model={given[0]}"
+        if len(names := [text for text in given if "=" not in text]) > 1:
+            raise ConfigError(f"there is no provider {names[0]}; {nearest(names[0], composer.options('model'))}")
+        switch = self._changed(
+            [text if "=" in text else literal("model.name", text) for text in given], f"Model: {rest}"
+        )
+        if names:
+            await model_choice.check_name(composer.compose(switch.args), composer)
+        return switch
 
     async def _permissions(self, rest: str) -> str | Switch:
         if not rest:

@@ -298,3 +298,17 @@ def test_a_bare_task_opens_the_chat_with_it(terminal, server):
     chat.send("and more", "second answer")
     said = [message["content"] for message in server.requests[1].json["messages"] if message["role"] == "user"]
     assert said == ["fix the tests", "and more"]
+
+
+def test_the_draft_opens_in_the_editor_and_an_approval_rings(terminal, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("VISUAL", "sed -i s/rough/fine/")
+    monkeypatch.delenv("TERM_PROGRAM", raising=False)
+    server.script(bash("touch a"), "done")
+    chat = terminal("plugins.rules.ask=[{command: touch}]")
+    chat.type("a rough draft\x07")
+    chat.see("a fine draft")
+    assert b"\a" not in chat.raw
+    chat.send("", "Allow this?", idle=False)
+    assert b"\a" in chat.raw
+    chat.send("p", "done")
+    assert said(server) == ["a fine draft"] and "Allowed in this project" in chat.text

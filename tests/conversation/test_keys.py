@@ -12,6 +12,7 @@ from dshconf.apps.web import saved
 from dshconf.apps.web.choices import Choices
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.composer import HydraComposer
+from dshconf.compose.default_model import save_default
 from dshconf.models.overrides import extended
 from dshconf.util.home import find_key
 
@@ -51,7 +52,7 @@ def test_a_new_session_of_the_web_ui(opener, server, b, launch, by_default):
     manager = SessionManager(Launch(opener.composer.compose(["web", *launch]), opener.composer, []), None, 60, "", {})
     assert opener.composer.compose(Choices().for_new_session(manager))["model"]["base_url"] == server.url
     if by_default:
-        saved.save_default(opener.composer, "b")
+        save_default(opener.composer, "b")
 
     async def test():
         talk = (await opener(*Choices(model="" if by_default else "b").for_new_session(manager))).conversation
@@ -70,10 +71,10 @@ def test_the_commands_of_an_editor(server, b, launch, workspace, lines):
         async with editing(*launch) as zed:
             await zed.new(workspace)
             for line in lines:
-                saved.save_default(HydraComposer(), "b") if line == "DEFAULT" else await zed.say(line)
+                save_default(HydraComposer(), "b") if line == "DEFAULT" else await zed.say(line)
             server.requests.clear()
             await zed.say("go")
-            saved.save_default(HydraComposer(), "b")
+            save_default(HydraComposer(), "b")
             await zed.new(workspace)
             await zed.say("go")
 
@@ -83,7 +84,7 @@ def test_the_commands_of_an_editor(server, b, launch, workspace, lines):
 
 def test_a_key_variable_of_the_launch_does_not_follow_a_new_default(b):
     launched = (composer := HydraComposer()).compose(["model.key_env=KEY_OF_A"])
-    saved.save_default(composer, "b")
+    save_default(composer, "b")
     model = composer.compose(extended(composer, launched, launched.args, []))["model"]
     assert (model["base_url"], find_key(model["key_env"])) == (b.url, B_KEY)
 

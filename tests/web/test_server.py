@@ -13,6 +13,7 @@ from support import KEY, wait_for
 
 from dshconf.apps.web import routes, saved
 from dshconf.compose.composer import HydraComposer
+from dshconf.compose.default_model import default_model, save_default
 from dshconf.session import store
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
@@ -162,10 +163,10 @@ def test_typed_text_stays_text(name):
 
 def test_the_default_model_is_that_of_the_root_config_or_of_a_patch_yml(home):
     composer = HydraComposer()
-    assert composer.compose([f"model={saved.default_model(composer)}"])["model"] == composer.compose([])["model"]
+    assert composer.compose([f"model={default_model(composer)}"])["model"] == composer.compose([])["model"]
     (private_folder() / "patch.yml").write_text("limits: {steps: 3}\n")
-    saved.save_default(composer, "ollama")
-    assert saved.default_model(composer) == "ollama" and composer.compose([])["limits"]["steps"] == 3
+    save_default(composer, "ollama")
+    assert default_model(composer) == "ollama" and composer.compose([])["limits"]["steps"] == 3
 
 
 def test_a_provider_replaces_nothing_written_by_hand(home):
@@ -191,9 +192,9 @@ def test_a_provider_replaces_nothing_written_by_hand(home):
 def test_the_default_model_leaves_the_rest_of_the_patch(before, after):
     (path := private_folder() / "patch.yaml").write_bytes(before)
     if after:
-        saved.save_default(HydraComposer(), "ollama")
+        save_default(HydraComposer(), "ollama")
         assert "11434" in HydraComposer().compose([])["model"]["base_url"]
     else:
         with pytest.raises(ConfigError):
-            saved.save_default(HydraComposer(), "ollama")
+            save_default(HydraComposer(), "ollama")
     assert path.read_bytes() == (after or before)

@@ -8,6 +8,7 @@ from support import KEY
 
 from dshconf.apps.web import saved
 from dshconf.compose.composer import HydraComposer
+from dshconf.compose.default_model import default_model, save_default
 from dshconf.util.home import private_folder, stored_keys
 
 OWN_KEY = "made-up-key-for-the-second-server"
@@ -72,6 +73,6 @@ def test_a_key_stays_with_its_server_and_its_variable_is_never_used_again():
 )
 def test_the_default_is_changed_in_a_defaults_list(text):
     (path := private_folder() / "patch.yaml").write_text(text)
-    assert saved.default_model(HydraComposer()) == "openai"
-    saved.save_default(HydraComposer(), "ollama")
+    assert default_model(HydraComposer()) == "openai"
+    save_default(HydraComposer(), "ollama")
     assert path.read_text() == text.replace("openai", '"ollama"')

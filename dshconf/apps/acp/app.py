@@ -8,6 +8,7 @@ import stat
 import attrs
 
 from dshconf.apps.acp.settings import Settings
+from dshconf.apps.acp.sign_in import log_in
 from dshconf.apps.base import Launch, run_async
 from dshconf.util import extras
 from dshconf.util.errors import ConfigError
@@ -19,6 +20,8 @@ class Acp(Settings):
 
     def run(self, launch: Launch) -> int:
         launch.operands()
+        if self.login:
+            return log_in(launch.config)
         if given := [key for key in ("resume", "fork") if launch.config[key]]:
             raise ConfigError(f"acp takes no {given[0]}=; the editor picks the session")
         extras.require("acp", "acp")

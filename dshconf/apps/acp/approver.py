@@ -15,6 +15,7 @@ from dshconf.session.events import Call
 _OPTIONS: dict[Verdict, tuple[str, schema.PermissionOptionKind]] = {
     "once": ("Allow", "allow_once"),
     "always": ("Allow for this session", "allow_always"),
+    "project": ("Always allow in this project", "allow_always"),
     "no": ("Deny", "reject_once"),
 }
 

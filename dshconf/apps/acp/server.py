@@ -15,19 +15,21 @@ import acp
 import attrs
 from acp import RequestError, schema
 
-from dshconf.apps.acp import content
+from dshconf.apps.acp import content, sign_in
 from dshconf.apps.acp.approver import EditorApprover
 from dshconf.apps.acp.session import EditorSession, latest_log
 from dshconf.apps.acp.settings import Settings
 from dshconf.apps.acp.updates import UpdateSender
 from dshconf.apps.base import Launch
 from dshconf.config import Config, secret_for, unsaved
+from dshconf.models.adapter import MissingKey
 from dshconf.models.overrides import extended
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import find_key
 from dshconf.util.version import __version__
 
-_INVALID, _FAILED, _NOT_FOUND = -32602, -32603, -32002
+_INVALID, _FAILED, _NOT_FOUND, _SIGN_IN = -32602, -32603, -32002, -32000
 _PAGE = 100  # sessions
 _AFTER_REPLY = 0.05  # seconds; an editor drops updates of a session whose id it has not been told yet
 
@@ -46,6 +48,10 @@ async def serve_stdio(settings: Settings, launch: Launch) -> None:
 def _refusing() -> Iterator[None]:
     try:
         yield
+    except MissingKey as error:
+        raise RequestError(_SIGN_IN, f"There is no API key. {sign_in.advice(error.variable)}") from error
+    except sign_in.SignInNeeded as error:
+        raise RequestError(_SIGN_IN, str(error)) from error
     except (Failure, OSError) as error:
         raise RequestError(_INVALID if isinstance(error, ConfigError) else _FAILED, str(error)) from error
 
@@ -85,19 +91,39 @@ class Server:
             protocol_version=acp.PROTOCOL_VERSION,
             agent_capabilities=schema.AgentCapabilities.model_validate(able),
             agent_info=schema.Implementation(name="dshconf", version=__version__),
-            auth_methods=[],
+            auth_methods=[self._sign_in(client_capabilities)] if self._key_variable else [],
         )
+
+    @property
+    def _key_variable(self) -> str | None:
+        return cast(str | None, self.launch.config["model"].get("key_env"))
+
+    def _sign_in(self, able: schema.ClientCapabilities | None) -> schema.TerminalAuthMethod | schema.AuthMethodAgent:
+        if able and able.auth and able.auth.terminal:
+            return schema.TerminalAuthMethod(id=sign_in.METHOD, name="Enter an API key", args=[sign_in.LOGIN])
+        return schema.AuthMethodAgent(id=sign_in.METHOD, name="API key", description=sign_in.advice(self._key_variable))
+
+    async def authenticate(self, method_id: str, **_: Any) -> schema.AuthenticateResponse:
+        """It only confirms that the key is there by now."""
+        with _refusing():
+            if method_id != sign_in.METHOD:
+                raise ConfigError(f"there is no way to sign in called {method_id!r}")
+            if (variable := self._key_variable) and not find_key(variable):
+                raise MissingKey(variable)
+        return schema.AuthenticateResponse()
 
     async def new_session(self, cwd: str, mcp_servers: Servers = None, **_: Any) -> schema.NewSessionResponse:
         with _refusing():
-            overrides = extended(self.launch.composer, self.launch.config, self.launch.config.args, [])
+            overrides = extended(
+                self.launch.composer, self.launch.config, self.launch.config.args, [f"workspace={cwd}"]
+            )
             session = await self._open(self._compose(overrides, cwd), mcp_servers)
-        return schema.NewSessionResponse(session_id=session.updates.session, modes=session.modes())
+        return schema.NewSessionResponse(session_id=session.updates.session, **session.choices())
 
     async def resume_session(
         self, cwd: str, session_id: str, mcp_servers: Servers = None, **_: Any
     ) -> schema.ResumeSessionResponse:
-        return schema.ResumeSessionResponse(modes=(await self._reopen(session_id, cwd, mcp_servers)).modes())
+        return schema.ResumeSessionResponse(**(await self._reopen(session_id, cwd, mcp_servers)).choices())
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Servers = None, **_: Any
@@ -106,7 +132,7 @@ class Server:
         session.updates.replay(session.agent.log.events)
         session.report_usage()
         await session.updates.flush()
-        return schema.LoadSessionResponse(modes=session.modes())
+        return schema.LoadSessionResponse(**session.choices())
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -134,6 +160,16 @@ class Server:
         with _refusing():
             await self._session(session_id).set_mode(mode_id)
 
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        session = self._session(session_id)
+        with _refusing():
+            if config_id not in ("mode", "model"):
+                raise ConfigError(f"there is no option {config_id!r}; choose from: mode, model")
+            await (session.set_mode if config_id == "mode" else session.set_model)(str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=session.choices()["config_options"])
+
     async def prompt(self, session_id: str, prompt: Sequence[object], **_: Any) -> schema.PromptResponse:
         with _refusing():
             reason = await self._session(session_id).prompt(*content.message(prompt, self.settings))
@@ -158,6 +194,7 @@ class Server:
         usable = content.mcp_servers(servers or ()) if self.settings.mcp else {}
         session = EditorSession(self.settings, self.launch.composer, approver, usable)
         await session.conversation.open(config)
+        await session.list_models(ask=False)
         self.sessions[session.updates.session] = session
         asyncio.get_running_loop().call_later(_AFTER_REPLY, self._announce, session.updates.session)
         return session
@@ -165,6 +202,7 @@ class Server:
     def _announce(self, id: str) -> None:
         if (session := self.sessions.get(id)) and session.conversation.is_open:
             session.announce()
+            session.conversation.mention_project()
 
     async def _reopen(self, id: str, cwd: str, servers: Servers) -> EditorSession:
         """With its recorded settings. This command line only supplies the secrets that the log lacks."""

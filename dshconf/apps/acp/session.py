@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from acp import schema
 
 from dshconf.agent import Agent
 from dshconf.apps.acp.approver import EditorApprover
+from dshconf.apps.acp.pickers import PROVIDER, pickers
 from dshconf.apps.acp.settings import Settings
+from dshconf.apps.acp.sign_in import SignInNeeded
 from dshconf.apps.conversation.driver import Conversation
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.switching import resuming
@@ -17,6 +22,8 @@ from dshconf.commands import Commands, CommandsChanged
 from dshconf.config import Composer, Config
 from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Delta, Model
+from dshconf.models.listing import available_models, known_models
+from dshconf.models.overrides import literal
 from dshconf.models.silence import Silence
 from dshconf.permissions.effective import PlanChanged, Planning, planning
 from dshconf.plugins.context.gauge import Gauge
@@ -50,6 +57,7 @@ class EditorSession(FrontEnd):
         self._log_id = ""
         self._prompts = 0  # that wait for their answers
         self._cancels = 0
+        self._models: list[str] = []  # the names that the picker offers
         self._is_announced = False  # the editor has been sent the commands
 
     @property
@@ -118,6 +126,8 @@ class EditorSession(FrontEnd):
             if reply.cancelled:
                 return "cancelled"
             self.updates.say(fence(reply.text))
+            if reply.switched:
+                await self.list_models(ask=False)
             self._report_mode()
             return "end_turn"
         if cancels != self._cancels:  # before the turn had begun
@@ -126,7 +136,7 @@ class EditorSession(FrontEnd):
         if result is None or result.status == "interrupted":
             return "cancelled"
         if result.status == "failed":
-            raise Failure(result.error)
+            raise (SignInNeeded if result.cause == "auth" else Failure)(result.error)
         if result.status == "limit":
             return "max_tokens" if result.cause == "output" else "max_turn_requests"
         return "end_turn"
@@ -143,6 +153,31 @@ class EditorSession(FrontEnd):
             if (about or id in (current, self._preset)) and (id != "plan" or self.agent.ctx.get(Planning) is not None)
         ]
         return schema.SessionModeState(current_mode_id=current, available_modes=offered)
+
+    def choices(self) -> dict[str, Any]:
+        """The fields that tell an editor what can be picked."""
+        providers = [name for name in self._composer.options("model") if name not in self.settings.unlisted]
+        modes, current = self.modes(), self.agent.ctx.need(Model).name
+        return {"modes": modes, "config_options": pickers(modes, current, self._models, providers)}
+
+    async def list_models(self, ask: bool) -> None:
+        """The provider is also asked if no other model of its is known, as for a server of one's own."""
+        models = await asyncio.to_thread(known_models, self.agent.ctx.need(Model))
+        if ask or len(models) == 1:
+            models, _ = await available_models(self.agent.config, self._composer, timeout=2)
+        self._models = [model.name for model in models]
+
+    async def set_model(self, value: str) -> None:
+        is_provider = value.startswith(PROVIDER) and value.removeprefix(PROVIDER) in self._composer.options("model")
+        if not (is_provider or value in (*self._models, self.agent.ctx.need(Model).name)):
+            raise ConfigError(f"there is no model {value!r}; {nearest(value, self._models)}")
+        reply = await self.conversation.submit(
+            f"/model {shlex.quote(value if is_provider else literal('model.name', value))}"
+        )
+        if reply and (warning := reply.text.partition("\n")[2]):
+            self.updates.say(printable(warning))
+        await self.list_models(ask=True)
+        await self.updates.flush()
 
     async def set_mode(self, mode: str) -> None:
         if mode not in (offered := [one.id for one in self.modes().available_modes]):
@@ -174,6 +209,7 @@ class EditorSession(FrontEnd):
 
     def _report_mode(self) -> None:
         self.updates.send(schema.CurrentModeUpdate(current_mode_id=self.modes().current_mode_id))
+        self.updates.send(schema.ConfigOptionUpdate(config_options=self.choices()["config_options"]))
 
     def report_usage(self) -> None:
         log = self.agent.log

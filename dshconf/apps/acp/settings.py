@@ -20,3 +20,5 @@ class Settings:
     kinds: dict[str, Kind]
     modes: dict[Literal[Mode, "plan"], str | None]
     notes: dict[str, str]
+    unlisted: list[str] = attrs.Factory(list)
+    login: bool = False

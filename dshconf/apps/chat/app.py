@@ -12,6 +12,7 @@ from typing import Any
 from dshconf.agent import Agent, Result
 from dshconf.apps.base import Launch
 from dshconf.apps.chat.approver import ChatApprover
+from dshconf.apps.chat.notify import notification
 from dshconf.apps.chat.screen import KEYS, Screen
 from dshconf.apps.chat.status import Status
 from dshconf.apps.chat.view import View
@@ -36,11 +37,14 @@ class Chat(FrontEnd):
 
     asks_for_keys = True
 
-    def __init__(self, launch: Launch, result_lines: int, diff_lines: int, recalled_steps: int) -> None:
+    def __init__(
+        self, launch: Launch, result_lines: int, diff_lines: int, recalled_steps: int, notify_after: float | None
+    ) -> None:
+        self._notify_after = notify_after
         self._config, self._recalled_steps = launch.config, recalled_steps
         self._conversation, self._screen, self._status = Conversation(launch.composer, self), Screen(self), Status()
         self._view = View(self._screen.painter, self._screen.write, result_lines, diff_lines)
-        self._approver = ChatApprover(self._conversation, self._screen.dialogs, self._view)
+        self._approver = ChatApprover(self._conversation, self._screen.dialogs, self._view, self._notify)
         self._lines: asyncio.Queue[str] = asyncio.Queue()  # submitted, and not dealt with yet
         self._command = ""  # the one that the line in hand turned out to be
         self._busy = asyncio.Event()
@@ -132,6 +136,8 @@ class Chat(FrontEnd):
 
     def changed(self) -> None:
         if not self._conversation.busy:
+            if self._busy.is_set() and time.monotonic() - self._busy_since >= (self._notify_after or 0):
+                self._notify("dshconf is waiting for you")
             self._busy.clear()
         elif not self._busy.is_set():
             self._busy.set()
@@ -149,6 +155,10 @@ class Chat(FrontEnd):
         queue = self._conversation.queue
         if all(queued.steer and not queued.images for queued in queue.items.values()):
             self._screen.give_back("\n".join(queue.remove(item).text for item in list(queue.items)))
+
+    def _notify(self, text: str) -> None:
+        if self._notify_after is not None and not self._exit_status.done():
+            self._screen.signal(notification(text))
 
     async def _exit(self, _: str) -> str:
         self.leave()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 import attrs
 
@@ -17,6 +18,13 @@ from dshconf.models.base import Model
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
 from dshconf.util.home import home, store_key
 
+_SAID = {
+    "once": "✓ Allowed",
+    "always": "✓ Allowed from now on",
+    "project": "✓ Allowed in this project; /allowed takes it back",
+    "no": "✗ Denied",
+}
+
 
 @attrs.frozen
 class ChatApprover:
@@ -25,6 +33,7 @@ class ChatApprover:
     conversation: Conversation
     dialogs: Dialogs
     view: View
+    notify: Callable[[str], None]
 
     @property
     def agent(self) -> Agent:
@@ -38,10 +47,11 @@ class ChatApprover:
     async def approve(self, request: Approval) -> Verdict:
         painter, card = self.view.painter, self.view.cards.get(request.call)
         choices = {"y": "Yes", "a": "Yes, and do not ask again for exactly this", "n": "No"}
+        choices["p"] = "Yes, and never ask again for exactly this in this project"
         if card and card.fields == {"plan": request.action}:
             rows = [painter.span("Carry out this plan?", "bold yellow"), "", *painter.prose(request.action), ""]
             card.arguments = {}  # it has been read
-            del choices["a"]
+            del choices["a"], choices["p"]
         else:
             action = painter.text(spelled_out(request.action), "", "  │ ")
             rows = [painter.span("Allow this?", "bold yellow"), *action]
@@ -49,18 +59,21 @@ class ChatApprover:
                 rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
         rows += painter.text(spelled_out(request.explanation), "yellow", "  ")
         hint = "Pick one and press enter" + (", or type what to do instead." if self.conversation.in_turn else ".")
+        self.notify("dshconf needs your approval")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))
         verdict = VERDICTS.get(answer.lower(), "no")
+        if verdict != "no" and "a" not in choices:
+            verdict = "once"
         if verdict == "no" and answer.lower() not in ("n", "no") and self.conversation.in_turn:
             self.conversation.queue.add(answer, (), steer=True)
-        said = {"once": "✓ Allowed", "always": "✓ Allowed from now on", "no": "✗ Denied"}[verdict]
-        self.view.write(painter.text(said, "red" if verdict == "no" else "green", "  "))
+        self.view.write(painter.text(_SAID[verdict], "red" if verdict == "no" else "green", "  "))
         return verdict
 
     async def ask(self, question: Question) -> str | None:
         options = {str(number): option for number, option in enumerate(question.options, 1)}
         hint = f"{'Pick one, or type' if options else 'Type'} an answer. Enter alone skips the question."
         rows = self.view.painter.text(question.text, "bold yellow")
+        self.notify("dshconf has a question")
         answer = await self.dialogs.ask(rows, Dialog(hint, options))
         if (card := self.view.cards.get(question.call)) and card.fields.get("question") == question.text:
             card.arguments = {}  # it has been read

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
 import contextlib
 import io
@@ -37,6 +38,8 @@ ctrl-j      new line (also alt-enter, or \\ then enter)
 esc         cancel the turn (also ctrl-c)
 tab         complete a /command or an @file
 up, ctrl-r  recall or search what you typed before
+ctrl-g      edit the draft in $VISUAL or $EDITOR
+!COMMAND    run it in the agent's shell, and share the output
 ctrl-o      unfold the last turn's reasoning and output
 shift-tab   turn plan mode on or off
 ctrl-d      leave (also ctrl-c twice)"""
@@ -99,6 +102,7 @@ class Screen:
             history=self._history,
             completer=ConditionalCompleter(self.completions, Condition(lambda: not self.dialogs.open)),
             complete_while_typing=True,
+            tempfile_suffix=".md",
             on_text_changed=lambda _: setattr(self, "_leaving", False),
         )
         self.dialogs: Dialogs = Dialogs(self.painter, self._buffer, self.write)
@@ -127,6 +131,11 @@ class Screen:
     def flush(self) -> None:
         rows = [self._finished.popleft() for _ in range(len(self._finished))]
         self._output.write_raw("".join(f"{row}\r\n" for row in rows))
+        self._output.flush()
+
+    def signal(self, codes: str) -> None:
+        """Send control codes that draw nothing."""
+        self._output.write_raw(codes)
         self._output.flush()
 
     def give_back(self, text: str) -> None:
@@ -197,6 +206,8 @@ class Screen:
         keys.add("c-c", filter=typing)(self._interrupt)
         keys.add("c-d", filter=typing & Condition(lambda: not buffer.text))(lambda _: listener.leave())
         keys.add("c-o")(lambda _: listener.unfold())
+        keys.add("c-g", filter=typing & ~asked)(self._edit)
+        keys.add("c-x", "c-e", filter=typing & ~asked)(self._edit)
         keys.add("c-z")(lambda event: event.app.suspend_to_background())
         keys.add("s-tab", filter=~has_completions & ~asked)(lambda _: listener.submit("/plan"))
         keys.add("up", filter=asked)(lambda _: self.dialogs.move(-1))
@@ -218,6 +229,14 @@ class Screen:
             self._history.add(text)
             buffer.reset()
             self._listener.submit(text.rstrip())
+
+    def _edit(self, _: KeyPressEvent) -> None:
+        self._buffer.document = Document(self._pastes.unfolded(self._buffer.text))
+        self._buffer.open_in_editor().add_done_callback(self._edited)
+
+    def _edited(self, editing: asyncio.Task[None]) -> None:
+        if not editing.cancelled() and (error := editing.exception()):
+            self.write(self.painter.text(f"The draft could not be edited: {error}", "red"))
 
     def _interrupt(self, _: KeyPressEvent) -> None:
         if self._listener.cancel():

@@ -13,6 +13,7 @@ from dshconf.util.version import __version__
 if TYPE_CHECKING:
     from dshconf.compose.arguments import Arguments
     from dshconf.compose.composer import HydraComposer
+    from dshconf.config import Config
 
 _USAGE = """\
 usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]
@@ -25,6 +26,7 @@ usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]
 """
 _MULTIRUN = "hydra.mode=MULTIRUN"
 _LIKE_A_SWEEP = ("estimate", "tune")  # the commands that take a sweep's overrides
+_IN_A_PROJECT = ("run", "web", "acp", "request", "doctor")  # the commands that take a project's settings
 _SCREEN = 24, 80
 _GROUPS = ("app", "profile", "model", "tools", "prompt", "permissions", "world", "bundle", "patch")
 
@@ -64,7 +66,7 @@ def dispatch(args: list[str]) -> int:
     if "help" in arguments.switches or arguments.operands[:1] == ["help"]:
         print(_help({group: composer.options(group) for group in _GROUPS}))
         return 0
-    if opening := _bare_task(arguments):
+    if opening := _bare_task(arguments, composer):
         arguments = Arguments.parse(args := [f"task={arg}" if arg == opening else arg for arg in args])
     if "--shell-completion" in arguments.options:
         from dshconf.compose.completion import complete
@@ -78,7 +80,12 @@ def dispatch(args: list[str]) -> int:
         return _sweep(args, composer, command)
     if _asks_for_a_sweep(arguments):
         return _sweep(args, composer)
-    config, layers = composer.composed(args)
+    named = [*arguments.operands[:1], *(text[4:] for text in arguments.overrides if text.startswith("app="))]
+    command = named[-1] if named else "run"
+    own = HydraComposer(composer.config_dirs, projects=command in _IN_A_PROJECT)
+    config, layers = own.composed(args)
+    if config.takes_project and command != "acp" and _offer_trust(config, command, arguments):
+        config, layers = own.composed(args)
     settings = [*hydra_node.from_files(layers), *arguments.hydra]
     is_multirun = any(setting.replace("'", "") == _MULTIRUN for setting in settings)
     if not arguments.operands and (is_multirun or config["suite"] is not None or config["trials"] != 1):
@@ -93,15 +100,28 @@ def dispatch(args: list[str]) -> int:
     app = composer.build(config, "app")
     gc.freeze()
     gc.enable()
-    return int(app.run(Launch(config, composer, arguments.operands[1:], opens_chat=bool(opening))))
+    return int(app.run(Launch(config, own, arguments.operands[1:], opens_chat=bool(opening))))
 
 
-def _bare_task(arguments: "Arguments") -> str | None:
+def _offer_trust(config: "Config", command: str, arguments: "Arguments") -> bool:
+    from dshconf.compose.project import Project
+
+    if not (notice := (project := Project.around(config["workspace"])).notice()):
+        return False
+    from dshconf.apps.cli.trust_project import offer
+
+    return offer(project, notice, may_ask=command == "run" and not _asks_for_the_config(arguments))
+
+
+def _bare_task(arguments: "Arguments", composer: "HydraComposer") -> str | None:
     """The task of `dshconf "fix the tests"`. What could be a command, mistyped or not, is never one."""
     if len(arguments.operands) != 1 or ((text := arguments.operands[0]).isascii() and len(text.split()) < 2):
         return None
     if "task" in arguments.texts:
         raise ConfigError(f"there are two tasks: {text!r:.60} and task=")
+    from dshconf.apps.cli.bare_task import refuse_command
+
+    refuse_command(text, composer.options("app"))
     return text
 
 

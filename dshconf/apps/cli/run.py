@@ -32,6 +32,7 @@ class Run:
     result_lines: int = attrs.field(default=6, validator=attrs.validators.gt(0))
     diff_lines: int = attrs.field(default=40, validator=attrs.validators.gt(0))
     recalled_steps: int = attrs.field(default=10, validator=attrs.validators.gt(0))
+    notify_after: float | None = attrs.field(default=10, validator=attrs.validators.optional(attrs.validators.ge(0)))
 
     def run(self, launch: Launch) -> int:
         launch.operands()
@@ -49,7 +50,7 @@ class Run:
     async def _chat(self, launch: Launch, first: str | None) -> int:
         from dshconf.apps.chat.app import Chat
 
-        chat = Chat(launch, self.result_lines, self.diff_lines, self.recalled_steps)
+        chat = Chat(launch, self.result_lines, self.diff_lines, self.recalled_steps, self.notify_after)
         if first:
             chat.submit(first)
         return await chat.run()

@@ -38,7 +38,8 @@ class TerminalApprover:
     async def approve(self, request: Approval) -> Verdict:
         shown = "\n".join(filter(None, [request.action, request.diff.removesuffix("\n")]))
         action = textwrap.indent(spelled_out(shown), "  │ ", lambda _: True)
-        answer = await self._prompt(f"\n{action}\n{spelled_out(request.explanation)}\nAllow? [y]es, [a]lways, [N]o: ")
+        choices = "[y]es, [a]lways, always in this [p]roject, [N]o"
+        answer = await self._prompt(f"\n{action}\n{spelled_out(request.explanation)}\nAllow? {choices}: ")
         return VERDICTS.get(answer.lower(), "no")
 
     async def ask(self, question: Question) -> str | None:
@@ -54,7 +55,7 @@ class TerminalApprover:
             try:
                 termios.tcflush(self._fd, termios.TCIFLUSH)  # what was typed ahead is no answer
                 with open(self._fd, "w", encoding="utf-8", errors="replace", closefd=False) as terminal:
-                    terminal.write(text)
+                    terminal.write(f"\a{text}")
                 loop.add_reader(self._fd, ready.set)
                 await ready.wait()
                 return os.read(self._fd, 65536).decode(errors="replace").strip()

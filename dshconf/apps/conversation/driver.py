@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from dshconf.agent import Agent, Result
+from dshconf.apps.conversation.commands import SettingsCommands
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.conversation.pending import Request
@@ -16,8 +17,10 @@ from dshconf.apps.conversation.queue import MessageQueue
 from dshconf.apps.conversation.recovery import is_cut_off, recovery_of
 from dshconf.apps.conversation.switching import AgentHolder
 from dshconf.apps.conversation.turns import TurnRunner
+from dshconf.apps.conversation.user_shell import user_shell_of
 from dshconf.commands import Commands, Message, Switch
 from dshconf.compose import unused
+from dshconf.compose.project import Project
 from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
 from dshconf.models.base import Model
@@ -91,6 +94,12 @@ class Conversation:
         await self.agent.ctx.need(Commands).refresh()
         self._changed()
 
+    def mention_project(self) -> None:
+        """Warn of project settings that wait for the user's review. The chat has asked about them already."""
+        config = self.agent.config
+        if config.takes_project and (notice := Project.around(config["workspace"]).notice()):
+            warn(self.agent.ctx, f"{notice} /trust shows them.")
+
     async def close(self) -> None:
         """A turn that only waits for the user is left open in the log, so that any front end can take it up."""
         self._is_closing = True
@@ -140,6 +149,7 @@ class Conversation:
         await agent.ctx.mount({"conversation.queue": self.queue})
         if "help" not in agent.ctx.need(Commands).built_in:
             await agent.ctx.mount({"conversation.commands": SessionCommands()})
+        await agent.ctx.mount({"conversation.settings": SettingsCommands()})
         agent.ctx.on(Woken, lambda _: asyncio.get_running_loop().call_soon(self._changed))
 
     async def _in_order(self, work: Coroutine[Any, Any, T]) -> T:
@@ -163,7 +173,7 @@ class Conversation:
         self._changed()
 
     async def _take(self, text: str, images: Sequence[Image], steer: bool) -> Reply | None:
-        meant = await self._cancellable(self._read(text)) if text.startswith("/") else None
+        meant = await self._cancellable(self._read(text)) if text.startswith(("/", "!")) else None
         if meant is _CANCELLED:
             return Reply(cancelled=True)
         if isinstance(meant, Message):
@@ -232,13 +242,20 @@ class Conversation:
 
     async def _run_command(self, line: str) -> Reply:
         self._front_end.command_began(line)
-        outcome = await self._cancellable(self.agent.ctx.need(Commands).run(line, self.in_turn))
+        outcome = await self._cancellable(self._outcome(line))
         if not isinstance(outcome, Switch):
             return Reply(cancelled=True) if outcome is _CANCELLED else Reply(str(outcome or ""))
         config = self._composer.compose(outcome.args)
         if not (self._front_end.follows_switches or self._holder.is_same_session(config)):
             return Reply(outcome.message, elsewhere=outcome.args)
         return Reply("\n".join(filter(None, [outcome.message, await self._change(config)])), switched=True)
+
+    async def _outcome(self, line: str) -> str | Switch:
+        if not line.startswith("!"):
+            return await self.agent.ctx.need(Commands).run(line, self.in_turn)
+        if self.in_turn:
+            raise ConfigError("a !command has to wait until the turn ends")
+        return await (await user_shell_of(self.agent)).run(line[1:].strip())
 
     async def _change(self, config: Config) -> str:
         if self.in_turn:

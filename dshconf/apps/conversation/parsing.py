@@ -1,4 +1,4 @@
-"""Which typed lines are slash commands."""
+"""Which typed lines are commands."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _TYPO = 0.75  # how like a command's name a word must be to count as a slip
 
 async def command_in(ctx: Context, line: str) -> str:
     """The command that a line gives, spelled in full. It is empty for a message, such as `/login returns 500`."""
+    if line.startswith("!") and not line.startswith(("![", "!!")):  # a Markdown image, or emphasis
+        return line.strip()
     if not (found := COMMAND_LINE.fullmatch(line)):
         return ""
     name, rest, commands = found[1], found[2] or "", ctx.need(Commands)

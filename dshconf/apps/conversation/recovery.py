@@ -111,7 +111,7 @@ class Recovery:
                 if call.id in allowed:
                     asked, decision, verdict = allowed[call.id]
                     grants.once[asked] = decision  # a request that now reads otherwise is put to the user again
-                    grants.update([asked.grant] * (verdict == "always"))
+                    grants.remember(asked, verdict)
                 try:
                     await toolbox.run([call])
                 finally:

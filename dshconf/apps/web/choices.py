@@ -7,7 +7,7 @@ import shlex
 import msgspec
 
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.saved import default_model
+from dshconf.compose.default_model import default_model
 from dshconf.models.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
 

@@ -16,9 +16,9 @@ from dshconf.apps.cli.export import Format
 from dshconf.apps.web.access import Access
 from dshconf.apps.web.library import Library
 from dshconf.apps.web.live import LiveSession
-from dshconf.apps.web.saved import default_model
 from dshconf.apps.web.session_view import SessionView
 from dshconf.compose import unused
+from dshconf.compose.default_model import default_model
 from dshconf.config import Composer, Config
 from dshconf.session import store
 
@@ -131,6 +131,7 @@ class SessionManager:
         live = LiveSession(self.composer, self._changed)
         live.notices += unused.warnings(config.unused)
         await live.conversation.open(config, check_key or not config["resume"])
+        live.conversation.mention_project()
         view = self.view(live.id, live.agent.log.path)
         view.live, view.elsewhere, view.is_handed_over = live, False, False
         view.notices = live.notices = [*dict.fromkeys([*view.notices, *live.notices])]

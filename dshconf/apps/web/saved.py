@@ -7,17 +7,15 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import cast
 
 import yaml
 
-from dshconf.compose.arguments import Arguments
-from dshconf.compose.composer import HydraComposer
+from dshconf.compose.default_model import default_model, replacing
 from dshconf.config import Composer, Tree, escaped
 from dshconf.util.errors import ConfigError
-from dshconf.util.home import home, home_patch, private_folder, store_key, stored_keys, write_private
+from dshconf.util.home import home, home_patch, private_folder, store_key, stored_keys
 from dshconf.util.text import read_text
 
 PROTOCOLS = {"_chat": "Chat completions", "_responses": "OpenAI Responses", "_messages": "Anthropic Messages"}
@@ -26,9 +24,6 @@ _MARK = (
 )
 _OURS = re.compile(
     re.escape(_MARK) + r'defaults: \[\w+, _self_\]\n(?:(?:name|base_url|key_env|context_window): (?:".*"|\w+)\n){4}'
-)
-_PICK = re.compile(  # `model: NAME`, or the same in a defaults list
-    r"""(^model:[ \t]+|override /model:[ \t]+)(?:[\w.-]+|"[\w.-]+"|'[\w.-]+')(?=[ \t]*(?:[]},#].*)?$)""", re.MULTILINE
 )
 
 
@@ -47,7 +42,7 @@ def save_provider(composer: Composer, option: str, protocol: str, url: str, mode
     fields = {"name": escaped(model), "base_url": escaped(url), "key_env": variable, "context_window": window}
     lines = (f"{name}: {json.dumps(value, ensure_ascii=False)}\n" for name, value in fields.items())
     private_folder("conf", "model")
-    with _replacing(_file(option), f"{_MARK}defaults: [{protocol}, _self_]\n{''.join(lines)}"):
+    with replacing(_file(option), f"{_MARK}defaults: [{protocol}, _self_]\n{''.join(lines)}"):
         composer.build(composer.compose([f"model={option}"]), "model")
     if variable and key:
         store_key(variable, key)
@@ -64,14 +59,14 @@ def remove_provider(composer: Composer, option: str) -> None:
     """Its keys go with it, and so does a `model:` line of the home patch that picks it."""
     if not own_provider(option):
         raise ConfigError(f"{option} is built in or written by hand, so the page does not remove it")
-    patch = _home_patch()
+    patch = private_folder() / home_patch().name
     line = rf"""^(?:model|[ \t]*- override /model):[ \t]+["']?{option}["']?[ \t]*(?:(#.*)|\n|\Z)"""
     with contextlib.ExitStack() as stack:
         if patch.exists() and re.search(line, text := read_text(patch), re.MULTILINE):
             text = re.sub(line, r"\1", text, flags=re.MULTILINE)
             if (yaml.safe_load(text) or {}).get("defaults", []) is None:  # that was the list's only entry
                 text = re.sub("^defaults:", "defaults: []", text, flags=re.MULTILINE)
-            stack.enter_context(_replacing(patch, text))
+            stack.enter_context(replacing(patch, text))
         if default_model(composer) == option:
             raise ConfigError(f"{option} is the default; make another the default first")
     _file(option).unlink()
@@ -99,47 +94,3 @@ def _server(url: str) -> list[str]:
 def _variables(option: str) -> Iterator[str]:
     name = f"DSHCONF_{option.upper().replace('-', '_')}"
     return (f"{name}_{number}_KEY" if number > 1 else f"{name}_KEY" for number in itertools.count(1))
-
-
-def save_default(composer: Composer, option: str) -> None:
-    """Pick the model in the home patch, and leave each other character of it as it is."""
-    if option not in composer.options("model"):
-        raise ConfigError(f"model has no option {option!r}")
-    composer.compose([])  # the file is sound as it stands
-    path, name = _home_patch(), json.dumps(option, ensure_ascii=False)
-    text = read_text(path) if path.exists() else ""
-    if isinstance((yaml.safe_load(text) or {}).get("model"), dict):
-        raise ConfigError(f"{path} has model settings of your own, so it was left alone; set the default there")
-    text, count = _PICK.subn(lambda found: found[1] + name, text)
-    if not count:
-        text += "\n" * (text[-1:] not in ("", "\n")) + f"model: {name}\n"
-    with _replacing(path, text):
-        composer.build(composer.compose([]), "model")
-        if (winner := default_model(composer)) != option:
-            raise ConfigError(f"{path} leads to {winner} by a pick of your own, which wins; set the default there")
-
-
-def default_model(composer: Composer, args: Sequence[str] = ()) -> str:
-    """The model option that Hydra picks for a command line."""
-    picked = cast(HydraComposer, composer).picked(Arguments.parse(args))
-    return str(picked.defaults.overrides.known_choices.get("model") or "")
-
-
-def _home_patch() -> Path:
-    return private_folder() / home_patch().name
-
-
-@contextlib.contextmanager
-def _replacing(path: Path, text: str) -> Iterator[None]:
-    """Write the file, and put the old one back if the block fails."""
-    path = path.resolve()
-    before = path.read_bytes() if path.exists() else None
-    write_private(path, text.replace("\n", "\r\n") if b"\r\n" in (before or b"") else text)
-    try:
-        yield
-    except BaseException:
-        if before is None:
-            path.unlink()
-        else:
-            path.write_bytes(before)
-        raise

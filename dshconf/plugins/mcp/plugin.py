@@ -16,7 +16,7 @@ from dshconf.loop import Step
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
-from dshconf.plugins.mcp.servers import Seconds, Server, read_servers
+from dshconf.plugins.mcp.servers import ProjectFile, Seconds, Server, read_servers
 from dshconf.plugins.notices import warn
 from dshconf.session.events import AssistantMessage, Event, EventDisplay
 from dshconf.session.log import Log
@@ -49,6 +49,7 @@ class Mcp:
 
     servers: dict[str, Server | None] = attrs.Factory(dict)  # these replace the file's of the same name
     file: str | None = None
+    project: ProjectFile | None = None  # set for a trusted project; the others replace its servers
     start_timeout: Seconds = 60
     timeout: Seconds = 120
     max_time: Seconds = 3600  # of a call that keeps reporting progress
@@ -82,8 +83,9 @@ class Mcp:
 
     def _enabled(self) -> dict[str, Server]:
         from_file = read_servers(user_path(self.file), self._ctx.need(World).workspace) if self.file else {}
+        from_project = self.project.servers(self._ctx.need(World).workspace) if self.project else {}
         enabled: dict[str, Server] = {}
-        for name, server in (from_file | self.servers).items():
+        for name, server in (from_project | from_file | self.servers).items():
             if server and not server.disabled and enabled.setdefault(_label(name), server) is not server:
                 raise ConfigError(f"two MCP servers would both be called {_label(name)}; rename {name}")
         return enabled

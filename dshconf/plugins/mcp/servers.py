@@ -102,16 +102,28 @@ def spelled(word: Word) -> str:
     return word if isinstance(word, str) else json.dumps(word)
 
 
-def read_servers(path: Path, workspace: str) -> dict[str, Server]:
+class ProjectFile(msgspec.Struct, forbid_unknown_fields=True):
+    """The trusted copy of a project's `.mcp.json`, and the folder that it came from."""
+
+    file: str
+    folder: str
+
+    def servers(self, workspace: str) -> dict[str, Server]:
+        """They are sandboxed unless the file says otherwise, since the agent can change the code that they run."""
+        folder = self.folder if PurePosixPath(workspace).is_relative_to(self.folder) else workspace
+        return read_servers(Path(self.file), workspace, folder, sandbox=True)
+
+
+def read_servers(path: Path, workspace: str, project: str = "", sandbox: bool = False) -> dict[str, Server]:
     """The file that other clients use. Keys that only they know are skipped, and no error quotes a value."""
-    whole, project = read_json(path), _project_of(path, workspace)
+    whole, project = read_json(path), project or _project_of(path, workspace)
     entries = whole.get("mcpServers", whole.get("servers")) if isinstance(whole, dict) else None
     if not isinstance(entries, dict):
         raise ConfigError(f'{path} must hold {{"mcpServers": {{"NAME": {{"command": ...}}}}}}')
     servers = {}
     for name, entry in entries.items():
         try:
-            servers[name] = _server(msgspec.convert(entry, dict[str, Any]), workspace, project)
+            servers[name] = _server({"sandbox": sandbox} | msgspec.convert(entry, dict[str, Any]), workspace, project)
         except msgspec.ValidationError as error:
             raise ConfigError(f"{path}, server {name}: {str(error).replace('`', '')}") from None
     return servers

@@ -15,6 +15,8 @@ from dshconf.apps.web import saved
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
+from dshconf.compose.default_model import default_model
+from dshconf.compose.default_model import save_default as pick_default
 from dshconf.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, store_key, stored_keys, trying_key
@@ -64,13 +66,13 @@ async def page(manager: SessionManager, given: Option) -> str:
     for option in sorted(options(manager)["model"], key=lambda option: option != in_use):
         providers.append(_provider(manager, option, in_use))
         await asyncio.sleep(0.001)  # composing takes a while, and replies may be streaming
-    default = saved.default_model(manager.composer)
+    default = default_model(manager.composer)
     return draw("settings.page", providers, saved.PROTOCOLS, str(home()), given.option, in_use, default)
 
 
 def _in_use(manager: SessionManager) -> str:
     """The option that a new session gets."""
-    return saved.default_model(manager.composer, Choices().for_new_session(manager))
+    return default_model(manager.composer, Choices().for_new_session(manager))
 
 
 def _config(manager: SessionManager, option: str, in_use: str = "") -> Config:
@@ -130,7 +132,7 @@ async def save_default(manager: SessionManager, given: Option) -> dict[str, Any]
 
 
 def _make_default(manager: SessionManager, option: str) -> None:
-    saved.save_default(manager.composer, option)
+    pick_default(manager.composer, option)
     manager.has_new_default = True
 
 

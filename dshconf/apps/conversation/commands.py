@@ -1,0 +1,68 @@
+"""The commands that change what the user has saved: /default, /trust and /allowed."""
+
+from __future__ import annotations
+
+import attrs
+
+from dshconf.commands import Command, Commands, Switch
+from dshconf.compose.default_model import save_model
+from dshconf.compose.project import Project, Settings
+from dshconf.compose.trusting import accept, settled
+from dshconf.config import Config
+from dshconf.kernel import Context
+from dshconf.permissions.saved import saved_grants
+from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
+
+_SHORT_ID = 8
+
+
+@attrs.define(eq=False)
+class SettingsCommands:
+    """The row that a conversation mounts on each of its agents."""
+
+    _ctx: Context = attrs.field(init=False)
+
+    def mount(self, ctx: Context) -> None:
+        self._ctx, commands = ctx, ctx.need(Commands)
+        for command in (
+            Command("default", "", "save this model as the default for new sessions", self._default, while_busy=True),
+            Command("trust", "[CODE or forget]", "review the project's settings, and load them", self._trust),
+            Command("allowed", "[forget ID]", "list what is allowed for good, or take it back", self._allowed, True),
+        ):
+            if command.name not in commands.built_in:
+                commands.add(command, ctx)
+
+    async def _default(self, rest: str) -> str:
+        if rest:
+            raise ConfigError(f"/default saves the model in use; choose it first, with /model {rest}")
+        config = self._ctx.need(Config)
+        option = save_model(config)
+        return f"New sessions use {config['model'].get('name')} (model={option}), unless their project picks another."
+
+    async def _trust(self, code: str) -> str | Switch:
+        config = self._ctx.need(Config)
+        project = Project.around(config["workspace"])
+        if code == "forget":
+            project.forget()
+            return f"New sessions do not use the settings in {project.root}. This one keeps those that it has."
+        settings = Settings.read(project.root)
+        if not code:
+            how = f"To trust them, send: /trust {settings.code}"
+            return settled(project, settings) or f"{project.review(settings)}\n{how}"
+        accept(project, settings, code)
+        if config.takes_project and not self._ctx.need(Log).history.messages:
+            args = tuple(arg for arg in config.args if not arg.startswith(("task=", "task_file=")))
+            return Switch(args, "Trusted. This new session uses them.")
+        return "Trusted, for sessions that you start afresh. This one, its forks and /new keep their settings."
+
+    async def _allowed(self, rest: str) -> str:
+        grants = {grant.id[:_SHORT_ID]: grant for grant in saved_grants()}
+        match rest.split():
+            case []:
+                rows = (f"{id}  {grant.place}  {grant.action!r}" for id, grant in grants.items())
+                return "\n".join(rows) or "Nothing is saved as allowed."
+            case ["forget", id] if id in grants:
+                grants[id].path.unlink(missing_ok=True)
+                return f"{grants[id].action!r} needs approval again."
+        raise ConfigError("write /allowed forget ID, with an ID that /allowed lists")
