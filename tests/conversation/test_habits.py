@@ -21,10 +21,10 @@ def test_a_shell_command_shares_the_agents_shell_and_outlives_a_restart(opener, 
         assert server.results[0].strip() == "{{ 7 }}" and "42" in server.requests[0].json["messages"][1]["content"]
         await talk.submit("!echo $((8*8))")
         assert "results of bash" in (await talk.submit("/context")).text
+        sessions.append(talk.agent.log.id)
         await talk.close()
-        await dshconf.arun("and?", f"resume={talk.agent.log.id}")
+        await dshconf.arun("and?", f"resume={sessions[0]}")
         assert "64" in str(server.requests[-1].json["messages"][-3:])
-        return sessions.append(talk.agent.log.id)
 
     sessions = []
     opener.run(test)

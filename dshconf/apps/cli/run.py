@@ -32,7 +32,7 @@ class Run:
     result_lines: int = attrs.field(default=6, validator=attrs.validators.gt(0))
     diff_lines: int = attrs.field(default=40, validator=attrs.validators.gt(0))
     recalled_steps: int = attrs.field(default=10, validator=attrs.validators.gt(0))
-    notify_after: float | None = attrs.field(default=10, validator=attrs.validators.optional(attrs.validators.ge(0)))
+    notify_after: float | None = 10
 
     def run(self, launch: Launch) -> int:
         launch.operands()
