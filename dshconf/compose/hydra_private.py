@@ -8,6 +8,7 @@ from typing import Any
 
 import hydra
 import hydra.version
+from hydra._internal import defaults_list
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
@@ -33,6 +34,19 @@ get_yaml_loader = importlib.import_module("omegaconf.basecontainer").get_yaml_lo
 # refuses the targets that it knows to be dangerous.
 warnings.filterwarnings("ignore", r"hydra\.utils\.instantiate\(\) resolved", module=r"dshconf\.")
 
+_NO_CONTENT = OmegaConf.create(flags={"readonly": True})
+
+if _IS_1_3:
+    # For every file, 1.3 builds the values that its defaults list could interpolate, which takes most of the time of
+    # picking. 1.4 builds them only for a list that has an interpolation, and so does this.
+    _every_map = getattr(defaults_list, "_create_interpolation_map")  # noqa: B009  # 1.4 has none
+
+    def _needed_map(overrides: Any, entries: list[Any], self_added: bool) -> Any:
+        is_needed = any(entry.is_interpolation() for entry in entries if not entry.is_self())
+        return _every_map(overrides, entries, self_added) if is_needed else None
+
+    vars(defaults_list)["_create_interpolation_map"] = _needed_map
+
 
 def start_hydra() -> None:
     """Register Hydra's resolvers, and turn off what 1.3 keeps for 1.1."""
@@ -51,7 +65,7 @@ def config_result(
 ) -> ConfigResult:
     """A loaded file with its defaults list and none of its content."""
     entries = repository._create_defaults_list(config_path, OmegaConf.create(defaults)) if defaults else []
-    return ConfigResult("dshconf", file, OmegaConf.create(), header, entries)
+    return ConfigResult("dshconf", file, _NO_CONTENT, header, entries)
 
 
 def with_value(override: Override, value: Any, text: str) -> Override:

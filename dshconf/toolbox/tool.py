@@ -45,6 +45,11 @@ class Detour(Action[None]):
     call: ToolCall
 
 
+@functools.lru_cache(4096)  # plugins ask several times about each call
+def _matches(names: tuple[str, ...], patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in patterns)
+
+
 class ToolRegistry(Protocol):
     """The side of the `Toolbox` that a tool mounts on."""
 
@@ -80,9 +85,7 @@ class Tool:
 
     def is_named(self, *patterns: str) -> bool:
         """Whether a pattern matches its name or the id of its row."""
-        return any(
-            fnmatchcase(name.lower(), pattern.lower()) for name in (self.name, self._row) for pattern in patterns
-        )
+        return _matches((self.name, self._row), patterns)
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
         """Whether this call changes nothing."""

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -226,9 +226,8 @@ class Store:
             policy = attrs.evolve(policy, mode="workspace-write", writable=writable, hidden=tuple(hidden))
         world, python = self.world.under(policy), os.path.realpath(sys.executable)
         python = self._python = self.settings.python or (python if await world.stat(python) else "python3")
-        sources = {
-            f"{_WORKER}.{name}": (resources.files(_WORKER) / f"{name}.py").read_text() for name in _MODULES.split()
-        }
+        folder = Path(__file__).with_name("worker")
+        sources = {f"{_WORKER}.{name}": (folder / f"{name}.py").read_text("utf-8") for name in _MODULES.split()}
         settings = {
             "store": store,
             "root": self.root,

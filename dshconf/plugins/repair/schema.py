@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 Schema = dict[str, Any]
 
 _TYPES = {list: {"array"}, dict: {"object"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}
+_JSON_START = re.compile(r"\s*(?:[-\d\[{]|true|false)")
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 
 
@@ -23,7 +25,7 @@ class StringDecoder:
     decoded: list[str] = attrs.Factory(list)  # the places that changed
 
     def arguments(self, value: Any) -> Any:
-        return self._value(value, [self.root], "$")
+        return self._value(value, [self.root], "$") if _may_change(value) else value
 
     def _value(self, value: Any, schemas: list[Any], place: str) -> Any:
         choices = [choice for schema in schemas for choice in self._choices(schema, ())]
@@ -69,6 +71,13 @@ class StringDecoder:
         for step in steps:
             node = node.get(step) if isinstance(node, dict) else None
         return node
+
+
+def _may_change(value: Any) -> bool:
+    """Whether it holds a string that begins as JSON does. Most calls have none, and need no look at the schema."""
+    if isinstance(value, dict | list):
+        return any(map(_may_change, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and _JSON_START.match(value) is not None
 
 
 def _of(kind: str, choices: list[Schema]) -> list[Schema]:
