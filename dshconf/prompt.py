@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import attrs
-import jinja2
 
 from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.toolbox import Toolbox
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.settings import typed
-from dshconf.util.text import sendable, templates, user_path
+from dshconf.util.text import is_plain, sendable, templates, user_path
 from dshconf.world.base import World
 
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Prompt:
+    """The `prompt` row, which renders the system prompt from its sections."""
+
     sections: dict[str, bool]
     folders: list[str] = attrs.Factory(list)  # searched for NAME.j2 before each config folder's prompt/sections
     vars: dict[str, Any] = attrs.Factory(dict)
     texts: dict[str, str] = attrs.Factory(dict)  # by section, plain text that stands in for its template
     _ctx: Context = attrs.field(init=False)
-    _templates: jinja2.Environment = attrs.field(init=False)
+    _searched: list[Path] = attrs.field(init=False)
+    _files: dict[str, Path] = attrs.field(init=False)  # by section
     _latest: tuple[object, str] = attrs.field(init=False, default=(None, ""))
 
     def mount(self, ctx: Context) -> None:
@@ -33,8 +36,8 @@ class Prompt:
         for folder in own:
             if not folder.is_dir():
                 raise ConfigError(f"prompt.folders: {folder} is not a folder")
-        folders = [*own, *(folder / "prompt" / "sections" for folder in ctx.need(Config).folders)]
-        known = {path.stem for folder in folders for path in folder.glob("*.j2")}
+        self._searched = [*own, *(folder / "prompt" / "sections" for folder in ctx.need(Config).folders)]
+        known = self._files = {path.stem: path for folder in self._searched[::-1] for path in folder.glob("*.j2")}
         for name in self.sections:
             if name not in known and name not in self.texts:
                 raise ConfigError(
@@ -42,7 +45,6 @@ class Prompt:
                 )
         for name in self.texts.keys() - self.sections.keys():
             raise ConfigError(f"prompt.texts.{name} is for no section; {nearest(name, self.sections, 'prompt.texts.')}")
-        self._templates = templates(*folders)
         ctx.provide(Prompt, self)
 
     def text(self) -> str:
@@ -71,7 +73,9 @@ class Prompt:
         if name in self.texts:
             return sendable(self.texts[name].strip())
         try:
-            return sendable(self._templates.get_template(f"{name}.j2").render(facts).strip())
+            if not is_plain(text := self._files[name].read_text("utf-8-sig")):
+                text = templates(*self._searched).get_template(f"{name}.j2").render(facts)
+            return sendable(text.strip())
         except Exception as error:  # a template can raise anything
-            line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+            line = f", line {number}" if (number := getattr(error, "lineno", None)) else ""
             raise ConfigError(f"prompt.sections.{name} ({name}.j2{line}): {error}") from error

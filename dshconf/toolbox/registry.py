@@ -52,6 +52,7 @@ class Toolbox:
     specs: list[ToolSpec] = attrs.field(init=False, factory=list)  # of the offered, by name; a new list on each change
     _ctx: Context = attrs.field(init=False)
     _runner: CallRunner = attrs.field(init=False)
+    _latest: tuple[object, dict[tuple[str, str, str], CheckedCall]] = attrs.field(init=False, default=(None, {}))
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Log), ctx.need(World)
@@ -100,7 +101,9 @@ class Toolbox:
 
     async def run(self, calls: Sequence[Call]) -> None:
         """Run the calls of a step and log their results in order. Neighbours that may overlap run together."""
-        await self._runner.run([self._check(call) for call in calls])
+        (specs, known), self._latest = self._latest, (None, {})
+        known = known if specs is self.specs else {}  # a reply's calls were checked when it was logged
+        await self._runner.run([known.pop(_written(call), None) or self._check(call) for call in calls])
 
     async def call(self, parent: ToolCall, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Call any mounted tool from the running call `parent`. A refusal or failure is a result with `is_error`.
@@ -139,7 +142,9 @@ class Toolbox:
         reply = await proceed(request)
         if request.request or not reply.calls:
             return reply
-        return msgspec.structs.replace(reply, calls=[_annotated(self._check(call)) for call in reply.calls])
+        checked = [self._check(call) for call in reply.calls]
+        self._latest = self.specs, {_written(each.call): each for each in checked}
+        return msgspec.structs.replace(reply, calls=[*map(_annotated, checked)])
 
     def _check(self, written: Call, parent: str = "") -> CheckedCall:
         tools, repairer = self.tools if parent else self.offered, self._ctx.get(CallRepairer)
@@ -157,6 +162,10 @@ class Toolbox:
 
     def _refusal(self, note: str, **values: object) -> Output:
         return self._runner.failure(ToolError(render(self.notes[note], **values)), note)
+
+
+def _written(call: Call) -> tuple[str, str, str]:
+    return call.id, call.name, call.arguments
 
 
 def _annotated(checked: CheckedCall) -> Call:

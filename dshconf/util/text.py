@@ -84,9 +84,14 @@ def _compiled(source: str) -> jinja2.Template:
     return templates().from_string(source)
 
 
+def is_plain(source: str) -> bool:
+    """Whether Jinja would leave a template as it is, but for its last newline. Then Jinja need not be loaded."""
+    return not any(mark in source for mark in ("{{", "{%", "{#", "\r"))
+
+
 def render(source: str, /, **values: object) -> str:
     """Fill in a template from the config. The values are never evaluated."""
     try:
-        return _compiled(source).render(values)
+        return source.removesuffix("\n") if is_plain(source) else _compiled(source).render(values)
     except Exception as error:  # a template can raise anything
         raise ConfigError(f"in the template {source[:60]!r}: {error}") from error
