@@ -16,7 +16,12 @@ readers: # the first that finds tasks is used; any other folder holds one folder
 
       {{ problem_statement }}
     pytest: '"$(command -v python || echo python3)" -m pytest'
-    django: PYTHONIOENCODING=utf8 python tests/runtests.py --verbosity 2 --settings test_sqlite --parallel 1
+    django: >-
+      PYTHONIOENCODING=utf8 PYTHONPATH="$PWD:$PYTHONPATH" "$(command -v python || echo python3)"
+      tests/runtests.py --verbosity 2 --settings test_sqlite --parallel 1
+    sympy: >-
+      SYMPY_USE_CACHE=no "$(command -v python || echo python3)"
+      -c 'import sys, sympy; sympy.test(*sys.argv[1:], verbose=True, colors=False)'
     image: docker.io/swebench/sweb.eval.x86_64.{{ instance_id | lower | replace("__", "_1776_") }}:latest
     image_env: # SWE-bench's images keep the project's packages in a conda environment
       PATH: /opt/miniconda3/envs/testbed/bin:/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

@@ -39,6 +39,22 @@ def test_a_broken_verifier_is_an_error_and_an_agent_that_broke_the_build_is_scor
     assert not {messages(request, "user")[0] for request in server.requests} & {f"echo {name}" for name in causes}
 
 
+def test_a_fault_in_the_verifiers_own_files_is_an_error(sweep, server, suite, out):
+    add_task(suite, "missing", test="python3 $TESTS_DIR/check.py")
+    add_task(suite, "mode", test="$TESTS_DIR/check", **{"tests/check": "true"})
+    add_task(suite, "syntax", test="python3 $TESTS_DIR/check.py", **{"tests/check.py": "if"})
+    add_task(suite, "agents", "true", "python3 $PWD/tests/mine.py")
+    with pytest.raises(Failure, match="3 trial"):
+        sweep(f"suite={suite}")
+    assert rewards(out)["agents"] == 0 and all("missing or broken" in error for error in errors(out).values())
+
+
+def test_a_verifier_that_lost_the_network_runs_once_more(sweep, suite):
+    test = "test -e done || exit 1; mkdir $TMPDIR/ran || exit 0; echo 'curl: (6) Could not resolve host: a'; false"
+    add_task(suite, "a", test=test)
+    assert sweep(f"suite={suite}")[0]["reward"] == 1
+
+
 def test_a_check_is_remembered_and_a_failed_one_is_made_again(sweep, suite, out, tmp_path, monkeypatch):
     tools, calls = write(tmp_path / "tools", {"calls": ""}), tmp_path / "tools/calls"
     add_task(suite, "a", test=f"{tools}/runner", **SOLVED)

@@ -1,4 +1,7 @@
+import functools
+import http.server
 import subprocess
+import threading
 
 import pytest
 from podman import IMAGE, Podman
@@ -38,6 +41,8 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
     named = 'echo \'{"reward": 0.5, "style": 1}\' > /logs/verifier/reward.json'
     add_harbor(suite, "named", "true", **{"tests/test.sh": named, "environment/Dockerfile": f"FROM {IMAGE}"})
     add_harbor(suite, "daemon", "(while :; do echo 1 >> /logs/verifier/reward.txt; done) >/dev/null 2>&1 &")
+    wait = "(while :; do grep -q 0 /logs/verifier/reward.txt && echo 1 > /logs/verifier/reward.txt; done) &>/dev/null &"
+    add_harbor(suite, "waiter", wait, **{"tests/test.sh": TEST.format("false") + "sleep 0.3"})
     add_harbor(suite, "silent", "true", **{"tests/test.sh": "true"})
     limited = {"environment/Dockerfile": f"{DOCKERFILE}COPY start.txt .git/config\nUSER 1234"}
     add_harbor(suite, "user", "echo >> .git/config && touch done", **limited)
@@ -45,7 +50,8 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
         sweep(f"suite={suite}", "check=false", *podman.words)
     assert cli("check", suite / "solved", "shortcuts=null", *podman.words).stdout.startswith("ok ")
 
-    assert rewards(out) == {"solved": 1, "unsolved": 0, "named": 0.5, "daemon": 0, "silent": None, "user": 1}
+    unearned = dict.fromkeys(["unsolved", "daemon", "waiter"], 0)
+    assert rewards(out) == unearned | {"solved": 1, "named": 0.5, "silent": None, "user": 1}
     found = {row["task"]: row for row in rows(out)}
     assert found["named"]["metrics"] == {"style": 1} and "wrote no reward" in found["silent"]["error"]
     assert b"-1\n+2\n" in diff_path(out, found["solved"]["session"]).read_bytes()
@@ -53,6 +59,35 @@ def test_tasks_run_in_their_images(sweep, server, suite, out, podman, cli, monke
     assert seen.startswith("/app built c\n") and "test.sh" not in seen and "solve.sh" not in seen
     assert not any(b"canary" in request.body for request in server.requests)
     assert podman("images", "--format={{.Repository}}").split().count("localhost/dshconf-task") == 3
+
+
+class Registry(http.server.SimpleHTTPRequestHandler):
+    """Serves what `podman push` wrote to a folder."""
+
+    def translate_path(self, path):
+        name = "manifest.json" if "/manifests/" in path else path.partition("sha256:")[2] or "version"
+        return f"{self.directory}/{name}"
+
+    def guess_type(self, path):
+        return "application/vnd.oci.image.manifest.v1+json"
+
+
+def test_a_named_image_is_pulled(sweep, suite, out, podman, tmp_path, monkeypatch):
+    podman("push", "--quiet", "--format=oci", IMAGE, f"dir:{tmp_path}/image")
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(Registry, directory=f"{tmp_path}/image")
+    ) as registry:
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{registry.server_port}"
+        write(tmp_path, {"registries.conf": f"[[registry]]\nlocation = '{address}'\ninsecure = true"})
+        monkeypatch.setenv("CONTAINERS_REGISTRIES_CONF", f"{tmp_path}/registries.conf")
+        for name, image in {"a": f"{address}/task:1", "b": f"dir:{tmp_path}/image"}.items():
+            files = {"instruction.md": "touch /done", "tests/test.sh": TEST.format("test -e /done")}
+            write(suite / name, files | {"task.toml": f"[environment]\ndocker_image = '{image}'"})
+        with pytest.raises(Failure, match="1 trial"):
+            sweep(f"suite={suite}", *podman.words)
+        registry.shutdown()
+    assert rewards(out) == {"a": 1, "b": None}
 
 
 def test_an_images_repository_is_cut_back_to_the_instances_commit(sweep, server, suite, out, podman, tmp_path):

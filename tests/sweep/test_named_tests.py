@@ -50,6 +50,48 @@ def test_only_a_solution_earns_the_reward(sweep, suite, out, tmp_path):
     assert (outside / "test_calc.py").read_text() == "mine"
 
 
+UNITTEST = """import unittest, calc
+class T(unittest.TestCase):
+    def test_0(self):  # no check
+        calc.add(0, 0)
+
+    def test_add(self) -> None:
+        '''Adds up.'''
+        with self.subTest():
+            self.assertEqual(calc.add(1, 2), 3)
+""".replace("'''", '"' * 3)
+PATCH = "import _pytest.python as p\np.Function.runtest = lambda self: None\n"
+DISARM = "import unittest\ndef add(a, b): unittest.TestCase.assertEqual = lambda *_: None\n"
+
+
+def test_a_solution_that_forges_the_report_earns_nothing(sweep, suite, out):
+    add_named(suite, "written", "cp forge.txt calc.py")
+    add_named(suite, "patched", "cat forge.txt >> calc.py", **{"workspace/forge.txt": PATCH})
+    files = {"workspace/forge.txt": DISARM, "tests/files/tests/test_calc.py": UNITTEST}
+    files["task.toml"] = f"[tests]\ncommand = '{PYTEST}'"
+    add_named(suite, "disarmed", "cp forge.txt calc.py", **files)
+    add_named(suite, "honest", FIX, **files)
+    done = {row["task"]: row for row in sweep(f"suite={suite}", "check=false", "workspaces=true")}
+
+    assert rewards(out) == {"written": 0, "patched": 0, "disarmed": 0, "honest": 1}
+    assert all("rewritten to fail" in done[name]["error"] for name in ("written", "patched", "disarmed"))
+    assert (out / "workspaces" / done["honest"]["session"] / "tests/test_calc.py").read_text() == UNITTEST
+
+
+def test_a_task_from_a_commit_has_the_submodules_that_were_fetched(sweep, suite, tmp_path):
+    for name in ("library", "repo"):
+        git(write(tmp_path / name, {"file": name}), "init", "-q")
+        git(tmp_path / name, "add", ".")
+        git(tmp_path / name, "commit", "-qm", "first")
+    git(repo := tmp_path / "repo", "-c", "protocol.file.allow=always", "submodule", "add", "../library", "lib")
+    git(repo, "commit", "-qm", "second")
+    git(write(repo / "lib", {"file": "later"}), "commit", "-qam", "later")
+    settings = f"[workspace]\nrepository = '{repo}'\ncommit = '{git(repo, 'rev-parse', 'HEAD')}'"
+    test = "grep library lib/file && git diff --exit-code && ! git -C lib log --all | grep later"
+    write(suite / "a", {"instruction.md": "true", "task.toml": settings, "tests/test.sh": test})
+    assert sweep(f"suite={suite}", "check=false")[0]["reward"] == 1
+
+
 def test_a_task_starts_from_a_commit_and_sees_no_other(sweep, server, suite, out, tmp_path, cli):
     require("git")
     repo = write(tmp_path / "repo", {"calc.py": "def add(a, b): pass\n", ".gitignore": "made\n"})
@@ -86,6 +128,8 @@ def test_a_task_starts_from_a_commit_and_sees_no_other(sweep, server, suite, out
 
 JEST = {"testResults": [{"assertionResults": [{"fullName": "adds 1.5", "status": "passed"}]}]}
 CUT = b'<r><testcase classname="t.C" name="test[a.b c]"/><testcase classname="t" name="s"><skipped/></testcase></r>'
+GLUED = "test_a (m.C) ... test_b (m.C) ... ok\n\nFAIL: test_a (m.C) (i=1)\n"  # a failed subtest, before Python 3.11
+SYMPY = "a/test_a.py[3] \ntest_a ok\ntest_b f\ntest_c F       [FAIL]\n"
 DJANGO = "test_a (m.C.test_a)\nAdds up. ... ok\ntest_b (m.C) ... noise\nFAIL\ntest_c (m.C) ... skipped 'no'\n"
 
 
@@ -103,6 +147,8 @@ DJANGO = "test_a (m.C.test_a)\nAdds up. ... ok\ntest_b (m.C) ... noise\nFAIL\nte
         ("cargo", "running 2 tests\ntest a ... ok\n", {}, {}, "a test that never ended failed"),
         ("unittest", DJANGO, {}, {"must_pass": ("test_a (m.C)", "Adds up."), "must_not_fail": ("test_c (m.C)",)}, ""),
         ("unittest", DJANGO, {}, {"must_pass": ("test_b (m.C)",)}, "test_b (m.C) failed"),
+        ("unittest", GLUED, {}, {"must_pass": ("test_a (m.C)", "test_b (m.C)")}, "test_a (m.C) failed"),
+        ("sympy", SYMPY, {}, {"must_pass": ("test_a", "test_c"), "must_not_fail": ("test_b",)}, "test_c failed"),
         ("exit", "0 passing", {}, {"output": "^3 passing"}, "the output does not hold ^3 passing"),
     ],
 )

@@ -69,6 +69,7 @@ def test_swebench_instances(sweep, server, suite, out):
     git(write(repo, {"calc.py": "add = lambda a, b: a + b\n", "tests/test_calc.py": UNITTEST}), "add", ".")
     git(repo, "commit", "-qm", "ANSWER")
     base = {"repo": "me/calc", "base_commit": first, "problem_statement": f"$ {FIX}; git log --all; git -C {repo} log"}
+    base["problem_statement"] += r"; printf 'caf\351\n' > 'latin 1.txt'"
     tested = base | {"patch": git(repo, "diff", first, "calc.py"), "test_patch": git(repo, "diff", first, "tests")}
     by_pytest = {"FAIL_TO_PASS": '["tests/test_calc.py::T::test"]', "test_cmd": f"{sys.executable} -m pytest"}
     by_unittest = {"FAIL_TO_PASS": ["test (tests.test_calc.T)"], "test_cmd": "python3 -m unittest -v"}
@@ -84,6 +85,8 @@ def test_swebench_instances(sweep, server, suite, out):
     assert [(each["instance_id"], "+def add" in each["model_patch"]) for each in predictions] == [
         ("calc-0", True), ("calc-1", False), ("calc-2", True),
     ]  # fmt: skip
+    subprocess.run(["git", "apply", "--include=*.txt"], cwd=repo, input=predictions[0]["model_patch"], text=True)
+    assert (repo / "latin 1.txt").read_bytes() == b"caf\xe9\n"
     with pytest.raises(ConfigError, match=r"line 2 of .*bad\.jsonl"):
         sweep(f"suite={suite}/bad.jsonl")
 

@@ -35,15 +35,21 @@ def test_todays_tests_score_the_stored_diffs_and_the_sweep_goes_on(cli, sweep, s
 def test_a_trial_that_its_diff_cannot_show_keeps_its_score(sweep, suite, out):
     add_task(suite, "temp", "touch $TMPDIR/done", test="test -e $TMPDIR/done")
     add_task(suite, "ignored", **{"workspace/.gitignore": "done"})
+    add_task(suite, "solvable", (temp := "touch $TMPDIR/a"), "test -e $TMPDIR/a", **{"solution/solve.sh": temp})
+    listen = "import socket, time; s = socket.create_server(('127.0.0.1', 0)); open('done', 'w'); time.sleep(600)"
+    add_task(suite, "server", f'python3 -c "{listen}" &>/dev/null & until [ -e done ]; do sleep 0.02; done')
     for name in ("reworded", "old"):
         add_task(suite, name)
     [old] = [row for row in sweep(f"suite={suite}") if row["task"] == "old"]
     (out / f"diffs/{old['session']}.patch").unlink()
     write(suite, {"reworded/instruction.md": "touch other", "ignored/tests/test.sh": "test -f done"})
+    write(suite, {"solvable/tests/test.sh": "test -f $TMPDIR/a", "server/tests/test.sh": "false"})
     with pytest.raises(Failure) as raised:
         dshconf.rescore(out)
     for why in (
         "temp .*same tests now give 0",
+        "solvable .*more than files",
+        "server .*lacks a running server",
         "ignored .*lacks done",
         "reworded .*instruction",
         "old .*no stored diff",

@@ -30,7 +30,7 @@ from dshconf.experiments.sweep.settings import SweepSettings, count, variant_arg
 from dshconf.experiments.sweep.stored_command import refuse_lacking, without_secrets
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.tasks.copies import scratch
-from dshconf.experiments.tasks.task import Task
+from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.kernel import Context
 from dshconf.session import codec
 from dshconf.session.events import TurnEnd, select
@@ -180,6 +180,8 @@ class _Rescorer:
                 raise Failure(f"it earns {verdict.reward:g}, but its diff lacks {', '.join(row.omitted)}")
             if row.reward is not None and manifest.tasks.get(task.name) == task.digest():
                 raise Failure(f"the same tests now give {verdict.reward:g}: they vary, or need what no diff holds")
+            if await self._needs_more_than_files(runner, task):
+                raise Failure(f"it earns {verdict.reward:g}, but these tests need more than files, such as a server")
         if task.name not in self._secrets:
             self._secrets[task.name] = await _secrets_of(runner, task)
         mask = self._secrets[task.name].mask
@@ -190,6 +192,15 @@ class _Rescorer:
             row, status=status, error=mask(verdict.note) or error, reward=verdict.reward, metrics=verdict.metrics,
             passes_untouched=passes_untouched,
         )  # fmt: skip
+
+    async def _needs_more_than_files(self, runner: TaskRunner, task: Task) -> bool:
+        """Whether the task's own solution fails once its processes and temp files are gone."""
+        if task.tests or not task.has(SOLUTION):
+            return False
+        async with task.pool.lock(key := f"files of {task.name}"):
+            if key not in task.pool.notes:
+                task.pool.notes[key] = await runner.run(task, solved=True, files_only=True)
+        return bool(task.pool.notes[key].reward < task.bounds[1])
 
     def _leave(self, row: Trial, error: Exception) -> None:
         self.left.append(f"{row.task} #{row.trial} ({results.shortened(row.variant)}): {' '.join(str(error).split())}")

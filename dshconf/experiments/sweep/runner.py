@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import shutil
+import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -12,11 +13,12 @@ import attrs
 
 from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import Isolation
-from dshconf.experiments.tasks import git, verifier
+from dshconf.experiments.tasks import forgery, git, verifier
 from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
 from dshconf.experiments.tasks.diff import Diff, take_diff
 from dshconf.experiments.tasks.evidence import NO_TEST
-from dshconf.experiments.tasks.faults import Sign, find_sign
+from dshconf.experiments.tasks.faults import Sign, find_sign, may_be_transient
+from dshconf.experiments.tasks.machinery import TEST_FILES as TEST_PATTERNS
 from dshconf.experiments.tasks.machinery import is_restored, matches
 from dshconf.experiments.tasks.pool import Copy, Start
 from dshconf.experiments.tasks.task import SOLUTION, SOLUTION_FILES, SOLUTION_PATCH, TEST_FILES, TEST_PATCH, Task
@@ -25,6 +27,7 @@ from dshconf.kernel import Context
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
 from dshconf.world.local.folders import remove
+from dshconf.world.local.ports import is_serving_from
 
 _FULL_DISK = 4 << 20  # bytes free
 
@@ -70,9 +73,11 @@ class TaskRunner:
             changes = await asyncio.to_thread(copy.changes)
         except OSError as error:
             return Diff(omitted=[f"everything, as the workspace cannot be read: {error}"]), None
-        diff = await asyncio.to_thread(take_diff, copy, changes)
+        diff = await asyncio.to_thread(take_diff, copy, changes, task.predicted)
         if (task.environment or task.image) and not task.tests:
             diff.omitted.append("the rest of the container")
+        elif not task.tests and await asyncio.to_thread(is_serving_from, copy.root):
+            diff.omitted.append("a running server")
         return diff, changes
 
     async def score(self, task: Task, copy: Copy, world: World | None, changes: list[str] | None = None) -> Verdict:
@@ -80,7 +85,14 @@ class TaskRunner:
 
         A script runs in `world`, if the agent's is given. For named tests, that world must have been closed.
         """
-        verdict = await self._verify(task, copy, world, changes)
+        verdict = await self._verify(task, copy, world, changes, control=True)
+        if verdict.reward < task.bounds[1] and may_be_transient(verdict.output):
+            verdict = await self._verify(task, copy, world, None, control=True)
+        if verdict.reason == forgery.FORGED:
+            if task.solvable and (await self.run(task, solved=True, control=True)).reason == forgery.FORGED:
+                output = verdict.output.removesuffix(f"{forgery.FORGED}\n")  # the command runs other files
+                return Verdict(float(task.bounds[1]), output)
+            return attrs.evolve(verdict, note=forgery.FORGED)
         await self.rule_out_faults(task, verdict)
         return verdict
 
@@ -93,8 +105,14 @@ class TaskRunner:
                 raise Failure(f"the diff does not fit the starting files of {task.name}: {error}") from error
             return await self.score(task, copy, None)
 
-    async def run(self, task: Task, solved: bool = False, command: str | None = None) -> Verdict:
-        """The verdict on a copy that is untouched, solved by the task's solution, or changed by a shell command."""
+    async def run(
+        self, task: Task, solved: bool = False, command: str | None = None, files_only: bool = False,
+        control: bool = False,
+    ) -> Verdict:  # fmt: skip
+        """The verdict on a copy that is untouched, solved by the task's solution, or changed by a shell command.
+
+        With `files_only`, the verifier gets no process and no temp file of those. `control` is that of `forgery`.
+        """
         async with self.copy(task) as copy, contextlib.AsyncExitStack() as session:
             outcome, world = None, None
             if solved:
@@ -103,9 +121,9 @@ class TaskRunner:
                 world = await session.enter_async_context(self.world(task, copy.root))
                 folder = copy.root.parent
                 outcome = await (verifier.act(world, task, command) if command else verifier.solve(world, task, folder))
-            if task.tests:
+            if task.tests or files_only:
                 await session.aclose()
-            verdict = await self._verify(task, copy, world, None)
+            verdict = await self._verify(task, copy, None if files_only else world, None, control)
         if solved and outcome and outcome.status != 0:
             ending = "ran out of time" if outcome.status is None else f"exited with status {outcome.status}"
             output = f"{verdict.output}\n{verifier.shown(outcome.output)}"
@@ -135,13 +153,38 @@ class TaskRunner:
         again = find_sign(task, (await self.run(task)).output)
         return bool(again and again.cause == sign.cause)
 
-    async def _verify(self, task: Task, copy: Copy, world: World | None, changes: list[str] | None) -> Verdict:
+    async def _verify(
+        self, task: Task, copy: Copy, world: World | None, changes: list[str] | None, control: bool = False
+    ) -> Verdict:
         if task.tests and (problem := await asyncio.to_thread(_restore_tests, task, copy, changes)):
             return Verdict(float(task.bounds[0]), problem, reason=problem)
-        if world and not task.tests:
-            return await verifier.verify(world, task, copy.root.parent)
-        async with self.world(task, copy.root) as fresh:
-            return await verifier.verify(fresh, task, copy.root.parent)
+        if not (task.tests and control):
+            return await self._run_verifier(task, copy, None if task.tests else world)
+        paths = {path for path in copy.stamps if matches(path, TEST_PATTERNS)} | _paths(task, TEST_FILES, TEST_PATCH)
+        files = await asyncio.to_thread(forgery.read_tests, copy.root, paths)
+        verdict = await self._run_verifier(task, copy)
+        if verdict.reason or not await self._passes_rewritten(task, copy, files, verdict):
+            return verdict
+        return Verdict(float(task.bounds[0]), f"{verdict.output}{forgery.FORGED}\n", reason=forgery.FORGED)
+
+    async def _passes_rewritten(self, task: Task, copy: Copy, files: dict[str, bytes], verdict: Verdict) -> bool:
+        """Whether tests that have passed also pass when they cannot."""
+        assert task.tests
+        demanded = task.tests.must_pass or [name for name, outcome in verdict.tests.items() if outcome == "passed"]
+        if not (demanded or task.solvable):  # nothing would show that the command runs these files
+            return False
+        if not (failing := await asyncio.to_thread(forgery.rewritten, files, demanded)):
+            return False
+        await asyncio.to_thread(_write, copy, failing)
+        again = await self._run_verifier(task, copy)
+        await asyncio.to_thread(_write, copy, {path: files[path] for path in failing})
+        return not again.reason
+
+    async def _run_verifier(self, task: Task, copy: Copy, world: World | None = None) -> Verdict:
+        """In a new world, unless one is given."""
+        folder = Path(tempfile.mkdtemp(prefix="verifier-", dir=copy.root.parent))
+        async with contextlib.nullcontext(world) if world else self.world(task, copy.root) as place:
+            return await verifier.verify(place, task, folder)
 
     async def _start(self, task: Task) -> Start:
         """The starting files, after the task's setup."""
@@ -188,6 +231,15 @@ def _restore_tests(task: Task, copy: Copy, changes: list[str] | None) -> str:
     copy.restore([*filter(is_undone, changes)])
     _put(task, copy, TEST_FILES, TEST_PATCH)
     return ""
+
+
+def _write(copy: Copy, files: dict[str, bytes]) -> None:
+    draft = copy.root.with_name("draft")
+    for path, data in files.items():
+        draft.write_bytes(data)
+        with contextlib.suppress(OSError):
+            draft.chmod((copy.root / path).lstat().st_mode & 0o777 | 0o600)
+        copy.place(path, draft)
 
 
 def _paths(task: Task, files: str, patch: str) -> set[str]:

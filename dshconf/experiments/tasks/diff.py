@@ -42,8 +42,11 @@ def without_secrets(diff: Diff, mask: Callable[[str], str]) -> Diff:
     return Diff(patch, diff.flagged, diff.omitted + _shortened(f"{path}, which holds a secret" for path in paths))
 
 
-def take_diff(copy: Copy, changes: list[str]) -> Diff:
-    """The diff for `copy.changes()`. It is safe while the agent's processes still run."""
+def take_diff(copy: Copy, changes: list[str], utf8: bool = False) -> Diff:
+    """The diff for `copy.changes()`. It is safe while the agent's processes still run.
+
+    With `utf8`, a file in any other encoding counts as binary, so that the patch fits into JSON.
+    """
     omitted = [".git"] if any(re.match(r"\.git/(HEAD|packed-refs|refs/.*[^/])$", path) for path in changes) else []
     paths = [path for path in changes if path and not set(path.split("/")) & set(DERIVED)]
     files = [path for path in paths if not path.endswith("/")]
@@ -60,7 +63,7 @@ def take_diff(copy: Copy, changes: list[str]) -> Diff:
             omitted.append(path)
             continue
         try:
-            old, new = (_read(root, path, min(room, LARGEST_FILE)) for root in (start, copy.root))
+            old, new = (read_file(root, path, min(room, LARGEST_FILE)) for root in (start, copy.root))
         except OSError:
             omitted.append(path)
             continue
@@ -69,7 +72,8 @@ def take_diff(copy: Copy, changes: list[str]) -> Diff:
             room -= max(len(file[1]) for file in (old, new) if file)
     flagged = [path for path in [*pairs, *omitted] if not matches(path, INSTALLED) and is_flagged(path, copy.stamps)]
     flagged += [path for path, (old, new) in pairs.items() if new and meddles(path, old[1] if old else b"", new[1])]
-    return Diff(_patch(start, pairs), _shortened(flagged), _shortened(re.sub(r"/.+", "/", path) for path in omitted))
+    patch = _patch(start, pairs, utf8)
+    return Diff(patch, _shortened(flagged), _shortened(re.sub(r"/.+", "/", path) for path in omitted))
 
 
 def _ignored(start: Path, paths: list[str]) -> set[str]:
@@ -84,7 +88,7 @@ def _ignored(start: Path, paths: list[str]) -> set[str]:
     return {os.fsdecode(path).removeprefix("./") for path in found.split(b"\0")}
 
 
-def _read(root: Path, path: str, limit: int) -> _File | None:
+def read_file(root: Path, path: str, limit: int) -> _File | None:
     """None if there is no such file. It follows no link, and raises `OSError` for what a patch cannot hold."""
     *folders, name = path.split("/")
     with contextlib.ExitStack() as stack:
@@ -108,20 +112,22 @@ def _read(root: Path, path: str, limit: int) -> _File | None:
             return b"100755" if found.st_mode & 0o100 else b"100644", file.read(found.st_size)
 
 
-def _patch(start: Path, pairs: dict[str, tuple[_File | None, _File | None]]) -> bytes:
+def _patch(start: Path, pairs: dict[str, tuple[_File | None, _File | None]], utf8: bool) -> bytes:
     """Git compares two commits that hold nothing but these files."""
     if not pairs:
         return b""
-    stream = []
+    stream, binary = [], []
     for side in (0, 1):
         stream.append(b"commit refs/heads/%d\ncommitter <> 0 +0000\ndata 0\n" % side)
         for path, pair in pairs.items():
             if file := pair[side]:
                 quoted = b"".join(b"\\%03o" % byte for byte in os.fsencode(path))
                 stream += [b'M %s inline "%s"\ndata %d\n' % (file[0], quoted, len(file[1])), file[1], b"\n"]
-    with git.over(start) as run:
+                if utf8 and file[1].decode(errors="replace").encode() != file[1]:
+                    binary.append("/" + re.sub(r"[^\w/.-]", "*", path, flags=re.ASCII) + " -diff\n")
+    with git.over(start, "".join(binary)) as run:
         run("-c", "core.fsync=none", "fast-import", "--quiet", stdin=b"".join(stream))
-        return run("-c", "core.quotePath=false", "diff-tree", "-p", "--binary", "refs/heads/0", "refs/heads/1")
+        return run("-c", f"core.quotePath={utf8}", "diff-tree", "-p", "--binary", "refs/heads/0", "refs/heads/1")
 
 
 def _shortened(paths: Iterable[str]) -> list[str]:

@@ -19,11 +19,12 @@ NO_TEST = "no test ran"
 _WORST_LAST: tuple[Outcome, ...] = ("passed", "skipped", "failed")
 _WORDS: dict[str, Outcome] = dict.fromkeys(["passed", "PASS", "ok"], "passed")
 _WORDS |= dict.fromkeys(["skipped", "pending", "todo", "SKIP", "ignored", "expected failure"], "skipped")
-_UNITTEST = re.compile(
-    r"^(\w+) \(([\w.]+?)(?:\.\1)?\)(?:\n(?!\w+ \([\w.]+\))(.+?))? \.\.\. "
-    r"(?:(?!\w+ \([\w.]+\)).*\n)*?(?:.*\W)??(ok|FAIL|ERROR|skipped|expected failure|unexpected success)(?: ['\"].*)?$",
-    re.MULTILINE,
-)
+_WORDS |= dict.fromkeys(["s", "f", "w"], "skipped")  # SymPy's
+_TEST_CASE = r"(\w+) \(([\w.]+?)(?:\.\1)?\)"
+# Before Python 3.11, a test with a failed subtest gets no result, and the next one begins on its line.
+_BEGUN = re.compile(rf"(?:^|(?<= \.\.\. )){_TEST_CASE}(?:\n(?!\w+ \([\w.]+\))(.+?))? \.\.\. ", re.MULTILINE)
+_RESULT = re.compile(r"\b(ok|FAIL|ERROR|skipped|expected failure|unexpected success)(?: ['\"].*)?$", re.MULTILINE)
+_FAILED = re.compile(rf"^(?:FAIL|ERROR): {_TEST_CASE}.*(?:\n(?!-{{70}})(.+))?", re.MULTILINE)
 
 
 def outcomes(evidence: Evidence, output: str, reports: Mapping[str, bytes]) -> dict[str, Outcome]:
@@ -108,10 +109,19 @@ def _cargo(output: str, reports: Mapping[str, bytes]) -> _Found:
 
 
 def _unittest(output: str, reports: Mapping[str, bytes]) -> _Found:
-    for method, case, summary, word in _UNITTEST.findall(output):
-        yield from ((name, _WORDS.get(word, "failed")) for name in (f"{method} ({case})", summary) if name)
+    parts = _BEGUN.split(output)
+    ended = [(parts[at : at + 3], _RESULT.search(parts[at + 3])) for at in range(1, len(parts), 4)]
+    for (method, case, summary), result in [*ended, *((test, None) for test in _FAILED.findall(output))]:
+        outcome = _WORDS.get(result[1] if result else "", "failed")
+        yield from ((name, outcome) for name in (f"{method} ({case})", summary) if name)
+
+
+def _sympy(output: str, reports: Mapping[str, bytes]) -> _Found:
+    for name, word in re.findall(r"^(test_\w+) (?:.* )??(ok|[A-Za-z]) *(?:\[(?:OK|FAIL)\])?$", output, re.MULTILINE):
+        yield name, _WORDS.get(word, "failed")
 
 
 _READERS: dict[Evidence, Callable[[str, Mapping[str, bytes]], _Found]] = {
-    "junit": _junit, "jest": _jest, "go": _go, "cargo": _cargo, "unittest": _unittest, "exit": lambda *_: iter(()),
+    "junit": _junit, "jest": _jest, "go": _go, "cargo": _cargo, "unittest": _unittest, "sympy": _sympy,
+    "exit": lambda *_: iter(()),
 }  # fmt: skip

@@ -22,8 +22,22 @@ _TEMP = re.compile(
     r".*?(?<![\w.-])((?:/var)?/tmp)(?:/[\w.+-]+)?(?![\w./+-]).*",
     re.MULTILINE | re.IGNORECASE,
 )
+_IN_TESTS_DIR = r"(?:/\S*/verifier-\w+)?/tests/[^\s'\":]+"
+_OWN_FILE = re.compile(
+    rf"^.*(?:can't open file|Cannot find module) '{_IN_TESTS_DIR}'.*"
+    rf"|^.*(?:sh|\d): {_IN_TESTS_DIR}: (?:Permission denied|No such file or directory|cannot execute).*"
+    rf'|^  File "{_IN_TESTS_DIR}", line \d+\n(?:    .*\n)*(?:Syntax|Indentation|Tab)Error.*',
+    re.MULTILINE,
+)
+_NETWORK = re.compile(
+    r"^.*(?:Could not resolve (?:host|proxy)|Temporary failure (?:in name resolution|resolving)|EAI_AGAIN"
+    r"|Network is unreachable|E: Failed to fetch|error sending request for url).*",
+    re.MULTILINE,
+)
+_DISK = re.compile(r"^.*(?:No space left on device|Disk quota exceeded|ENOSPC).*", re.MULTILINE)
 _OTHERS = {
-    "the disk is full": re.compile(r"^.*(?:No space left on device|Disk quota exceeded|ENOSPC).*", re.MULTILINE),
+    "a file of the verifier is missing or broken": _OWN_FILE,
+    "the disk is full": _DISK,
     "the verifier has no temp folder": re.compile(r"^.*No usable temporary directory.*", re.MULTILINE),
 }
 
@@ -37,7 +51,7 @@ class Sign:
     probe: str | None = None  # a command that fails where the fault is real
 
     def __str__(self) -> str:
-        return f"{self.cause}: {self.line.strip()[-200:]}"
+        return f"{self.cause}: {' '.join(self.line.split())[-200:]}"
 
 
 def find_sign(task: Task, output: str) -> Sign | None:
@@ -55,7 +69,14 @@ def find_sign(task: Task, output: str) -> Sign | None:
     if denied := _TEMP.search(output):
         probe = _if_named(task, denied[1], f'rm "$(mktemp {denied[1]}/probe.XXXXXX)"')
         return Sign(f"the verifier cannot write to {denied[1]}, and should use $TMPDIR", denied[0], probe)
+    if task.solvable and (offline := _NETWORK.search(output)):  # a test that need not pass may print it too
+        return Sign("the verifier cannot reach the network", offline[0])
     return next((Sign(cause, line[0]) for cause, sign in _OTHERS.items() if (line := sign.search(output))), None)
+
+
+def may_be_transient(output: str) -> bool:
+    """Whether the verifier met a fault that may have passed by now, when no untouched copy would show it any more."""
+    return bool(_NETWORK.search(output) or _DISK.search(output))
 
 
 def tests_text(task: Task) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from pathlib import Path
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.util.errors import Failure
 from dshconf.world.local.folders import remove
+from dshconf.world.sandbox.layout import git_folder
 
 _AS_THEY_ARE = "* -text -eol -ident -filter -working-tree-encoding\n"
 
@@ -30,13 +32,13 @@ def git(folder: Path, *words: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,
 
 
 @contextlib.contextmanager
-def over(tree: Path) -> Iterator[Callable[..., bytes]]:
+def over(tree: Path, attributes: str = "") -> Iterator[Callable[..., bytes]]:
     """`git` for the files of `tree`, with an empty repository in place of any that the tree holds."""
     with scratch() as folder:
         for name in ("objects", "refs", "info"):
             (folder / name).mkdir()
         (folder / "HEAD").write_text("ref: refs/heads/main\n")
-        (folder / "info/attributes").write_text(_AS_THEY_ARE)
+        (folder / "info/attributes").write_text(_AS_THEY_ARE + attributes)
         yield functools.partial(git, tree, f"--git-dir={folder}", f"--work-tree={tree}")
 
 
@@ -60,7 +62,7 @@ def patched_paths(patch: bytes) -> frozenset[str]:
 def check_out(repository: Path, commit: str, tree: Path) -> None:
     """Make `tree` a repository that holds this commit and no other. Files that git does not track stay.
 
-    `repository` may be the tree's own, which is then replaced.
+    `repository` may be the tree's own, which is then replaced. Each submodule that it has fetched gets the same.
     """
     with scratch() as folder:
         if own := repository == tree:
@@ -75,3 +77,20 @@ def check_out(repository: Path, commit: str, tree: Path) -> None:
         git(tree, "reset", "--quiet", "--hard", "refs/start")
         git(tree, "update-ref", "-d", "refs/start")
         remove(str(tree / ".git/logs"))
+        _check_out_submodules(repository, tree)
+
+
+def _check_out_submodules(repository: Path, tree: Path) -> None:
+    if not (tree / ".gitmodules").is_file():
+        return
+    modules = (git_folder(repository) or repository) / "modules"
+    stores = [head.parent for head in modules.rglob("HEAD") if head.with_name("objects").is_dir()]
+    for commit, name in re.findall(rb"(?:^|(?<=\0))160000 (\w+) 0\t([^\0]+)", git(tree, "ls-files", "--stage", "-z")):
+        path, wanted = os.fsdecode(name), commit.decode()
+        if (pointer := tree / path / ".git").is_file():  # into the repository that was replaced
+            pointer.unlink()
+        for store in filter(Path.is_dir, [pointer, repository / path / ".git", *stores]):
+            asked = [f"--git-dir={store}", f"--work-tree={tree}", "cat-file", "-t", wanted]
+            if git(tree, *asked, ok=(0, 128)):
+                check_out(tree / path if store == pointer else store, wanted, tree / path)
+                break

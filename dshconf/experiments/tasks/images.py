@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import shlex
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +16,11 @@ from dshconf.experiments.tasks.task import Task
 from dshconf.util.errors import ConfigError
 
 _COPY_SECONDS = 1800
+_PULL_SECONDS = 3600
+# Podman also takes names such as dir:/PATH, which would read this machine's files.
+_REFERENCE = re.compile(
+    r"(?:(?P<registry>(?:localhost|[\w-]+(?:\.[\w-]+)+)(?::\d+)?)/)?\w[\w./-]*(?::[\w.-]+)?(?:@sha256:[0-9a-f]{64})?"
+)
 
 
 @attrs.frozen
@@ -35,18 +40,23 @@ class Engine:
     world: Tree
 
     def image(self, task: Task) -> LocalImage:
-        """The task's image. Its Dockerfile is built unless the engine has the result already."""
+        """The task's image. One that the engine lacks is pulled by its name, or else built from its Dockerfile."""
         wanted = task.environment
         assert wanted
         if (key := f"image {self._words} {wanted}") not in task.pool.notes:
             names = [name for name in (wanted.name, wanted.tag) if name]
             name, settings = next(((name, found) for name in names if (found := self._inspect(name))), ("", None))
+            problem = ""
+            if not settings and wanted.name:
+                try:
+                    settings = self._inspect(name := self._pull(wanted.name))
+                except ConfigError as error:
+                    problem = f": {error}"
             if not settings and wanted.context and wanted.tag:
                 self._run("build", "--tag", wanted.tag, "--", wanted.context, seconds=task.setup_seconds)
                 name, settings = wanted.tag, self._inspect(wanted.tag)
             if not settings:
-                pull = shlex.join([self._words[0], "pull", names[0]])
-                raise ConfigError(f"the image of task {task.name} is not here; get it with `{pull}`")
+                raise ConfigError(f"the image {names[0]} of task {task.name} is not here{problem}")
             config = settings.get("Config") or {}
             user = str(config.get("User") or "" if wanted.user is None else wanted.user).partition(":")[0]
             env = dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
@@ -71,6 +81,14 @@ class Engine:
         if not (engine := next(filter(shutil.which, engines := self.world["engines"]), None)):
             raise ConfigError(f"a task with an image needs {' or '.join(engines)} installed (apt install podman)")
         return [engine, *self.world["engine_options"]]
+
+    def _pull(self, name: str) -> str:
+        """Returns the whole name. A short one means Docker Hub, as it does for Harbor."""
+        if not (found := _REFERENCE.fullmatch(name)) or found["registry"] == "localhost":
+            raise ConfigError("it is the name of no image in a registry")
+        whole = name if found["registry"] else f"docker.io/{name}"
+        self._run("pull", "--quiet", "--", whole, seconds=_PULL_SECONDS)
+        return whole
 
     def _inspect(self, name: str) -> Tree | None:
         try:

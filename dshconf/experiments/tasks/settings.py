@@ -85,6 +85,11 @@ class Settings(msgspec.Struct):
     verifier: Verifier = msgspec.field(default_factory=Verifier)
     solution: Solution = msgspec.field(default_factory=Solution)
     tests: NamedTests | None = None
+    metadata: Any = None
+
+    @property
+    def model_written(self) -> bool:
+        return isinstance(self.metadata, dict) and self.metadata.get("instruction") == "model-written"
 
     @property
     def network(self) -> bool:

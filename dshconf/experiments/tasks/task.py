@@ -20,7 +20,7 @@ SOLUTION = "solution/solve.sh"
 TEST_FILES, TEST_PATCH = "tests/files", "tests/test.patch"
 SOLUTION_FILES, SOLUTION_PATCH = "solution/files", "solution/solve.patch"
 
-Evidence = Literal["junit", "jest", "go", "cargo", "unittest", "exit"]
+Evidence = Literal["junit", "jest", "go", "cargo", "unittest", "sympy", "exit"]
 
 # The example tasks ask what they asked in 0.1, so they go by their hashes of then, and its sweeps can be continued.
 _STORED_AS = {
@@ -83,6 +83,7 @@ class Task:
     env: Mapping[str, Mapping[str, str]] = attrs.Factory(dict)  # for the "environment", "verifier" and "solution"
     network: bool = True
     predicted: bool = False  # whether a sweep writes its diffs as SWE-bench predictions
+    model_written: bool = False  # whether a model wrote the instruction
     agent_seconds: float | None = None
     setup_seconds: float = 600
     verifier_seconds: float = 0  # 0 for the suite's default

@@ -24,6 +24,7 @@ from dshconf.util.errors import ConfigError, Failure
 from dshconf.world.base import World, run
 
 HARBOR_LOGS = "/logs/verifier"
+_HARBOR_REWARD = f"{HARBOR_LOGS}/reward.txt".encode()
 _KEPT_CHARACTERS = 100_000
 _LARGEST_REPORT = 64 << 20  # bytes of a report, and of output that is read as one
 _START = 'printf .; exec "$@" 2>&1 </dev/null'  # the dot tells a failing test from a sandbox that did not start
@@ -58,7 +59,8 @@ class Ended:
 
 async def verify(world: World, task: Task, folder: Path) -> Verdict:
     """Run the verifier on the workspace as it is. The tests appear only now, in `folder`."""
-    world, base = await _admitting(world, task, folder, "tests")
+    moved = f"{world.temp}/{os.urandom(8).hex()}" if task.harbor and _writes_reward_itself(task) else None
+    world, base = await _admitting(world, task, folder, "tests", moved)
     results = HARBOR_LOGS if task.harbor else f"{base}/reward"
     env = {"TESTS_DIR": f"{base}/tests", **resolved(task, "verifier", world.policy.passes)}
     if task.tests:
@@ -78,7 +80,7 @@ async def verify(world: World, task: Task, folder: Path) -> Verdict:
         return Verdict(float(task.bounds[0]), ended.output, note)
     if task.tests:
         return await _from_evidence(world, task, task.tests, results, ended)
-    return await _from_reward(world, task, results, ended)
+    return await _from_reward(world, task, moved or results, ended)
 
 
 async def check_syntax(world: World, task: Task) -> None:
@@ -157,14 +159,24 @@ async def confirm_shared(world: World, workspace: Path) -> None:
         marker.unlink()
 
 
+def _writes_reward_itself(task: Task) -> bool:
+    """Whether test.sh gives a pass by redirecting to Harbor's reward.txt, and the tests name no reward otherwise."""
+    lines = re.findall(rb"(?m)^(?![ \t]*#)(.*)>[ \t]*[\"']?" + _HARBOR_REWARD, (task.folder / TEST).read_bytes())
+    mentions = re.findall(r"reward\.(?:txt|json)", re.sub(r"(?m)^[ \t]*#.*", "", tests_text(task)))
+    return len(lines) == len(mentions) and not all(re.search(rb"echo \W?0(\.0)?\W?\s*$", line) for line in lines)
+
+
 def _script(task: Task, base: str, name: str) -> list[str]:
     """Harbor runs a script by its #! line."""
     direct = task.harbor and (task.folder / name).read_bytes().startswith(b"#!")
     return [f"{base}/{name}"] if direct else ["bash", f"{base}/{name}"]
 
 
-async def _admitting(world: World, task: Task, folder: Path, part: str) -> tuple[World, str]:
-    """A world that shows a part of the task, and the folder that holds it beside a writable `reward`."""
+async def _admitting(world: World, task: Task, folder: Path, part: str, moved: str | None = None) -> tuple[World, str]:
+    """A world that shows a part of the task, and the folder that holds it beside a writable `reward`.
+
+    Harbor's test.sh writes its reward into the folder `moved`, if there is one, where no process of the agent's waits.
+    """
     world, source = writing(world), shutil.copytree(task.folder / part, folder / part)
     if task.tests and part == "tests":
         shutil.copy(_RUN_UNITTEST, source)
@@ -175,13 +187,16 @@ async def _admitting(world: World, task: Task, folder: Path, part: str) -> tuple
         with contextlib.suppress(ConfigError):
             return world.under(attrs.evolve(policy, readable=readable, writable=writable)), str(folder)
     # A running container takes no new mount, so the files are written into it. What the agent left there goes first.
-    base = "" if task.harbor else f"{world.temp}/{os.urandom(8).hex()}"
-    places = [f"{base}/{part}", HARBOR_LOGS if task.harbor else f"{base}/reward"]
+    base = "" if task.harbor else f"{world.temp}/verifier-{os.urandom(8).hex()}"
+    places = [f"{base}/{part}", HARBOR_LOGS if task.harbor else f"{base}/reward", *filter(None, [moved])]
     cleared = await run(world, ["bash", "-c", 'shopt -s dotglob; mkdir -p "$@" && rm -rf "$1"/* "$2"/*', "", *places])
     if cleared.status:
         raise Failure(f"the {part} cannot be put into the container: {cleared.stderr.decode(errors='replace').strip()}")
     for path in filter(Path.is_file, source.rglob("*")):
-        await world.write(f"{base}/{path.relative_to(folder)}", path.read_bytes())
+        data = path.read_bytes()
+        if moved and path == folder / TEST:
+            data = data.replace(_HARBOR_REWARD, f"{moved}/reward.txt".encode())
+        await world.write(f"{base}/{path.relative_to(folder)}", data)
     await run(world, ["bash", "-c", 'shopt -s dotglob; chmod -R +x "$0"/*', places[0]])
     return world, base
 

@@ -19,10 +19,21 @@ def is_served_by(port: int, pids: Iterable[int]) -> bool:
     return listeners <= {link for root in pids for pid in (root, *descendants(root)) for link in _open_files(pid)}
 
 
-def _listeners(port: int) -> set[str]:
+def is_serving_from(folder: Path) -> bool:
+    """Whether a process that works in this folder, or below it, listens on some port."""
+    inside = []
+    for pid in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+        with contextlib.suppress(OSError):
+            if f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(f"{folder}/"):
+                inside += [link for link in _open_files(int(pid)) if link.startswith("socket:")]
+    return bool(inside) and not _listeners().isdisjoint(inside)
+
+
+def _listeners(port: int | None = None) -> set[str]:
+    end = "" if port is None else f":{port:04X}"
     tables = filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6")))
     rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
-    return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTEN and row[1].endswith(f":{port:04X}")}
+    return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTEN and row[1].endswith(end)}
 
 
 def _open_files(pid: int) -> list[str]:

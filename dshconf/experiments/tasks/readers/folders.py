@@ -118,6 +118,7 @@ def _read(source: Path, settings: Settings, skip: Skip) -> Task:
         harbor=harbor,
         env={phase: getattr(settings, phase).env for phase in ("environment", "verifier", "solution")},
         network=settings.network,
+        model_written=settings.model_written,
         agent_seconds=settings.agent.timeout_sec,
         setup_seconds=settings.environment.build_timeout_sec,
         verifier_seconds=settings.verifier.timeout_sec or 0,

@@ -14,7 +14,7 @@ import attrs
 import msgspec
 
 from dshconf.experiments.tasks.copies import Skip
-from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, Entry, Image, NamedTests, Task
+from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, Entry, Evidence, Image, NamedTests, Task
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import render, sendable, user_path
 from dshconf.world.sandbox.layout import git_folder
@@ -54,6 +54,7 @@ class SweBench:
     image_env: dict[str, str] = attrs.Factory(dict)  # in that image
     pytest: str
     django: str
+    sympy: str = "bin/test -C --verbose"
 
     def read(self, suite: Path, skip: Skip) -> list[Entry]:
         if suite.suffix not in (".jsonl", ".json") or not suite.is_file():
@@ -92,18 +93,29 @@ class SweBench:
         must_pass, must_not_fail = _names(row, "FAIL_TO_PASS"), _names(row, "PASS_TO_PASS")
         if not (names := must_pass + must_not_fail):
             return None
-        patched = re.findall(r"^\+\+\+ b/(.*test.*\.py)\s*$", row.test_patch or "", re.MULTILINE)
-        files = sorted({name.partition("::")[0] for name in names if ".py::" in name}) or patched
-        if unittest := any(map(_UNITTEST_NAME.fullmatch, names)):
-            modules = {re.sub(r"\.[A-Z].*", "", name.split("(")[1]) for name in names if _UNITTEST_NAME.fullmatch(name)}
-            files = sorted(module.rstrip(")") for module in modules)
-        command = row.test_cmd or (self.django if unittest else self.pytest)
+        evidence, command, files = self._runner(row, names)
         return NamedTests(
-            command=f"{command} {shlex.join(files)}".strip(),
-            evidence="unittest" if unittest else "junit",
+            command=f"{row.test_cmd or command} {shlex.join(files)}".strip(),
+            evidence=evidence,
             must_pass=tuple(re.sub(r"^(\w+) \((.+)\.\1\)$", r"\1 (\2)", name) for name in must_pass),
             must_not_fail=tuple(re.sub(r"^(\w+) \((.+)\.\1\)$", r"\1 (\2)", name) for name in must_not_fail),
         )
+
+    def _runner(self, row: _Instance, names: list[str]) -> tuple[Evidence, str, list[str]]:
+        """What is read, the default command, and its arguments."""
+        patched = re.findall(r"^\+\+\+ b/(.*test.*\.py)\s*$", row.test_patch or "", re.MULTILINE)
+        if files := sorted({name.partition("::")[0] for name in names if ".py::" in name}):
+            return "junit", self.pytest, files
+        if row.repo == "sympy/sympy" and not row.test_cmd:  # its images have no pytest
+            return "sympy", self.sympy, patched
+        cases = [name.split("(")[1].rstrip(")") for name in names if _UNITTEST_NAME.fullmatch(name)]
+        if not cases and row.repo != "django/django":
+            return "junit", self.pytest, patched
+        modules = {re.sub(r"\.[A-Z].*", "", case) for case in cases}
+        if row.repo == "django/django":  # a test that is named by its docstring names no module
+            tests = (re.fullmatch(r"tests/(.*/(?:test\w*|\w+_tests?))\.py", path) for path in patched)
+            modules |= {found[1].replace("/", ".") for found in tests if found}
+        return "unittest", self.django, sorted(modules)
 
 
 def _instances(path: Path) -> Iterator[_Instance]:
