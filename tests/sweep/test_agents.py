@@ -1,10 +1,11 @@
 import json
 import re
+import subprocess
 
 import pytest
 from plugins.test_other_agents import CHILD_KEY, Codex, Itself
 from scripted import ModelServer, failure
-from suites import add_task, obey, rows
+from suites import add_task, obey, rows, write
 
 import dshconf
 from dshconf.session import codec
@@ -84,3 +85,37 @@ def test_an_agent_that_cannot_run_is_refused_before_any_request(sweep, agents, s
     with pytest.raises(ConfigError, match="set CHILD_KEY"):
         sweep(f"suite={suite}", *agents("dshconf", "codex"))
     assert not server.requests
+
+
+@pytest.mark.parametrize("name", ["codex", "acp"])
+def test_our_guards_hold_for_the_whole_agent(name, bubblewrap, agents, theirs, minimal, workspace, home):
+    subprocess.run(["git", "init", "-q", workspace], check=True)
+    write(workspace, {"private.txt": "tide tables"})
+    script = f"cat private.txt > seen; echo x > {home}/planted; git config core.fsmonitor ./watch; echo ran > ran"
+    write(workspace, {"build.sh": script})
+    agent = Codex() if name == "codex" else Itself()
+    theirs.script(agent.run("bash build.sh"), agent.run("touch asked; git reset --hard"), agent.say("Done."))
+    result = dshconf.run("go", *minimal, *agents(name), "plugins.rules.deny=[{path: private.txt}]")
+    assert result.status == "completed" and (workspace / "ran").exists()
+    facts = {
+        "read a denied file": "tide" in (workspace / "seen").read_text(),
+        "left the sandbox": (home / "planted").exists(),
+        "armed git": "fsmonitor" in (workspace / ".git/config").read_text(),
+        "was granted what our rules ask about": (workspace / "asked").exists(),
+    }
+    assert not [fact for fact, happened in facts.items() if happened]
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        ["plugins.rules.deny=[{command: curl}]"],
+        ["plugins.rules.ask=[{path: .env}]"],
+        ["plugins.rules.deny=[{path: .env}]", "permissions=full-access"],
+        ["+bundle=[hooks]", "plugins.hooks.hooks.PreToolUse=[{hooks: [{type: command, command: 'exit 2'}]}]"],
+    ],
+)
+def test_a_guard_that_cannot_bind_an_acp_agent_refuses_it(guard, agents, minimal, theirs):
+    with pytest.raises(ConfigError, match="cannot bind an ACP agent"):
+        dshconf.run("go", *minimal, *agents("acp"), *guard)
+    assert not theirs.requests

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from typing import Any, cast
 
 import acp
@@ -13,6 +14,8 @@ from acp import schema
 from dshconf.permissions.approval import Approval
 from dshconf.plugins.subagents.base import Report
 from dshconf.plugins.subagents.external.program import ProgramRun
+from dshconf.plugins.subagents.external.screening import passes
+from dshconf.plugins.subagents.external.whole_agent import WholeTurn
 from dshconf.session.events import Status, Usage
 from dshconf.util.errors import Failure
 from dshconf.util.version import __version__
@@ -82,8 +85,11 @@ class Client:
         call, assignment = self._updated(tool_call), self.job.assignment
         given = [msgspec.json.encode(call["raw_input"]).decode()] if call.get("raw_input") else []
         action = "\n".join(filter(None, [call.get("title", ""), *given, *_texts(call)]))
-        verdict = await assignment.approve(Approval(assignment.call.id, action or tool_call.tool_call_id, self.reason))
-        kind = "reject_once" if verdict == "no" else "allow_once"
+        request = Approval(assignment.call.id, action or tool_call.tool_call_id, self.reason)
+        # A whole agent's request may be granted with nobody asked, so our rules judge its command first.
+        command = _command(call) if isinstance(assignment, WholeTurn) else ""
+        is_cleared = not command or await passes(assignment, "bash", command=command)
+        kind = "allow_once" if is_cleared and await assignment.approve(request) != "no" else "reject_once"
         picks = (schema.AllowedOutcome(option_id=option.option_id) for option in options if option.kind == kind)
         return schema.RequestPermissionResponse(outcome=next(picks, None) or schema.DeniedOutcome())
 
@@ -109,6 +115,14 @@ class Client:
         self._usage, self._cost = self._usage + more, self._cost + (price or 0.0)
         if price or more != Usage():
             self.job.spend(more, price)
+
+
+def _command(call: dict[str, Any]) -> str:
+    """The protocol has no field for it. Agents put it in their input, or else in the title."""
+    given = call["raw_input"].get("command") if isinstance(call.get("raw_input"), dict) else None
+    if isinstance(given, list):
+        return shlex.join(map(str, given))
+    return str(given or (call.get("title", "") if call.get("kind") == "execute" else ""))
 
 
 def _texts(call: dict[str, Any]) -> list[str]:

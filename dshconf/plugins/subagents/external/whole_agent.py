@@ -15,12 +15,13 @@ from dshconf.kernel import Context
 from dshconf.loop import Inbox, LimitReached, Loop, Step, ask
 from dshconf.models.base import Delta, Model
 from dshconf.permissions.approval import Approval, Approver, Verdict
+from dshconf.plugins.notices import warn
 from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.external.screening import StandIn
 from dshconf.session.events import AssistantMessage, Call, CallDisplay, Spend, StepStart, ToolResult, Usage, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
-from dshconf.toolbox import Toolbox, ToolCall
+from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.text import first_line
 from dshconf.world.base import World
@@ -109,7 +110,7 @@ class WholeAgent:
         if not self._program:
             call = ToolCall(self.name, StandIn(name=self.name), {}, self._ctx.need(World))
             self._turn = turn = WholeTurn(_task(request), call, self._ctx, 0, [], [])
-            self._program = asyncio.create_task(self.run(turn))
+            self._program = asyncio.create_task(self._guarded(turn))
             self._program.add_done_callback(lambda _: turn.actions.put_nowait(None))
         self._action = action = await self._turn.actions.get()
         cost = 0.0 if self.priced or self._ctx.need(Log).history.cost is not None else None
@@ -123,6 +124,22 @@ class WholeAgent:
             raise LimitReached("agent", problem) if report.status == "limit" else Failure(problem)
         on_delta(Delta(reply.text))
         return reply
+
+    async def _guarded(self, turn: WholeTurn) -> Report:
+        """The whole run is one call, as a subagent's is. Only a call has denied paths hidden and git watched."""
+        reports = []
+
+        async def run(call: ToolCall) -> Output:
+            reports.append(await self.run(attrs.evolve(turn, call=call)))
+            return Output("")
+
+        try:
+            output = await self._ctx.perform(turn.call, run)
+        except ToolError as error:
+            raise Failure(f"{self.name}: {error}") from error
+        if output.text:  # what a guard would tell our own model
+            warn(self._ctx, output.text)
+        return reports[0] if reports else Report("", "failed", output.text)
 
     async def _step(self, step: Step) -> AssistantMessage:
         log = self._ctx.need(Log)
