@@ -6,6 +6,7 @@ setup: null # a command that installs their dependencies into the workspace
 commits: 200 # how many are read, from the newest; merges among them come on top
 revision: HEAD
 describe: false # have the model write each instruction
+budget: null # US dollars for that, in one run
 verifier_seconds: 600
 setup_seconds: 600
 max_change: 200000 # bytes of a solution's patch

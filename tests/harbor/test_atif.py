@@ -1,8 +1,12 @@
+import json
+
 from harbor.models.trajectories import Trajectory
 from harbor.utils.trajectory_validator import TrajectoryValidator
 from scripted import bash
+from suites import add_task, obey
 from transcripts import eventful
 
+import dshconf
 from dshconf.session import codec, store
 from dshconf.transcript.atif import trajectory
 
@@ -20,6 +24,16 @@ def test_a_real_session(play):
     assert read.steps[2].tool_calls[0].arguments == {"command": "echo hi"}
     assert read.steps[2].observation.results[0].content.startswith("hi")
     assert (read.final_metrics.total_prompt_tokens, read.final_metrics.total_cached_tokens) == (200, 120)
+
+
+def test_the_trials_of_a_sweep(server, minimal, tmp_path):
+    server.fallback = obey
+    add_task(tmp_path / "suite", "solved")
+    add_task(tmp_path / "suite", "unsolved", "true")
+    result = dshconf.sweep(*minimal, suite=tmp_path / "suite", out=tmp_path / "out")
+    result.export(file := tmp_path / "trials.jsonl", format="atif")
+    extras = [validated(json.loads(line)).extra for line in file.read_text().splitlines()]
+    assert {extra["task"]: extra["reward"] for extra in extras} == {"solved": 1, "unsolved": 0}
 
 
 def test_a_log_cut_at_any_event_keeps_its_cost():

@@ -226,6 +226,15 @@ def test_a_model_describes_a_task_without_quoting_the_fix(repo, suite, mine, ser
     assert all(text in messages(server.requests[1], "user")[0] for text in ("wip", "+    return sum", "+grep -qx 1"))
 
 
+def test_describing_stops_at_the_budget(repo, mine, server):
+    for value in range(3):
+        commit(repo, f"To {value}", number(value))
+    server.fallback = "Change the value."
+    with pytest.raises(Failure, match="stopped at budget"):
+        mine(SHELL, "describe=true", "shortcuts=null", "budget=1e-9", "concurrency=1")
+    assert len(server.requests) == 1
+
+
 def test_a_missing_runner_is_an_error_that_is_tried_again(repo, suite, mine, tmp_path, monkeypatch):
     commit(repo, "Begin", number(0))
     commit(repo, "One", number(1))

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 import attrs
 
+from dshconf.experiments.asking import clipped, connected
 from dshconf.experiments.sweep.runner import TaskRunner
-from dshconf.kernel import Context
-from dshconf.models.base import Model, ModelError
+from dshconf.models.base import ModelError
 from dshconf.session.events import UserMessage
 from dshconf.session.history import Request
-from dshconf.session.log import Log
-from dshconf.tools.clip import Clip
+from dshconf.util.errors import ConfigError
 from dshconf.util.text import render, sendable
 
 _SHORTEST_QUOTE = 16  # characters of a line, without its spaces
@@ -32,10 +30,12 @@ class Describer:
     interface: str  # a regular expression for the lines of a solution that a statement may repeat
     notes: dict[str, str]
 
-    async def check(self, runner: TaskRunner) -> str:
+    async def check(self, runner: TaskRunner, priced: bool) -> str:
         """The model's name. Raises `ConfigError` if no request could succeed."""
-        async with _connected(runner) as model:
+        async with connected(runner.composer.build(runner.config, "model")) as model:
             model.check()
+            if priced and not model.priced:
+                raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
             return model.name
 
     async def write(
@@ -43,9 +43,10 @@ class Describer:
     ) -> str:
         """`change` and `tests` are patches."""
         parts = {"message": message, "change": change, "tests": tests}
-        shown, tag = {name: self._clipped(text) for name, text in parts.items()}, os.urandom(4).hex()
+        shown = {name: clipped(text, self.max_characters, self.notes["gap"]) for name, text in parts.items()}
+        tag = os.urandom(4).hex()
         quoted: list[str] = []
-        async with _connected(runner) as model:
+        async with connected(runner.composer.build(runner.config, "model")) as model:
             for attempt in range(self.retries + 1):
                 question = sendable(render(self.notes["question"], parts=shown, tag=tag, quoted=quoted))
                 request = Request(render(self.notes["system"], tag=tag), [], [UserMessage(question)])
@@ -74,20 +75,6 @@ class Describer:
         said = _squeezed(statement)
         return [line for line in code if _squeezed(line) in said and _squeezed(line) not in known]
 
-    def _clipped(self, text: str) -> str:
-        (clip := Clip(self.max_characters)).add(text.encode(errors="replace"))
-        return clip.text(lambda size: render(self.notes["gap"], size=size))
-
 
 def _squeezed(text: str) -> str:
     return "".join(text.split())
-
-
-@contextlib.asynccontextmanager
-async def _connected(runner: TaskRunner) -> AsyncIterator[Model]:
-    ctx = Context()
-    try:
-        await ctx.mount({"log": Log(), "model": runner.composer.build(runner.config, "model")})
-        yield ctx.need(Model)
-    finally:
-        await ctx.close()

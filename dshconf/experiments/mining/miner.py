@@ -48,7 +48,7 @@ async def mine(settings: MineSettings, config: Config, composer: Composer, emit:
         history = await asyncio.to_thread(History.open, workspace, settings.revision, borrowed)
         trials = settings.isolation.compose(composer, config.args, hermetic=True)
         runner = TaskRunner(settings.isolation, trials, composer, folder)
-        model = await settings.describer.check(runner) if settings.describe else None
+        model = await settings.describer.check(runner, bool(settings.budget)) if settings.describe else None
         needs = await asyncio.to_thread(Dependencies.find, workspace, history.places[0])
         with Store.open(out) as store:
             outcomes = await _Search(settings, history, needs, store, runner, model, slots, emit).run()
@@ -66,6 +66,7 @@ class _Search:
     model: str | None  # the name of the one that describes
     slots: asyncio.Semaphore
     emit: Callable[[Event], None]
+    _costs: list[float] = attrs.field(init=False, factory=list)
 
     async def run(self) -> list[Outcome]:
         source = {"verify": self.settings.command, "setup": self.settings.setup, "folder": self.history.prefix or None}
@@ -164,12 +165,17 @@ class _Search:
         folder = self.store.folder / name
         if not folder.exists() or "model" in self.store.settings(name)["metadata"]:
             return
+        if self.settings.budget and (spent := sum(self._costs)) >= self.settings.budget:
+            raise Failure(f"stopped at budget={self.settings.budget:g}, with ${spent:.4f} spent")
+
+        def pay(cost: float) -> None:
+            self._costs.append(cost)
+            spend(cost)
+
         self.emit(Step(commit.id, "describing"))
         message = await asyncio.to_thread(message_of, self.settings, self.history, commit)
         change, tests = (self._text(folder / patch) for patch in (SOLUTION_PATCH, TEST_PATCH))
-        self.store.describe(
-            name, await self.settings.describer.write(self.runner, message, change, tests, spend), model
-        )
+        self.store.describe(name, await self.settings.describer.write(self.runner, message, change, tests, pay), model)
 
     def _text(self, patch: Path) -> str:
         """A patch without documentation, which a statement may well repeat, and without binary files."""

@@ -24,6 +24,7 @@ class MineSettings:
     commits: int = attrs.field(validator=attrs.validators.ge(1))
     revision: str
     describe: bool
+    budget: float | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.gt(0)))
     verifier_seconds: float = attrs.field(validator=attrs.validators.gt(0))
     setup_seconds: float = attrs.field(validator=attrs.validators.gt(0))
     max_change: int = attrs.field(validator=attrs.validators.ge(1))
