@@ -8,12 +8,14 @@ windows: {}
 default_window: 128000
 window_query: null
 max_tokens: null
+quirks: {}
 stall: 300
 idle: null
 images: false
 short_ids: false
 text_calls: true
 finish_reasons: {}
+errors: {}
 params: {}
 headers: {}
 prices: {}

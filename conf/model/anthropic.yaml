@@ -19,6 +19,10 @@ params:
     # A signature covers all that came before it. Without this, a compacted or re-prompted session is rejected.
     block_binding: {prefix_mismatch_behavior: drop_block}
   output_config: {effort: high}
+quirks: # of the models before 4.6
+  claude-*-4-[015]*: {max_tokens: 64000, lacks: {thinking: {type: adaptive}, output_config: {effort: high}}}
+  claude-*-4-2025*: {max_tokens: 64000, lacks: {thinking: {type: adaptive}, output_config: {effort: high}}}
+  claude-opus-4-[012]*: {max_tokens: 32000}
 prices: # US dollars per million tokens; writes are to the five-minute cache
   claude-opus-5-5: {input: 4, cached: 0.20, cache_write: 5, output: 20}
   claude-sonnet-5-5: {input: 2, cached: 0.10, cache_write: 2.50, output: 10}

@@ -15,14 +15,15 @@ import msgspec
 
 from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
-from dshconf.models.base import Delta, Model, ModelError
+from dshconf.models.base import Delta, ErrorKind, Model, ModelError
 from dshconf.models.encoding import Encoder, Notes, Reader
 from dshconf.models.exchange import Answer, Exchange, fetch
-from dshconf.models.failures import Outcome, outcome_of, stopped
+from dshconf.models.failures import Outcome, announces_calls, outcome_of, reclassify, stopped
 from dshconf.models.prices import Catalogue, Prices
+from dshconf.models.quirks import Quirks
 from dshconf.models.silence import Silence, SilenceWatch
 from dshconf.models.transport import CONNECT_SECONDS, transport_for
-from dshconf.models.window import TruncationCheck, WindowQuery
+from dshconf.models.window import ServerWindow, WindowQuery
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
@@ -58,8 +59,9 @@ class HttpModel(abc.ABC):
     _context_window: int | None = attrs.field(default=128_000, validator=_POSITIVE)  # None: look it up
     windows: dict[str, int] = attrs.Factory(dict)  # by pattern of names
     default_window: int = attrs.field(default=128_000, validator=_POSITIVE)  # of a model that nothing knows
-    window_query: WindowQuery | None = None
+    window_query: WindowQuery | list[WindowQuery] | None = None  # a list is tried only on a server without TLS
     max_tokens: int | None = None
+    quirks: dict[str, Quirks] = attrs.Factory(dict)  # by pattern of names
     stall: float = attrs.field(default=300.0, validator=attrs.validators.gt(0))  # seconds without any output
     idle: float | None = attrs.field(default=None, validator=_POSITIVE)  # seconds without even a keep-alive
     params: dict[str, Any] = attrs.Factory(dict)  # more fields of the body; a null one is left out
@@ -68,13 +70,12 @@ class HttpModel(abc.ABC):
     short_ids: bool = False
     text_calls: bool = True  # look for calls in a reply's text
     finish_reasons: dict[str, Outcome] = attrs.Factory(dict)  # a server's own, and what each means
+    errors: dict[ErrorKind, list[str]] = attrs.Factory(dict)  # words in a server's own messages, by what they mean
     notes: Notes = attrs.field(factory=Notes)
     prices: dict[str, Prices] = attrs.Factory(dict)  # by model name
     catalogue: str | None = None  # the provider's id in genai-prices, for the models that the config lacks
     known: Catalogue = attrs.field(init=False)
-    _real_window: int | None = attrs.field(init=False, default=None)
-    _asks_again: bool = attrs.field(init=False, default=True)  # after a reply, which may be what loads the model
-    _truncation: TruncationCheck = attrs.field(init=False, factory=TruncationCheck)
+    _stated: ServerWindow = attrs.field(init=False)
     _url: httpx.URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
     _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
@@ -103,6 +104,11 @@ class HttpModel(abc.ABC):
 
     def __attrs_post_init__(self) -> None:
         self._url, self.known = self.url(self.PATH), Catalogue(self.catalogue, self.base_url)
+        queries = self.window_query or []
+        guesses = queries if isinstance(queries, list) and self._url.scheme == "http" else []
+        self._stated = ServerWindow([queries] if isinstance(queries, WindowQuery) else guesses)
+        for quirks in (quirks for pattern, quirks in self.quirks.items() if self.applies([pattern])):
+            self.max_tokens, self.params = quirks.capped(self.max_tokens), quirks.fitted(self.params)
 
     @abc.abstractmethod
     def encode(self, request: Request) -> bytes: ...
@@ -128,7 +134,7 @@ class HttpModel(abc.ABC):
 
     @property
     def context_window(self) -> int:
-        given = [tokens for tokens in (self._context_window, self._real_window) if tokens]
+        given = [tokens for tokens in (self._context_window, self._stated.tokens) if tokens]
         return min(given) if given else self.window_of(self.name) or self.default_window
 
     @property
@@ -196,17 +202,14 @@ class HttpModel(abc.ABC):
 
     async def prepare(self) -> None:
         """Ask a local server for its window. Any trouble is left for the request to report."""
+        await self._stated.update(self.name, self._ask)
 
-        async def ask(path: str, body: dict[str, Any] | None) -> Any:
-            url = self._url.copy_with(path=self.url("").path.removesuffix("/v1").rstrip("/") + path)
-            with SilenceWatch(self._emit), contextlib.suppress(ModelError, ValueError, RecursionError):
-                answer = await self.fetch(url, self.stall if body else _QUERY_SECONDS, body)
-                return msgspec.json.decode(answer.body) if answer.status == 200 else None
-            return None
-
-        if self.window_query:
-            self._real_window = await self.window_query.window(self.name, ask)
-            self._asks_again = not self._real_window
+    async def _ask(self, path: str, body: dict[str, Any] | None) -> Any:
+        url = self._url.copy_with(path=self.url("").path.removesuffix("/v1").rstrip("/") + path)
+        with SilenceWatch(self._emit), contextlib.suppress(ModelError, ValueError, RecursionError):
+            answer = await self.fetch(url, self.stall if body else _QUERY_SECONDS, body)
+            return msgspec.json.decode(answer.body) if answer.status == 200 else None
+        return None
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> AssistantMessage:
         if not self._key:
@@ -218,9 +221,7 @@ class HttpModel(abc.ABC):
             with SilenceWatch(self._emit) as watch:
                 exchange = Exchange(assembler, on_delta, watch, self.stall, self.idle, self.without_key)
                 await exchange.run(self._transport, post)
-            if self._asks_again:
-                await self.prepare()
-                self._asks_again = False
+            await self._stated.after_reply(self.name, self._ask)
             reply = assembler.reply()
             window = self.context_window
             reply.origin, reply.window = self.origin, 0 if window == self._context_window else window
@@ -229,6 +230,7 @@ class HttpModel(abc.ABC):
             self._judge(reply, assembler.finish, request)
         except ModelError as error:
             error.args = (self.without_key(str(error)),)
+            reclassify(error, self.errors)
             error.advice = {"empty": self.notes.empty_reply, "bad_call": self.notes.bad_call}.get(error.kind, "")
             if reply and (reply.cost or reply.usage != Usage()):
                 error.spent = Spend("empty reply" if error.kind == "empty" else "unused reply", reply.usage, reply.cost)
@@ -241,17 +243,16 @@ class HttpModel(abc.ABC):
         if outcome != "stop" and outcome != "length":
             raise stopped(reason, outcome)
         reply.finish = outcome
-        query, window = self.window_query, self._real_window
-        if query and window and self._truncation.is_truncated(request, reply.usage.input, window):
-            problem = f"the server dropped part of the request to fit its window of {window:,} tokens"
-            raise ModelError("overflow", "; ".join(filter(None, [problem, query.remedy])))
+        self._stated.check(request, reply.usage.input)
         if outcome == "stop" and not reply.calls:
             if not reply.text.strip():
                 raise ModelError("empty", "the model's reply was empty")
-            if self.text_calls and ("<" in reply.text or "[" in reply.text):
+            if self.text_calls and ("<" in reply.text or "[" in reply.text or reply.text.lstrip().startswith("{")):
                 from dshconf.models.text_calls import recover_calls  # its patterns are slow to compile
 
                 recover_calls(reply, request, self.notes.bad_call)
+            if request.tools and not reply.calls and announces_calls(reason) and reason not in self.finish_reasons:
+                raise ModelError("bad_call", f"the reply ended with {reason}, but holds no call")
 
 
 def _without_nulls(value: Any) -> Any:

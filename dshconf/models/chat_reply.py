@@ -11,7 +11,7 @@ import msgspec
 
 from dshconf.models.assembly import ANY_JSON, Assembler, TokenDetails, decode_event, usage_of
 from dshconf.models.encoding import Json, is_object
-from dshconf.models.failures import stream_error
+from dshconf.models.failures import outcome_of, stream_error
 from dshconf.session.events import AssistantMessage, Call, Usage
 from dshconf.session.history import Request
 
@@ -46,6 +46,7 @@ class _Delta(msgspec.Struct):
     reasoning_text: str | None = None
     reasoning_details: list[dict[str, Any]] | None = None
     tool_calls: list[_CallDelta] | None = None
+    function_call: _Function | None = None  # the older form, of one call
 
 
 class _Usage(msgspec.Struct):
@@ -75,7 +76,14 @@ class _Groq(msgspec.Struct):
 class _Choice(msgspec.Struct):
     delta: _Delta | None = None
     finish_reason: str | None = None
+    native_finish_reason: Any = None  # the provider's own word, which OpenRouter may have turned into `stop`
     usage: _Usage | None = None
+    error: Any = None
+
+
+class _MiniMax(msgspec.Struct):
+    status_code: int | None = None
+    status_msg: str | None = None
 
 
 class _Chunk(msgspec.Struct):
@@ -85,6 +93,7 @@ class _Chunk(msgspec.Struct):
     error: Any = None
     object: Any = None
     x_groq: _Groq | None = None
+    base_resp: _MiniMax | None = None
 
 
 _CHUNKS = msgspec.json.Decoder(_Chunk, strict=False)
@@ -117,9 +126,15 @@ class ChatReply(Assembler):
         chunk = decode_event(_CHUNKS, data)
         if chunk.error or chunk.object == "error":
             raise stream_error(chunk.error or decode_event(ANY_JSON, data))
+        if chunk.base_resp and chunk.base_resp.status_code:
+            raise stream_error(msgspec.to_builtins(chunk.base_resp))
         self.served = chunk.model or self.served
         for choice in chunk.choices or ():
+            if choice.error:
+                raise stream_error(choice.error)
             if choice.finish_reason:
+                if (native := choice.native_finish_reason) and outcome_of(str(native)) in ("bad_call", "refused"):
+                    self.finished(str(native))
                 self.finished(choice.finish_reason)
             self._usage = choice.usage or self._usage
             if delta := choice.delta:
@@ -143,7 +158,7 @@ class ChatReply(Assembler):
         if delta.reasoning_details:
             self._details += delta.reasoning_details
             self.progress += 1
-        for piece in delta.tool_calls or ():
+        for piece in delta.tool_calls or ([_CallDelta(function=delta.function_call)] if delta.function_call else ()):
             function = piece.function or _Function()
             if not (piece.id or function.name or function.arguments or piece.extra_content):
                 continue

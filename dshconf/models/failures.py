@@ -13,8 +13,9 @@ from dshconf.util.text import sendable
 
 Outcome = Literal["stop", "length", ErrorKind]
 
+_CALL_REASONS = "tool_calls tool_call function_call tool_use"
 _FINISH_REASONS: dict[Outcome, str] = {
-    "stop": "stop tool_calls tool_call function_call end_turn tool_use stop_sequence completed eos eos_token",
+    "stop": f"stop end_turn stop_sequence completed eos eos_token {_CALL_REASONS}",
     "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
     "refused": "content_filter refusal sensitive safety recitation prohibited_content blocklist spii",
     "bad_call": "malformed_function_call unexpected_tool_call",
@@ -26,18 +27,31 @@ _OVERFLOW = (
     r"|input token count.{0,40} exceeds|exceeded model token limit|context window exceeds limit"
     r"|(greater|longer) than the (model.s )?context length|context the overflows|context length of only"
     r"|context size has been exceeded|n_keep: \d+ ?>= n_ctx|reduce the length of the messages"
-    r"|range of input length|prompt exceeds max length"
+    r"|range of input length|prompt exceeds max length|prompt ?超长|total message size \d+ exceeds"
+    r"|(input|prompt) tokens?( count)?( of \d+)? exceeds? the|max_new_tokens. must be <=|max_prompt_tokens_exceeded"
+    r"|context.window.exceeded|request too large for"
 )
-_QUOTA = r"insufficient.(quota|balance|credits)|exceeded your current quota|credit balance|quota (is )?exhausted"
+_QUOTA = (
+    r"insufficient.(quota|balance|credits)|exceeded your current quota|credit balance|quota (is )?exhausted|余额不足"
+    r"|used all available credits|spending limit|specified (workspace )?API usage limits|arrearage|models-per-day"
+    r"|(tokens|requests) per day"
+)
 _LASTING_QUOTA = r"PerDay|limit: 0\b"  # Gemini names a short wait for these too
-_BAD_CALL = r"tool_use_failed|output_parse_failed|malformed_function_call|error parsing tool call"
+_LONGEST_WAIT = 300  # seconds; a quota that is back within that is waited for
+_BAD_KEY = r"API_KEY_INVALID|incorrect api key|pass a valid api key"  # which Gemini and xAI answer with 400
+_BAD_CALL = (
+    r"tool_use_failed|output_parse_failed|malformed_function_call|error parsing tool call"
+    r"|failed to parse (tool call|input at pos)|tool call validation failed"
+)
 # Refusals that come with no status, or with that of a fault or of a bad key.
 _REFUSAL = (
     r"[a-z]_policy\b|policy_violation|content_filter|usage polic|input was flagged|data_inspection_failed"
     r"|\b(invalid|unsupported|empty|failed_to_download)_\w{0,20}image|\bimage_(too|parse|file)_"
     r"|image input is not supported|roles must alternate"
 )
-_WAIT = re.compile(r"(?:retry in|try again in|retryDelay\W+) ?(?:(\d{1,4})m(?!s))?(\d{1,9}(?:\.\d+)?)(ms|s)", re.I)
+_WAIT = re.compile(
+    r"(?:(?:retry|try again) (?:in|after)|retryDelay\W+) ?(?:(\d{1,4})m(?!s))?(\d{1,9}(?:\.\d+)?) ?(ms|s)", re.I
+)
 # The status that an error stands for, when it comes inside a stream with only a word.
 _STATUS = {
     "invalid_request_error": 400,
@@ -54,6 +68,17 @@ _STATUS = {
 def outcome_of(reason: str) -> Outcome:
     """A reason that is not known is a fault. Some servers end a whole reply with none."""
     return _OUTCOMES.get(reason.rpartition(":")[2].strip().lower(), "server") if reason else "stop"
+
+
+def announces_calls(reason: str) -> bool:
+    return reason.lower() in _CALL_REASONS.split()
+
+
+def reclassify(error: ModelError, words: Mapping[ErrorKind, list[str]]) -> None:
+    """Give an error the first kind whose words, from the config, its message holds."""
+    message = str(error).casefold()
+    if kind := next((kind for kind in words if any(word.casefold() in message for word in words[kind])), None):
+        error.kind, error.rejected = kind, kind == "refused"
 
 
 def stopped(reason: str, kind: ErrorKind) -> ModelError:
@@ -79,8 +104,11 @@ def stream_error(error: Any) -> ModelError:
 
 
 def not_a_stream(body: str, url: str) -> ModelError:
-    if isinstance(answer := _first(_parsed(body)), dict) and answer.get("error"):
-        return stream_error(answer["error"])
+    match _first(_parsed(body)):
+        case {"error": error} if error:
+            return stream_error(error)
+        case {"base_resp": {"status_code": code} as error} if code:  # MiniMax's
+            return stream_error(error)
     return ModelError("refused", f"{url} did not answer with an event stream: {_short(body)[:200]}")
 
 
@@ -109,7 +137,7 @@ def _first(value: Any) -> Any:
 def _error(status: int, text: str, message: str, retry_after: float | None = None) -> ModelError:
     if wait := _WAIT.search(text):
         retry_after = retry_after or int(wait[1] or 0) * 60 + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
-    kind = _kind(status, text, names_a_wait=bool(wait))
+    kind = _kind(status, text, names_a_wait=bool(wait) and (retry_after or 0) <= _LONGEST_WAIT)
     is_about_content = status in (400, 415, 422) or _says(_REFUSAL, text) or _says("support image", text)
     return ModelError(kind, message, retry_after, rejected=status == 413 or (kind == "refused" and is_about_content))
 
@@ -131,7 +159,7 @@ def _kind(status: int, text: str, names_a_wait: bool) -> ErrorKind:
         return "rate_limit"
     if _says(_REFUSAL, text):
         return "refused"
-    if status in (401, 403) or "API_KEY_INVALID" in text:
+    if status in (401, 403) or _says(_BAD_KEY, text):
         return "auth"
     return "server" if status >= 500 or status == 408 else "refused"
 
@@ -144,7 +172,7 @@ def _message(error: Any) -> str:
         if isinstance(about, dict) and (raw := about.get("raw")):
             outer = f"{about.get('provider_name') or error.get('message')}: "
             error = _parsed(raw) if isinstance(raw, str) else raw
-        elif inner := error.get("error") or error.get("message") or error.get("detail"):
+        elif inner := error.get("error") or error.get("message") or error.get("detail") or error.get("status_msg"):
             error = inner
         else:
             break

@@ -19,9 +19,11 @@ from dshconf.util.text import sendable
 
 _DSML = r"(?: ?[｜|]{1,2} ?DSML ?[｜|]{1,2} ?)"
 _PREFIX = rf"(?:{_DSML}|\w{{1,20}}:)?"
-_WRAPPER = rf"{_PREFIX}(?:tool_?calls?|function_calls|calls)"
+_WRAPPER = rf"{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use|calls)"
 _OPENER = (
-    rf"<{_DSML}[^<>]{{0,200}}>?|<{_PREFIX}(?:tool_calls?|function_calls)>|<{_PREFIX}invoke name=[^<>]{{0,200}}>"
+    rf"<{_DSML}[^<>]{{0,200}}>?|<{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use)>"
+    rf"|<{_PREFIX}invoke name=[^<>]{{0,200}}>|<\|(?:tool_call(?:_start)?|python_tag)\|?>"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>\w+ to=(?=functions\.)"
     r"|<function=[^<>]{1,200}>|<[｜|]tool[▁_]calls?[▁_](?:section_)?begin[｜|]>|\[TOOL_CALLS\]"
 )
 _CODE = r"^[ \t]*(?P<fence>`{3,}+|~{3,}+).*?(?:^[ \t]*(?P=fence)|\Z)|(?P<ticks>`++)[^\n]{1,2000}?(?P=ticks)"
@@ -79,6 +81,8 @@ def recover_calls(reply: AssistantMessage, request: Request, advice: str) -> Non
 
 def _find(text: str, schemas: Mapping[str, Any]) -> _Markup | None:
     """The first markup that is neither code nor a mention within a sentence."""
+    if calls := _bare_calls(text, schemas):
+        return _Markup(0, calls, True)
     openers = (found for found in _CODE_OR_OPENER.finditer(text) if found["opener"])
     for opener in itertools.islice(openers, _MOST_OPENERS):
         start, calls = opener.start(), []
@@ -88,6 +92,14 @@ def _find(text: str, schemas: Mapping[str, Any]) -> _Markup | None:
         if calls or (is_first and _BEGINS_A_CALL.match(text, opener.end())):
             return _Markup(start, calls, is_first and not _INTRODUCES.search(text, max(start - 300, 0), start))
     return None
+
+
+def _bare_calls(text: str, schemas: Mapping[str, Any]) -> list[Call]:
+    """Those of a reply that is only their JSON, as small local models write it. Any other JSON is an answer."""
+    with contextlib.suppress(ValueError, RecursionError):
+        calls = list(_calls(text, 0, schemas)) if text.lstrip().startswith(("{", "[")) else []
+        return calls if all(call.name in schemas for call in calls) else []
+    return []
 
 
 def _calls(text: str, at: int, schemas: Mapping[str, Any]) -> Iterator[Call]:
@@ -112,7 +124,9 @@ def _json_call(value: Any) -> Call:
     match value:
         case {"function": dict(inner)}:
             return _json_call(inner)
-        case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given}:
+        case {"name": str(name), "arguments": given} | {"name": str(name), "parameters": given} if (
+            "description" not in value  # which would make it a tool's definition
+        ):
             if isinstance(arguments := json.loads(given) if isinstance(given, str) else given, dict):
                 return _call(name, arguments)
     raise ValueError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import attrs
 import msgspec
 
+from dshconf.models.base import ModelError
 from dshconf.models.encoding import is_object
 from dshconf.session.events import AssistantMessage, Message, UserMessage
 from dshconf.session.history import Request
@@ -37,10 +39,15 @@ class WindowQuery(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 
     def _find(self, listing: Any, name: str) -> int | None:
         entries = listing.get("models", listing.get("data")) if isinstance(listing, dict) else None
-        if isinstance(entries, list) and name not in ("", "default"):
-            names = (name.lower(), f"{name.lower()}:latest")
-            listing = [e for e in entries if isinstance(e, dict) and str(e.get("id") or e.get("name")).lower() in names]
+        if isinstance(entries, list):
+            listing = [entry for entry in entries if isinstance(entry, dict) and _may_answer(entry, name.lower())]
         return min(_numbers(listing, self.field), default=None)
+
+
+def _may_answer(entry: dict[str, Any], name: str) -> bool:
+    if name in ("", "default"):  # LM Studio also lists the embedding model that it has loaded, whose window is small
+        return not str(entry.get("type")).startswith("embedding")
+    return str(entry.get("id") or entry.get("name")).lower() in (name, f"{name}:latest")
 
 
 def _numbers(node: Any, field: str) -> Iterator[int]:
@@ -82,6 +89,35 @@ class TruncationCheck:
         has_thought = any(isinstance(message, AssistantMessage) and message.reasoning for message in last.messages)
         # Templates drop the reasoning of earlier turns.
         return None if has_thought and any(isinstance(message, UserMessage) for message in added) else added
+
+
+@attrs.define
+class ServerWindow:
+    """The window that a server has stated. Of several queries, the first that gives one is kept."""
+
+    queries: list[WindowQuery]
+    tokens: int | None = None
+    _truncation: TruncationCheck = attrs.Factory(TruncationCheck)
+    _asks_again: bool = True
+
+    async def update(self, name: str, ask: Ask) -> None:
+        found = await asyncio.gather(*(query.window(name, ask) for query in self.queries))
+        self.tokens = next(filter(None, found), None)
+        self._asks_again = not self.tokens
+        if self.tokens:
+            self.queries = [self.queries[found.index(self.tokens)]]
+
+    async def after_reply(self, name: str, ask: Ask) -> None:
+        """The reply may be what loaded the model. A server that still fits none of several queries is asked no more."""
+        if self._asks_again and self.queries:
+            await self.update(name, ask)
+            self._asks_again, self.queries = False, self.queries if len(self.queries) == 1 else []
+
+    def check(self, request: Request, read: int) -> None:
+        """Raise `ModelError` if the server, which counted `read` tokens, cannot have read the whole request."""
+        if self.tokens and self._truncation.is_truncated(request, read, self.tokens):
+            problem = f"the server dropped part of the request to fit its window of {self.tokens:,} tokens"
+            raise ModelError("overflow", "; ".join(filter(None, [problem, self.queries[0].remedy])))
 
 
 def _text(message: Message) -> str:

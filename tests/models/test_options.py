@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import pytest
 from models.strict import CHECKS
@@ -39,6 +40,9 @@ def sent(model, length=None):
     body = json.loads(model.encode(Request("system", [], HISTORY[:length])))
     CHECKS["completions"](body)
     return body["messages"]
+
+
+EMBEDDER = {"id": "e", "type": "embeddings", "loaded_context_length": 512}
 
 
 @pytest.mark.parametrize("option", [*KEYS, "qwen"])
@@ -136,15 +140,33 @@ def test_models_are_listed_offline_and_by_the_provider(server):
         ("ollama", "/api/ps", {"models": [{"name": "x"}, {"name": "qwen3-coder:latest", "context_length": 4096}]}),
         ("llamacpp", "/props", {"default_generation_settings": {"n_ctx": 4096}}),
         ("vllm", "/v1/models", {"data": [{"id": "m", "max_model_len": 4096}]}),
-        ("lmstudio", "/api/v0/models", {"data": [{"id": "a"}, {"id": "b", "loaded_context_length": 4096}]}),
+        ("lmstudio", "/api/v0/models", {"data": [{"id": "a"}, {"id": "b", "loaded_context_length": 4096}, EMBEDDER]}),
     ],
 )
-def test_a_local_server_is_asked_for_its_window(server, minimal, logged, option, path, page):
-    for window in (32768, 4096):
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_local_server_is_asked_for_its_window(server, minimal, logged, option, path, page, is_named):
+    for window in (32768 if is_named else 128000, 4096):
         server.script("done")
-        dshconf.run("go", *minimal, f"model={option}")
+        dshconf.run("go", *minimal, f"model={option if is_named else 'compatible'}")
         assert logged("assistant/message")[0]["window"] == window
         server.pages[path] = page
+
+
+@pytest.mark.parametrize(
+    ("words", "sent"),
+    [
+        ("anthropic claude-haiku-4-5-20251001", {"max_tokens": 64000, "thinking": None, "output_config": None}),
+        ("anthropic claude-opus-4-1 model.params.thinking.type=disabled", {"max_tokens": 32000, "thinking": ANY}),
+        ("anthropic claude-sonnet-4-6", {"max_tokens": 128000, "output_config": {"effort": "high"}}),
+        ("openai gpt-4o-mini", {"max_output_tokens": 16384, "reasoning": None, "include": None}),
+        ("openai gpt-4.1 model.max_tokens=99", {"max_output_tokens": 99}),
+    ],
+)
+def test_a_request_asks_for_no_more_than_its_model_takes(server, minimal, words, sent):
+    option, name, *more = words.split()
+    dshconf.run("go", *minimal, f"model={option}", f"model.name={name}", "model.key_env=null", *more)
+    body = server.requests[0].json
+    assert {key: body.get(key) for key in sent} == sent and all(key in body for key in sent if sent[key] is ANY)
 
 
 def test_a_template_without_tools_is_no_truncation():

@@ -21,6 +21,10 @@ DSML = f"<|tool_calls>\n{INVOKE}\n</|tool_calls>".replace("|", "｜DSML｜")
 HERMES = '<tool_call>\n{"name": "bash", "arguments": {"command": "touch a"}}\n</tool_call>'
 
 
+def choice(**fields):
+    return f"data: {json.dumps({'choices': [{'delta': {'content': 'half'}, **fields}]})}\n\n".encode()
+
+
 def recovered(text, said="go"):
     reply = AssistantMessage(text)
     recover_calls(reply, Request("", TOOLS, [UserMessage(said)]), "advice")
@@ -63,6 +67,8 @@ def test_the_other_protocols_know_their_reasons_too(server, minimal, option, end
         INVOKE.replace("|", "｜DSML｜"),
         "<minimax:tool_call>{}</minimax:tool_call>".format(INVOKE.replace("|", "").replace(' string="true"', "")),
         HERMES,
+        HERMES.replace("tool_call", "TOOLCALL"),
+        HERMES.replace("tool_call", "tool_use"),
         '<tool_call>{"name": "bash", "parameters": "{\\"command\\": \\"touch a\\"}"}</tool_call>\n',
         "<tool_call>\n<function=bash>\n<parameter=command>\ntouch a\n</parameter>\n</function>\n</tool_call>",
         "<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>touch a</arg_value>\n</tool_call>",
@@ -85,6 +91,9 @@ def test_values_keep_their_text_and_take_their_type():
     [
         f"It looks like this:\n```xml\n{DSML}\n```",
         f"~~~\n{HERMES}",
+        '{"name": "Ada", "arguments": {}}',
+        '{"name": "bash", "description": "Runs it.", "parameters": {}}',
+        "[]",
         "There are two tags. <tool_call> and </tool_call> go around the JSON.",
         "Write `{}`".format(HERMES.replace("\n", "")),
         f"A model may write {HERMES} when its server has no parser.",
@@ -109,6 +118,10 @@ def test_talk_about_markup_is_an_answer(text):
         "Next.\n<｜DSML｜toolcall>Read\n```json\n{}\n```",
         "<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0",
         '[TOOL_CALLS]bash[ARGS]{"command": "ls"}',
+        '<|start|>assistant<|channel|>commentary to=functions.bash <|constrain|>json<|message|>{"command": "ls"}',
+        '<|tool_call>call:bash{command:<|"|>ls<|"|>}<tool_call|>',
+        '<|tool_call_start|>[bash(command="ls")]<|tool_call_end|>',
+        '<|python_tag|>{"name": "bash", "parameters": {"command": "ls"}}',
     ],
 )
 def test_what_is_not_plainly_a_whole_call_is_asked_again(text):
@@ -127,6 +140,13 @@ def test_a_doubtful_call_runs_once_it_is_repeated_but_a_copy_never_does():
     assert not reply.calls
 
 
+def test_a_call_as_bare_json_or_in_the_older_field_runs(play, workspace):
+    older = [{"name": "bash", "arguments": ""}, {"arguments": '{"command": '}, {"arguments": '"touch b"}'}]
+    pieces = [chunk({"function_call": piece}) for piece in older]
+    play(HERMES.split("\n")[1], Raw([*pieces, chunk({}, "function_call"), DONE]))
+    assert {path.name for path in workspace.iterdir()} == {"a", "b"}
+
+
 def test_a_call_in_pieces_of_text_runs_and_is_logged(play, workspace, logged):
     play(Raw([*(chunk({"content": letter}) for letter in DSML), chunk({}, "stop"), DONE]))
     assert (workspace / "a").exists()
@@ -138,6 +158,8 @@ def test_a_call_in_pieces_of_text_runs_and_is_logged(play, workspace, logged):
     [
         ("anthropic", Say([]), b"reply was empty"),
         ("compatible", DSML[:-50], b"nothing ran"),
+        ("compatible", Reply("I will run it.", finish="tool_calls"), b"nothing ran"),
+        ("openrouter", Raw([choice(finish_reason="stop", native_finish_reason="MALFORMED_FUNCTION_CALL")]), b"g ran"),
         ("groq", Raw([b'data: {"error": {"code": "tool_use_failed", "status_code": 400}}\n\n']), b"nothing ran"),
         ("groq", Raw([b'{"error": {"code": "tool_use_failed", "failed_generation": "quota"}}'], 400), b"nothing ran"),
     ],
@@ -187,6 +209,44 @@ def test_a_minutes_quota_is_waited_for_and_a_days_is_not():
     assert (error.kind, error.retry_after, str(error)) == ("rate_limit", 17.5, f"HTTP 429: {message}")
     assert http_error(429, gemini(429, message, details=[{"quotaId": "RequestsPerDay"}]), {}, "").kind == "quota"
     assert http_error(429, "Please try again in 1m2.5s.", {}, "").retry_after == 62.5
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (429, "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 41000.", "overflow"),
+        (400, "Input tokens exceed the configured limit of 272000 tokens.", "overflow"),
+        (400, "prompt token count of 140000 exceeds the limit of 128000", "overflow"),
+        (429, "Your team has either used all available credits or reached its monthly spending limit.", "quota"),
+        (400, "You have reached your specified API usage limits.", "quota"),
+        (429, "Rate limit exceeded: free-models-per-day", "quota"),
+        (429, "Rate limit reached on tokens per day (TPD). Please try again in 1h2m3s.", "quota"),
+        (429, "Rate limit reached on tokens per day (TPD). Please try again in 40s.", "rate_limit"),
+        (429, "You exceeded your current quota. Please retry after 20 seconds.", "rate_limit"),
+        (400, "Incorrect API key provided: xa***1.", "auth"),
+        (500, "Failed to parse tool call arguments as JSON", "bad_call"),
+    ],
+)
+def test_what_an_error_means(status, message, kind):
+    assert http_error(status, gemini(status, message), {}, "").kind == kind
+
+
+MINIMAX = b'{"base_resp": {"status_code": 2013, "status_msg": "invalid params, context window exceeds limit"}}'
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        Raw([MINIMAX]),
+        Raw([b"data: %s\n\n" % MINIMAX, DONE]),
+        Raw([choice(error={"code": 400, "message": "context window exceeds limit"}), DONE]),
+        failure(500, "Our window exceeds nothing, but this is TOO BIG."),
+    ],
+)
+def test_an_overflow_in_any_place_or_in_the_configs_words(server, minimal, bad):
+    server.fallback = bad
+    result = dshconf.run("go", *minimal, "+model.errors.overflow=['too big']")
+    assert (result.cause, len(server.requests)) == ("overflow", 1) and "window exceeds" in result.error
 
 
 def test_openrouter_shows_the_real_cause():
