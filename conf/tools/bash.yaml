@@ -5,7 +5,12 @@ bash:
   timeout: 300
   max_timeout: 1800 # for a call's own `timeout`, which a description under `parameters` offers
   max_output: 16000
-  terminal: false # true: commands print to a PTY, which is many times slower for bulk
+  terminal: auto # a PTY, unless pipe_safe has all of a command's programs: a pipe is many times faster for bulk
+  pipe_safe:
+    unbuffered: [cat, tail, tee, dd, echo, printf, python, python3, node, sleep, wait, cd, export, set, source, test, "[",
+      "[[", ":", "true", "false"]
+    nonstop: [cat, dd, echo, printf, "yes", seq, head, tr, base64, fold, cut, sort, wc, od, zcat, ls, git, rg, pwd, mkdir,
+      touch, cp, mv, rm]
   description: >-
     Run a command in a bash shell that starts in the workspace and keeps its directory, variables and background
     processes between calls. Write the command as you would type it, with no extra escaping. It cannot read input.

@@ -5,22 +5,24 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
 from dshconf.kernel import Context
 from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, ToolCall, ToolError, ToolProgress
+from dshconf.tools.buffering import PipeSafe
 from dshconf.tools.clip import Clip
 from dshconf.tools.shell import Shell, ShellState
 from dshconf.util.secrets import LiveOutput
+from dshconf.util.settings import typed
 from dshconf.world.base import World
 
 _EXEC = re.compile(r"\bexec\s.{0,200}(sh|SH|\$0)")
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Bash(Tool):
     """The tool that runs commands, in a shell that keeps its state between calls.
 
@@ -32,7 +34,8 @@ class Bash(Tool):
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     max_timeout: float = attrs.field(default=1800, validator=attrs.validators.gt(0))  # that a call may ask for
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
-    terminal: bool = True  # commands print to the PTY, and not to a pipe; release 0.1 had no other way
+    terminal: bool | Literal["auto"] = True  # commands print to the PTY, not a pipe; release 0.1 had no other way
+    pipe_safe: PipeSafe = attrs.field(factory=PipeSafe)  # what `auto` leaves on the pipe
     _ctx: Context = attrs.field(init=False)
     _shells: dict[World, Shell] = attrs.field(init=False, factory=dict)  # a policy is fixed when a shell starts
 
@@ -55,6 +58,9 @@ class Bash(Tool):
             on_progress=lambda text: self._ctx.emit(ToolProgress(call.id, text)),
             on_cancel=lambda text: self._ctx.emit(PartialOutput(call.id, text)),
         )
+
+    def _needs_terminal(self, command: str) -> bool:
+        return not self.pipe_safe.covers(command) if self.terminal == "auto" else self.terminal
 
     async def state(self, world: World) -> ShellState | None:
         """The folder and the exported variables of the shell in that world, if it has one."""
@@ -81,7 +87,7 @@ class Bash(Tool):
 
             command = in_place(command)
         if world not in self._shells:
-            self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self.terminal)
+            self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self._needs_terminal)
         secrets, seconds = self._ctx.need(Log).secrets, timeout or self.timeout
         progress = LiveOutput(secrets, on_progress, without_codes)
 

@@ -18,6 +18,7 @@ from dshconf.world.base import Terminal, World
 
 _LARGEST_STATE, _STATE_SECONDS = 1 << 24, 30
 _GRACE = 0.5  # seconds that a command gets to obey each signal
+_MARK_ON_PTY = b" 29>/dev/tty"  # the marker must take the way of the output, or it could overtake it
 
 
 @attrs.frozen
@@ -53,8 +54,8 @@ class InheritsShell(Protocol):
 class Shell:
     """One lasting bash, which runs a command at a time."""
 
-    def __init__(self, world: World, clip: int | Callable[[], Clip], tty: bool = False) -> None:
-        """`clip` makes the keeper of each output, or is its limit. With `tty`, commands print to the PTY."""
+    def __init__(self, world: World, clip: int | Callable[[], Clip], tty: Callable[[str], bool] | None = None) -> None:
+        """`clip` makes the keeper of each output, or is its limit. `tty` picks the commands that print to the PTY."""
         self._world, self._tty = world, tty
         self._new_clip: Callable[[], Clip] = (lambda: Clip(clip)) if isinstance(clip, int) else clip
         self._terminal: Terminal | None = None
@@ -126,7 +127,7 @@ class Shell:
         self._restarted = self._used
         self._terminal = terminal = await self._world.terminal(BASH, self._receive)
         terminal.exited.add_done_callback(lambda _: self._exited(terminal))
-        self._send(terminal, SETUP % (b"/dev/tty" if self._tty else b"&1"), b" 29>/dev/tty")  # after its first prompt
+        self._send(terminal, SETUP, _MARK_ON_PTY)  # after its first prompt
         return terminal
 
     async def _run(
@@ -142,7 +143,8 @@ class Shell:
                 return await self._ended(terminal)
             self._group, self._later = await terminal.foreground(), self._new_clip()
         self._on_output, self._used = on_output, True
-        self._send(terminal, RUN % (quoted(command), b"/dev/tty" if self._tty else b"/dev/fd/29"))
+        target, marking = (b"/dev/tty", _MARK_ON_PTY) if self._tty and self._tty(command) else (b"/dev/fd/29", b"")
+        self._send(terminal, RUN % (quoted(command), target), marking)
         output = self._output
         try:
             await asyncio.wait([self._status], timeout=timeout)

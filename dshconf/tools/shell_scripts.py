@@ -1,20 +1,20 @@
 """What `Shell` says to its bash.
 
 Bash is interactive, so that an interrupt or an error returns it to its prompt with its state intact. Its own output
-goes nowhere; only a command, and the marker that follows it, are pointed at descriptor 29, which is the terminal's
-pipe or its PTY. So no prompt, trace or shell option can show or hide the marker.
+goes nowhere; only a command, and the marker that follows it, are pointed at the terminal's PTY, or at its pipe,
+which is descriptor 29. So no prompt, trace or shell option can show or hide the marker.
 """
 
 BASH = ["env", "HISTFILE=/dev/null", "bash", "--noprofile", "--norc", "--noediting", "+H", "+o", "history", "-i"]
 # If a command has shadowed or disabled our builtins, `__dshconf_end` brings them back: in POSIX mode no function
 # stands in for `unset`. A shell that is past repair is ended, so that nobody waits for its marker.
-SETUP = rb"""exec 29>%s >/dev/null 2>&1; unset HISTFILE MAILCHECK PROMPT_COMMAND TMOUT; PS1=; shopt -u checkwinsize
+SETUP = rb"""exec 29>&1 >/dev/null 2>&1; unset HISTFILE MAILCHECK PROMPT_COMMAND TMOUT; PS1=; shopt -u checkwinsize
 less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
 __dshconf_ok() { __dshconf_ok=; builtin eval '\builtin printf -v __dshconf_ok 1' && [[ $__dshconf_ok ]]; }
 __dshconf_end() {
   __dshconf_ok || {
     POSIXLY_CORRECT=1; unset -f builtin enable; unset POSIXLY_CORRECT; enable builtin eval printf; __dshconf_ok
-  } && builtin printf '\036%%s%%03d' "$1" "$2" >&29 || /bin/sh -c 'kill -9 $PPID'
+  } && builtin printf '\036%s%03d' "$1" "$2" >&29 || /bin/sh -c 'kill -9 $PPID'
 }
 readonly -f __dshconf_ok __dshconf_end
 """

@@ -2,13 +2,16 @@
 
 import asyncio
 import sys
+from importlib import resources
 
 import pytest
+import yaml
 from scripted import bash, call
 from support import require
 
 import dshconf
 from dshconf.toolbox import ToolProgress
+from dshconf.tools.buffering import PipeSafe
 
 SECRET = "made-up-4f9a81c27be03d56"
 JOBS = "tools=[bash,jobs]"
@@ -66,6 +69,37 @@ def test_a_setting_gives_commands_a_terminal(shell, backend, terminal, answer):
     probe = "test -t 1 && test -t 2 && echo tty || echo pipe; echo a >/dev/stderr; echo b >/dev/stdout"
     results = shell(probe, "echo c >/dev/tty", overrides=[backend, f"tools.bash.terminal={terminal}"])
     assert results == [f"{answer}\na\nb", "c"]
+
+
+def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(shell, workspace):
+    require("gcc"), require("perl")
+    body = 'puts("1"); fputs("2\\n", stderr); puts("3"); if (count > 1) pause();'
+    (workspace / "a.c").write_text(f"#include <stdio.h>\n#include <unistd.h>\nint main(int count) {{ {body} }}")
+    perl = r"""perl -e 'print "1\n"; warn "2\n"; print "3\n"; kill 9, $$'"""
+    built, piped, killed = shell("gcc -w a.c && echo 0 && ./a.out && echo 4", "echo 5", perl)
+    assert (built, piped, killed[:6]) == ("0\n1\n2\n3\n4", "5", "1\n2\n3\n")
+    assert shell("./a.out wait", overrides=["tools.bash.timeout=2"])[-1].startswith("1\n2\n3\n[timed out")
+
+
+@pytest.mark.parametrize(
+    ("command", "is_piped"),
+    [
+        ("yes $(printf %099d 7) | head -c 200000000", True),
+        ("cd src && A=1 .venv/bin/python -c 'a; b | c' 2>&1 # make; it", True),
+        ('for i in $(seq 9); do\n  echo "$i; x" >&2\ndone', True),
+        ("python - <<'END' | tee log\nperl()\nEND\nls", True),
+        ("make |& tail -3", True),
+        ("cat <<END\ntext\nEND\n./a.out", False),
+        ("echo a; if ruby a.rb; then ls; fi", False),
+        ("ls || $CC", False),
+        ("python slow.py | head", False),
+        ("(echo a; sleep 99) | tr a b", False),
+        ("tail -f log | grep x &", False),
+    ],
+)
+def test_only_a_command_that_holds_nothing_back_gets_the_pipe(command, is_piped):
+    row = yaml.safe_load((resources.files("dshconf.conf") / "tools/bash.yaml").read_text())["bash"]
+    assert PipeSafe(**row["pipe_safe"]).covers(command) == is_piped
 
 
 def test_python_keeps_its_order_and_shows_its_output_before_it_is_killed(shell):
