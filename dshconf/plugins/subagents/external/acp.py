@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
+from typing import Any
 
 import attrs
 
@@ -21,6 +22,8 @@ class AcpAgent(Program):
 
     key_as: str | None = None  # the variable in which it expects its key; default: `key_env`
     mode: str | None = None  # one of its session modes
+    files: dict[str, str] = attrs.Factory(dict)  # texts for its state folder, by name
+    session_meta: dict[str, Any] = attrs.Factory(dict)  # the `_meta` of session/new
 
     def __attrs_post_init__(self) -> None:
         extras.require("acp", "acp")
@@ -34,12 +37,14 @@ class AcpAgent(Program):
         super().mount(ctx)
 
     async def prepare(self, assignment: Assignment, state: str, key: str) -> dict[str, str]:
+        for name, text in self.files.items():
+            await assignment.call.world.write(f"{state}/{name}", text.encode())
         return self.env | ({self.key_as or self.key_env: key} if self.key_env else {})
 
     async def converse(self, job: ProgramRun, task: str, key: str, starting: asyncio.Timeout) -> Report:
         from dshconf.plugins.subagents.external.acp_client import Client  # the SDK is slow to import
 
-        return await Client(job, self.note("asks", reason="")).converse(task, self.mode, starting)
+        return await Client(job, self.note("asks", reason="")).converse(task, self.mode, self.session_meta, starting)
 
 
 def _unenforceable(config: Config) -> Iterator[str]:

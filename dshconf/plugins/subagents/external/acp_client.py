@@ -40,7 +40,7 @@ class Client:
     _usage: Usage = attrs.Factory(Usage)
     _cost: float = 0.0
 
-    async def converse(self, task: str, mode: str | None, starting: asyncio.Timeout) -> Report:
+    async def converse(self, task: str, mode: str | None, meta: dict[str, Any], starting: asyncio.Timeout) -> Report:
         process, workspace = self.job.process, self.job.assignment.call.world.workspace
         agent = acp.connect_to_agent(cast(acp.Client, self), process.stdin, process.stdout)
         try:
@@ -48,7 +48,7 @@ class Client:
             hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION, client_info=us)
             if hello.protocol_version != acp.PROTOCOL_VERSION:
                 raise Failure(str(acp.RequestError.unsupported_protocol_version(hello.protocol_version, [])))
-            session = (await agent.new_session(cwd=workspace, mcp_servers=[])).session_id
+            session = (await agent.new_session(cwd=workspace, mcp_servers=[], **meta)).session_id
             if mode:
                 await agent.set_session_mode(session_id=session, mode_id=mode)
             starting.reschedule(None)
