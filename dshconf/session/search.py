@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 
 from dshconf.session import codec
-from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
+from dshconf.session.events import AssistantMessage, Event, ToolResult, UserMessage
 from dshconf.session.store import Entry
 
 _BEFORE, _LENGTH = 30, 200  # characters of an excerpt
@@ -28,37 +28,38 @@ def excerpt(entry: Entry, query: str) -> str | None:
     words, listed = words_of(query), f"{entry.title} {entry.workspace}".casefold()
     missing = {word for word in words if not (entry.id.startswith(word) or word in listed)}
     best, best_hits = "", list[str]()
-    for passage in _passages(entry, words) if words else ():
+    for passage in (text for event in (candidates(entry.path, words) if words else ()) for text in said(event)):
         folded = passage.casefold()
         if len(hits := [word for word in words if word in folded]) > len(best_hits):
             best, best_hits = passage, hits
         missing.difference_update(hits)
         if len(best_hits) == len(words):
             break
-    if missing:
-        return None
-    start = max(min(map(best.casefold().find, best_hits), default=0) - _BEFORE, 0)
-    return "…" * bool(start) + " ".join(best[start : start + _LENGTH].split())
+    return None if missing else around(best, best_hits)
 
 
-def _passages(entry: Entry, words: list[str]) -> Iterator[str]:
-    """Only the lines that could hold a word are decoded. JSON never escapes ASCII letters and digits."""
+def around(passage: str, words: list[str]) -> str:
+    """One line of a passage, from just before the first of these words, which it holds."""
+    start = max(min(map(passage.casefold().find, words), default=0) - _BEFORE, 0)
+    return "…" * bool(start) + " ".join(passage[start : start + _LENGTH].split())
+
+
+def candidates(path: str, words: list[str]) -> Iterator[Event]:
+    """The events of a log that could hold one of the words. JSON never escapes ASCII letters and digits."""
     parts = [max(re.findall("[a-z0-9]*", word), key=len) for word in words]
-    with contextlib.suppress(FileNotFoundError), open(entry.path, "rb") as file:  # it may have been deleted meanwhile
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:  # it may have been deleted meanwhile
         for line in file:
             folded = line.decode(errors="replace").casefold()
             if any(part in folded for part in parts):
-                yield from _said(line)
+                with contextlib.suppress(*codec.UNREADABLE):
+                    yield codec.decode(line)
 
 
-def _said(line: bytes) -> list[str]:
-    with contextlib.suppress(*codec.UNREADABLE):
-        match event := codec.decode(line):
-            case AssistantMessage():
-                return [event.text, *(_values(call.arguments) for call in event.calls)]
-            case UserMessage() | ToolResult():
-                return [event.text]
-    return []
+def said(event: Event) -> list[str]:
+    """The texts that an event adds to the conversation."""
+    if isinstance(event, AssistantMessage):
+        return [event.text, *(_values(call.arguments) for call in event.calls)]
+    return [event.text] if isinstance(event, UserMessage | ToolResult) else []
 
 
 def _values(arguments: str) -> str:

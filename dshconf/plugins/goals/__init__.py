@@ -1,0 +1,1 @@
+"""Goals, which keep the agent working."""

@@ -1,0 +1,212 @@
+"""Keeps a turn going, round after round, until its goal is met, blocked or out of budget."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, Literal
+
+import attrs
+import msgspec
+
+from dshconf.agent import Agent, Turn
+from dshconf.commands import Command, Commands, split_arguments
+from dshconf.config import Config
+from dshconf.kernel import Context, Stage
+from dshconf.loop import Inbox, LimitReached
+from dshconf.permissions.effective import planning
+from dshconf.session.events import AssistantMessage, Event, EventDisplay, Summary, UserMessage, select
+from dshconf.session.log import Log
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import first_line, render, sendable
+
+_SOURCE = "goal"
+_LONGEST = 20_000  # characters in a goal that is given as one, with its command
+_TONES = {"met": "good", "blocked": "warn", "unmet": "warn"}
+
+
+class Goal(Event, tag="goal/state"):
+    """The session's goal from here on."""
+
+    text: str
+    verify: str = ""
+    state: Literal["active", "paused", "met", "blocked", "unmet", "cleared"] = "active"
+    rounds: int = 0  # that have ended
+    detail: str = ""  # how the last of them did
+    setting: str = ""  # the row's `verify` at the time
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the user's next message goes on with it."""
+        return self.state in ("active", "blocked", "unmet")
+
+    def event_display(self) -> EventDisplay:
+        about = f" after round {self.rounds}" * bool(self.rounds)
+        title = f"{self.state}{about}: {first_line(self.detail or self.text, 160)}"
+        return EventDisplay("goal", title, tone=_TONES.get(self.state, "plain"))
+
+
+@attrs.define(kw_only=True, eq=False)
+class Goals:
+    """The row behind `goal=`, `verify=` and /goal. All rounds belong to one turn, so its limits cover them."""
+
+    verify: str | None  # the command that decides; alone, it makes the first message the goal
+    rounds: int = attrs.field(validator=attrs.validators.gt(0))  # before the user has to act again
+    fresh: bool  # each later round starts with an empty context
+    timeout: float = attrs.field(validator=attrs.validators.gt(0))
+    max_output: int = attrs.field(validator=attrs.validators.gt(1))
+    met: str  # how a line of the model's answer begins, to say so
+    blocked: str
+    notes: dict[str, str]
+    _ctx: Context = attrs.field(init=False)
+    _goal: Goal | None = attrs.field(init=False, default=None)
+    _given: Goal | None = attrs.field(init=False, default=None)  # by the config, and not logged yet
+    _rounds_before: int = attrs.field(init=False, default=0)
+    _briefing: Any = attrs.field(init=False, default=None)  # imported and mounted with the first goal
+
+    def mount(self, ctx: Context) -> None:
+        log, inbox, commands, config = ctx.need(Log), ctx.need(Inbox), ctx.need(Commands), ctx.need(Config)
+        if log.is_subagent:
+            return
+        self._ctx = ctx
+        last = self._goal = next(select(reversed(log.events[log.foreign :]), Goal), None)
+        self._rounds_before = last.rounds if last else 0
+        if text := config.tree.get("goal"):
+            self._given = _checked(text, self.verify or config.tree.get("app", {}).get("verify") or "")
+        elif self.verify and not (last and last.setting == self.verify):
+            self._given = Goal(last.text if last and last.is_open else "", self.verify)
+        if (self._given and self._given.text) or (last and last.is_open):  # so that it goes on with no message
+            inbox.post(UserMessage(self._note("go_on"), _SOURCE))
+        ctx.wrap(Turn, self._turn, order=Stage.LIMIT + 1)
+        usage, about = "[TEXT [verify=COMMAND]|pause|resume|clear]", "keep working until a goal is met"
+        commands.add(Command("goal", usage, about, self._command, while_busy=True), ctx)
+
+    @property
+    def _active(self) -> Goal | None:
+        return self._goal if self._goal and self._goal.state == "active" else None
+
+    def _note(self, name: str, **values: object) -> str:
+        return sendable(render(self.notes[name], met=self.met, blocked=self.blocked, **values))
+
+    def _set(self, goal: Goal, **changes: object) -> Goal:
+        self._goal = msgspec.structs.replace(goal, setting=self.verify or "", **changes)
+        self._ctx.need(Log).append(self._goal)
+        self._brief()
+        return self._goal
+
+    def _brief(self) -> None:
+        from dshconf.plugins.briefing.briefing import Briefing
+
+        async def gather() -> dict[str, str]:
+            goal = self._goal
+            is_over = goal is not None and goal.state == "met"  # which needs no saying
+            return {"goal": self._note("brief", goal=goal)} if goal and (goal.is_open or is_over) else {}
+
+        def word(changed: dict[str, str], _: list[str]) -> str:
+            return changed["goal"] * bool(self._active) if changed else self._note("dropped")
+
+        if not self._briefing:
+            self._briefing = Briefing(gather, word)
+            self._briefing.mount(self._ctx, rank=4)
+        self._briefing.stale = True
+
+    def _begin(self, turn: Turn) -> None:
+        inbox = self._ctx.need(Inbox)
+        if turn.message.text or inbox.urgent:
+            inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]
+        if (given := self._given) and (text := given.text or turn.message.text):
+            self._given = None
+            self._set(given, text=text)
+        if (goal := self._goal) and goal.is_open and not turn.is_wake_up:
+            self._rounds_before = goal.rounds
+            if not self._active:
+                self._set(goal, state="active", detail="")
+        if self._active:
+            self._brief()
+
+    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        self._begin(turn)
+        await proceed(turn)
+        while (goal := self._active) and not self._ctx.need(Agent).dry:
+            if message := await self._judge(goal):
+                await proceed(Turn(UserMessage(message, _SOURCE)))
+            elif self._goal is goal or not self._active:
+                return
+            else:  # the user gave another goal meanwhile
+                await proceed(Turn(UserMessage("")))
+
+    async def _judge(self, goal: Goal) -> str:
+        """End a round. Returns the message that opens the next one, if there is to be one."""
+        from dshconf.plugins.goals.verify import verified
+
+        ctx, (claim, said) = self._ctx, self._claim()
+        if planning(ctx):
+            raise LimitReached("blocked", "the goal is not met, and plan mode lets nothing change")
+        if any(work.awaited for work in ctx.need(Inbox).background):
+            return ""  # its end wakes the agent, whose answer then is the one to judge
+        check = None
+        if goal.verify:
+            check = await verified(ctx, goal.verify, self.timeout, self.max_output, self.notes["clipped"])
+            if self._goal is not goal:
+                return ""
+        rounds, detail = goal.rounds + 1, f"{goal.verify} {check.outcome}" if check else ""
+        if check.status == 0 if check else claim == self.met:
+            self._set(goal, state="met", rounds=rounds, detail=detail)
+            return ""
+        if claim == self.blocked:
+            self._set(goal, state="blocked", rounds=rounds, detail=said)
+            raise LimitReached("blocked", f"the goal is blocked: {first_line(said, 300) or 'no reason was given'}")
+        if rounds - self._rounds_before >= self.rounds:
+            self._set(goal, state="unmet", rounds=rounds, detail=detail)
+            problem = f"the goal is not met after plugins.goal.rounds={self.rounds}"
+            raise LimitReached("rounds", f"{problem}: {detail}" if detail else problem)
+        self._set(goal, rounds=rounds, detail=detail)
+        if self.fresh:
+            self._empty_context()
+        return self._note("round", goal=self._goal, check=check, seconds=self.timeout)
+
+    def _claim(self) -> tuple[str, str]:
+        """What the model's answer says of the goal, and the rest of that line."""
+        line = re.compile(rf"^[\W_]*({re.escape(self.met)}|{re.escape(self.blocked)})\b[*_:. ]*(.*)", re.MULTILINE)
+        for message in reversed(self._ctx.need(Log).history.messages):
+            if isinstance(message, AssistantMessage) and not message.calls:
+                if found := line.findall(message.text):
+                    return found[-1][0], found[-1][1].strip()
+            elif not (isinstance(message, UserMessage) and message.source == "answer"):  # which asks for bare JSON
+                break
+        return "", ""
+
+    def _empty_context(self) -> None:
+        log = self._ctx.need(Log)
+        requests = [message.text for message in select(log.events, UserMessage) if message.source == "user"]
+        report = next(select(reversed(log.events), AssistantMessage), AssistantMessage()).text
+        log.append(Summary(log.history.messages[-1].seq, self._note("fresh", requests=requests, report=report)))
+
+    async def _command(self, line: str) -> str:
+        goal, inbox = self._goal, self._ctx.need(Inbox)
+        if line and line not in ("pause", "resume", "clear"):
+            text, *given = re.split(r"(?:^|\s+)verify=", line, maxsplit=1)
+            words = split_arguments(command := given[0] if given else self.verify or "")
+            goal = self._set(_checked(text, words[0] if len(words) == 1 else command))
+            self._given, self._rounds_before = None, 0
+            inbox.post(UserMessage(goal.text), urgent=True)
+            return ""
+        if not goal or goal.state == "cleared":
+            return "There is no goal. Set one with /goal TEXT, and verify=COMMAND after it for a command to decide."
+        if not line:
+            facts = [f"Goal: {goal.text}", f"It is {goal.state}; rounds so far: {goal.rounds}.", goal.detail]
+            return "\n".join(filter(None, [*facts, f"Decided by: {goal.verify or 'the model'}"]))
+        inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]
+        self._rounds_before = goal.rounds
+        self._set(goal, state={"pause": "paused", "resume": "active", "clear": "cleared"}[line], detail="")
+        if line == "resume":
+            inbox.post(UserMessage(self._note("go_on")), urgent=True)
+        return ""
+
+
+def _checked(text: str, verify: str) -> Goal:
+    if not text.strip():
+        raise ConfigError("the goal is empty")
+    if len(text + verify) > _LONGEST:
+        raise ConfigError(f"a goal and its command have at most {_LONGEST:,} characters")
+    return Goal(sendable(text.strip()), sendable(verify.strip()))

@@ -1,0 +1,1 @@
+"""Wake-ups after a delay, at a time or at an interval."""

@@ -1,0 +1,115 @@
+"""Git worktrees of a workspace, for a session or a subagent that must not share its files."""
+
+from __future__ import annotations
+
+import contextlib
+import posixpath
+import re
+from collections.abc import AsyncIterator
+
+import attrs
+
+from dshconf.config import Composer, Config, Tree
+from dshconf.kernel import Context
+from dshconf.util.errors import ConfigError
+from dshconf.world.base import Distant, World, run
+
+WORKTREES = ".worktrees"
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+# Each script gets the folder and the branch, and runs in the workspace.
+_ADD = """
+prefix=$(git rev-parse --show-prefix) || exit
+git rev-parse -q --verify HEAD >/dev/null || { echo 'the repository has no commit yet' >&2; exit 1; }
+if [ ! -e "$1/.git" ]; then
+  mkdir -p "${1%/*}" && echo '*' > "${1%/*}/.gitignore" || exit
+  [ -e "$1" ] || git worktree remove "$1" 2>/dev/null
+  if git show-ref -q --verify "refs/heads/$2"; then git worktree add -q "$1" "$2"; else git worktree add -qb "$2" "$1"; fi >&2 || exit
+fi
+mkdir -p "$1/$prefix" && printf %s "$prefix"
+"""  # noqa: E501
+_TIDY = """
+[ -z "$(git -C "$1" status --porcelain)" ] || { echo uncommitted; exit; }
+git merge-base --is-ancestor "$(git -C "$1" rev-parse HEAD)" HEAD || { echo committed; exit; }
+[ -z "$(git -C "$1" status --porcelain --ignored)" ] && git worktree remove "$1" || { echo ignored; exit; }
+git branch -qd "$2" >&2; echo removed
+"""
+
+
+@attrs.frozen
+class Worktree:
+    """A checkout in `.worktrees/NAME` of a workspace, on the branch NAME. Git runs in that workspace's sandbox."""
+
+    name: str
+    origin: World
+    config: Config  # under which an agent works in it
+
+    @property
+    def folder(self) -> str:
+        return f"{WORKTREES}/{self.name}"
+
+    @classmethod
+    async def add(cls, name: str, world: World, config: Config) -> Worktree:
+        """One that exists is used as it is. Raises `ConfigError`."""
+        if not _NAME.fullmatch(name):
+            raise ConfigError("a worktree's name is at most 64 letters, digits, dots, _ or -")
+        near = world.nearby() if isinstance(world, Distant) else world
+        origin = near or world
+        prefix = await _git(origin, _ADD, f"{WORKTREES}/{name}", name)
+        path = posixpath.normpath(posixpath.join(origin.workspace, WORKTREES, name, prefix))
+        place = {"workspace" if near else "world.folder": path}
+        return cls(name, origin, config.changed(place | _still_closed(config, origin.workspace)))
+
+    async def tidy(self) -> str:
+        """Remove it if it holds no work. Gives `removed`, or what it holds: `uncommitted`, `committed` or `ignored`."""
+        return (await _git(self.origin, _TIDY, self.folder, self.name)).strip()
+
+
+async def _git(world: World, script: str, folder: str, name: str) -> str:
+    try:
+        done = await run(world, ["bash", "-c", script, "bash", folder, name])
+    except OSError as error:
+        raise ConfigError(f"the worktree {name}: {error}") from error
+    if done.status:
+        problem = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("fatal: ")
+        raise ConfigError(f"cannot make the worktree {name} in {world.workspace}: {problem[:500]}")
+    return done.stdout.decode(errors="surrogateescape")
+
+
+def _still_closed(config: Config, workspace: str) -> Tree:
+    """A relative path will name the worktree's file, and must go on covering the workspace's too."""
+
+    def is_relative(path: str | None) -> bool:
+        return bool(path) and not str(path).startswith(("/", "~"))
+
+    def anchored(pattern: str) -> str:
+        is_bare_name = "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", "..")
+        return f"{workspace}/{'**/' * is_bare_name}{pattern}"
+
+    hidden = list(config["permissions"].get("hidden", ()))
+    values: Tree = {"permissions.hidden": hidden + [f"{workspace}/{path}" for path in hidden if is_relative(path)]}
+    if deny := config["plugins"].get("rules", {}).get("deny"):
+        pinned = [rule | {"path": anchored(rule["path"])} for rule in deny if is_relative(rule.get("path"))]
+        values["plugins.rules.deny"] = [*deny, *pinned]
+    return values
+
+
+@contextlib.asynccontextmanager
+async def world_of(config: Config, composer: Composer) -> AsyncIterator[World]:
+    """The world of a config, without its agent."""
+    ctx = Context()
+    ctx.provide(Config, config)
+    try:
+        await ctx.mount({key: composer.build(config, key) for key in ("permissions", "world")})
+        yield ctx.need(World)
+    finally:
+        await ctx.close()
+
+
+async def in_worktree(config: Config, composer: Composer) -> Config:
+    """The config of a session that was given `worktree=NAME`."""
+    name, config = config["worktree"], config.changed({"worktree": None})
+    if f"/{WORKTREES}/{name}/" in f"{config['workspace']}/ {config['world'].get('folder')}/":
+        return config
+    mode = {"permissions.mode": "workspace-write"} if config["permissions"].get("mode") == "read-only" else {}
+    async with world_of(config.changed(mode), composer) as world:
+        return (await Worktree.add(name, world, config)).config
