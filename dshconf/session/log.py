@@ -74,6 +74,10 @@ class Log:
     def is_stored(self) -> bool:
         return type(self).write is not Log.write
 
+    @property
+    def is_subagent(self) -> bool:
+        return self.parent is not None and self.parent.relation == "subagent"
+
     def reopen(self, path: Path) -> Past:
         """Read the log that this one continues."""
         return Past.read(path)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
+from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Asker, Question, Verdict, approved
 from dshconf.plugins.answer import StructuredAnswer
@@ -15,6 +17,18 @@ from dshconf.toolbox import ToolCall, ToolProgress
 
 if TYPE_CHECKING:  # its library is slow to import
     from dshconf.util.json_schema import AnswerSchema
+
+
+@attrs.define(eq=False)
+class Mailbox:
+    """The parent's messages for a child in the background."""
+
+    on_session: Callable[[str], object]  # gets the id of the child's log, once that is known
+    unread: list[str] = attrs.Factory(list)
+    deliver: Callable[[str], object] | None = None  # set while the child can take one
+
+    def send(self, text: str) -> None:
+        (self.deliver or self.unread.append)(text)
 
 
 @attrs.frozen
@@ -28,6 +42,9 @@ class Assignment:
     guards: list[str]  # the parent's plugins that bind the child too
     without: list[str]  # those that serve only the parent
     schema: AnswerSchema | None = None  # that the report must fit
+    config: Config | None = None  # in place of the parent's, if the call's world is that of a worktree
+    mailbox: Mailbox | None = None  # only in the background, where the call has ended
+    continues: str = ""  # the log of an earlier child, whose conversation it starts with
 
     def with_schema(self, prompt: str) -> str:
         """The prompt for a child that has no other way to learn the schema."""
@@ -38,7 +55,8 @@ class Assignment:
         self.parent.need(Log).append(Spend("subagent", usage, cost))
 
     def progress(self, text: str) -> None:
-        self.parent.emit(ToolProgress(self.call.id, self.parent.need(Log).secrets.mask(text)))
+        if not self.mailbox:
+            self.parent.emit(ToolProgress(self.call.id, self.parent.need(Log).secrets.mask(text)))
 
     async def approve(self, request: Approval) -> Verdict:
         decision = await approved(self.parent, attrs.evolve(request, call=self.call.id))

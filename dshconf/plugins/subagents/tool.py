@@ -1,14 +1,19 @@
-"""The tool that starts a subagent and waits for its report."""
+"""The tool that starts a subagent."""
 
 from __future__ import annotations
 
+import asyncio
+import os
 from typing import TYPE_CHECKING, Any
 
 import attrs
 import msgspec
 
+from dshconf.config import Composer, Config
 from dshconf.kernel import Context
-from dshconf.plugins.subagents.base import Assignment, Provider
+from dshconf.plugins.subagents.base import Assignment, Mailbox, Provider, Report
+from dshconf.plugins.subagents.control import Child, SubagentControl
+from dshconf.plugins.subagents.local import InProcess
 from dshconf.session.events import ToolSpec
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError, Failure
@@ -22,19 +27,24 @@ if TYPE_CHECKING:
 class Subagent(Tool):
     """The tool that hands a task to one of the configured agents."""
 
-    opt_in = ("schema",)
+    opt_in = ("schema", "background", "worktree")
     read_only = True  # so that several run at once; each call that a child makes is judged on its own
 
     agents: dict[str, Provider] = attrs.field(validator=attrs.validators.min_len(1))  # the first is the default
     depth: int = attrs.field(validator=attrs.validators.ge(0))  # levels of subagents; 0 offers no tool
     guards: list[str]  # the parent's plugins that a child has, whatever it composes
     without: list[str]  # those that it never has
+    control: SubagentControl | None = None  # the tool for children in the background
     _ctx: Context = attrs.field(init=False)
+    _git: asyncio.Lock = attrs.field(init=False, factory=asyncio.Lock)  # worktrees come and go one at a time
 
     def mount(self, ctx: Context) -> None:
         self._ctx = ctx
         if self.depth:
             super().mount(ctx)
+            if self.control and self.parameters.get("background"):
+                listeners = [name for name, agent in self.agents.items() if isinstance(agent, InProcess)]
+                self.control.attach(ctx, self._run, listeners)
 
     def spec(self) -> ToolSpec:
         spec = super().spec()
@@ -45,16 +55,38 @@ class Subagent(Tool):
         return spec
 
     async def __call__(
-        self, call: ToolCall, task: str, agent: str | None = None, schema: dict[str, Any] | str | None = None
+        self,
+        call: ToolCall,
+        task: str,
+        agent: str | None = None,
+        schema: dict[str, Any] | str | None = None,
+        background: bool = False,
+        worktree: bool = False,
     ) -> Output:
         if not task.strip():
             raise ToolError(self.note("empty"))
-        if not (provider := self.agents.get(agent or next(iter(self.agents)))):
+        if (agent := agent or next(iter(self.agents))) not in self.agents:
             raise ToolError(self.note("unknown", name=agent, agents=list(self.agents)))
+        if worktree and call.world.policy.mode == "read-only":
+            raise ToolError(self.note("read_only"), cause="denied")
+        text = schema if isinstance(schema, str) else msgspec.json.encode(schema).decode() if schema else ""
+        child = Child(agent, task, text, f"subagent-{os.urandom(3).hex()}" if worktree else "")
+        if background and self.control:
+            return Output(await self.control.start(call, child))
+        return await self._run(call, child, None)
+
+    async def _run(self, call: ToolCall, child: Child, mailbox: Mailbox | None) -> Output:
         try:
-            wanted = _answer_schema(schema) if schema else None
-            assignment = Assignment(task, call, self._ctx, self.depth - 1, self.guards, self.without, wanted)
-            report = await provider.run(assignment)
+            wanted = _answer_schema(child.schema) if child.schema else None
+            assignment = Assignment(
+                child.task, call, self._ctx, self.depth - 1, self.guards, self.without, wanted,
+                mailbox=mailbox, continues=child.session,
+            )  # fmt: skip
+            provider, place = self.agents[child.agent], ""
+            if child.worktree:
+                report, place = await self._in_worktree(provider, assignment, child.worktree)
+            else:
+                report = await provider.run(assignment)
         except (ConfigError, Failure) as error:
             raise ToolError(self.note("unstarted", error=str(error))) from error
         meta: dict[str, Any] = {"session": report.session} if report.session else {}
@@ -66,10 +98,28 @@ class Subagent(Tool):
                 meta["value"] = msgspec.json.decode(report.text)
         failed = report.status != "completed"
         text = self.note("unfinished", report=report) if failed else report.text
-        return Output(text, failed, meta=meta)
+        return Output("\n".join(filter(None, [text, place])), failed, meta=meta)
+
+    async def _in_worktree(self, provider: Provider, assignment: Assignment, name: str) -> tuple[Report, str]:
+        """The report, and a note on where its work is."""
+        from dshconf.worktree import Worktree, world_of
+
+        call, config = assignment.call, self._ctx.need(Config).anew()
+        config = config.changed({"permissions": config["permissions"] | attrs.asdict(call.world.policy)})
+        async with self._git:
+            worktree = await Worktree.add(name, call.world, config)
+        task = self.note("in_worktree", task=assignment.task, branch=name)
+        try:
+            async with world_of(worktree.config, self._ctx.need(Composer)) as world:
+                call = attrs.evolve(call, world=world)
+                report = await provider.run(attrs.evolve(assignment, task=task, call=call, config=worktree.config))
+        finally:
+            async with self._git:
+                holds = await worktree.tidy()
+        return report, self.note("worktree", holds=holds, branch=name, folder=worktree.folder)
 
 
-def _answer_schema(given: dict[str, Any] | str) -> AnswerSchema:
+def _answer_schema(text: str) -> AnswerSchema:
     from dshconf.util.json_schema import AnswerSchema
 
-    return AnswerSchema(given if isinstance(given, str) else msgspec.json.encode(given).decode())
+    return AnswerSchema(text)
