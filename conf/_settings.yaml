@@ -1,7 +1,9 @@
 # The keys at the top of the tree.
 task: null
 task_file: null
+goal: null
 workspace: .
+worktree: null
 output: text
 output_schema: null
 resume: null

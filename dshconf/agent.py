@@ -44,6 +44,7 @@ class Turn(Action[None]):
     """All that follows from one message, which is logged inside the wrappers unless it is empty."""
 
     message: UserMessage
+    is_wake_up: bool = False  # a row began it, and the user has said nothing
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -99,7 +100,11 @@ class Agent:
     async def __aenter__(self) -> Self:
         if not self.dry:
             require_secrets(self.config)
-            if self.config.tree.get("fork") and (copy := await asyncio.to_thread(copy_for, self.config)):
+            if self.config.tree.get("worktree"):
+                from dshconf.worktree import in_worktree
+
+                self.config = await in_worktree(self.config, self.composer)
+            elif self.config.tree.get("fork") and (copy := await asyncio.to_thread(copy_for, self.config)):
                 self.config, self.is_in_copy = self.config.changed({"workspace": copy}), True
         wanted = (key for key, _ in self.config.rows() if self._plugins.get(key, True) is not None)
         rows = {key: self._plugins.get(key) or self._build(self.config, key) for key in wanted}
@@ -180,7 +185,9 @@ class Agent:
             self.end_turn(TurnEnd("interrupted", "resume" if self.config.tree.get("resume") else "fork"))
         start = log.append(TurnStart(log.history.turns + 1)).seq
         end, caller = TurnEnd("completed"), asyncio.current_task()
-        self._turn = asyncio.create_task(self._perform(Turn(UserMessage(sendable(text), source, list(images)))))
+        inbox, message = self.ctx.need(Inbox), UserMessage(sendable(text), source, list(images))
+        is_wake_up = inbox.urgent and not (text or images or any(one.source == "user" for one in inbox.waiting))
+        self._turn = asyncio.create_task(self._perform(Turn(message, is_wake_up and not self.waits)))
         try:
             await self._turn
         except asyncio.CancelledError:

@@ -21,10 +21,24 @@ from dshconf.util.text import sendable
 Tree = dict[str, Any]
 
 # These are never parsed or interpolated.
-FREE_TEXT = ("task", "task_file", "workspace", "resume", "fork", "suite", "out", "output_schema")
+FREE_TEXT = ("task", "task_file", "workspace", "resume", "fork", "suite", "out", "output_schema", "goal", "worktree")
 # These belong to one command line, so a session does not inherit them.
-PER_RUN = ("task", "task_file", "output", "resume", "fork", "suite", "trials", "concurrency", "out", "app")
+PER_RUN = (
+    "task",
+    "task_file",
+    "output",
+    "resume",
+    "fork",
+    "suite",
+    "trials",
+    "concurrency",
+    "out",
+    "app",
+    "goal",
+    "worktree",
+)
 ROW_TABLES = ("plugins", "tools")
+WORKTREES = ".worktrees"  # the folder in a workspace that holds those of `worktree=` and of subagents
 NOT_SAVED = "<not saved>"
 
 _ADDRESS = ("_target_", "base_url", "url", "host", "command", "args")  # the fields that say who gets a row's secrets

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import posixpath
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
 import attrs
 
-from dshconf.config import Composer, Config, Tree
+from dshconf.config import WORKTREES, Composer, Config, Tree
 from dshconf.kernel import Context
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import Distant, World, run
 
-WORKTREES = ".worktrees"
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each script gets the folder and the branch, and runs in the workspace.
 _ADD = """
@@ -27,6 +27,7 @@ if [ ! -e "$1/.git" ]; then
 fi
 mkdir -p "$1/$prefix" && printf %s "$prefix"
 """  # noqa: E501
+_NAMES = """git for-each-ref --format='%(refname:lstrip=2)' "refs/heads/$2-*"; ls "$1"; true"""
 _TIDY = """
 [ -z "$(git -C "$1" status --porcelain)" ] || { echo uncommitted; exit; }
 git merge-base --is-ancestor "$(git -C "$1" rev-parse HEAD)" HEAD || { echo committed; exit; }
@@ -52,16 +53,28 @@ class Worktree:
         """One that exists is used as it is. Raises `ConfigError`."""
         if not _NAME.fullmatch(name):
             raise ConfigError("a worktree's name is at most 64 letters, digits, dots, _ or -")
-        near = world.nearby() if isinstance(world, Distant) else world
-        origin = near or world
+        origin = _keeper(world)
         prefix = await _git(origin, _ADD, f"{WORKTREES}/{name}", name)
         path = posixpath.normpath(posixpath.join(origin.workspace, WORKTREES, name, prefix))
-        place = {"workspace" if near else "world.folder": path}
+        place = {"world.folder" if isinstance(origin, Distant) else "workspace": path}
         return cls(name, origin, config.changed(place | _still_closed(config, origin.workspace)))
 
     async def tidy(self) -> str:
         """Remove it if it holds no work. Gives `removed`, or what it holds: `uncommitted`, `committed` or `ignored`."""
         return (await _git(self.origin, _TIDY, self.folder, self.name)).strip()
+
+
+async def unused_name(stem: str, world: World, taken: Collection[str]) -> str:
+    """`STEM-1`, or the next such name that no branch or worktree has."""
+    used = {*taken, *(await _git(_keeper(world), _NAMES, WORKTREES, stem)).split()}
+    return next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in used)
+
+
+def _keeper(world: World) -> World:
+    """Where git runs. A container's mounted folder is this machine's, where the agent's hooks need a sandbox."""
+    if not (isinstance(world, Distant) and (near := world.nearby())):
+        return world
+    return near.under(attrs.evolve(near.policy, mode="workspace-write"))
 
 
 async def _git(world: World, script: str, folder: str, name: str) -> str:

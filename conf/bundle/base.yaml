@@ -93,6 +93,48 @@ plugins:
       misfit: |-
         The answer does not fit the schema: {{ problem }}
         Answer again, with only JSON that fits this: {{ schema }}
+  goal: # acts only under goal=, verify= or /goal. Try: dshconf goal="Make the tests pass" verify="pytest -q"
+    _target_: dshconf.plugins.goals.plugin.Goals
+    verify: null
+    rounds: 20
+    fresh: false
+    timeout: 600
+    max_output: 8000
+    met: GOAL MET
+    blocked: GOAL BLOCKED
+    notes:
+      brief: |-
+        [Keep working until this goal is met.
+        <goal>
+        {{ goal.text }}
+        </goal>
+        {% if goal.verify %}
+        After each of your answers this command runs in the workspace, and the goal is met when it succeeds: {{ goal.verify }}
+        Make it succeed by doing the work, not by weakening what it checks.
+        {% else %}
+        Once you have checked that all of it is met, end your answer with the line: {{ met }}
+        {% endif %}
+        If you cannot get further without the user, end your answer with the line: {{ blocked }}: the reason]
+      round: |-
+        {% if check %}
+        [The goal is not met: its command {{ 'ran for more than %g s' % seconds if check.status is none else 'exited with code ' ~ check.status }}. Go on.]
+        {{ check.output }}
+        {%- else %}
+        [The goal is still open. Go on, or end your answer with the line {{ met }} or {{ blocked }}: the reason]
+        {%- endif %}
+      fresh: |-
+        [A new round begins, with an empty context. The files hold the work so far.]
+        {% for request in requests[:1] + requests[1:][-4:] %}
+        <user_said>
+        {{ request }}
+        </user_said>
+        {% endfor %}
+        <last_answer>
+        {{ report | truncate(4000) }}
+        </last_answer>
+      go_on: Go on with the goal.
+      dropped: "[The user has set the goal aside. Work on it no further unless they ask.]"
+      clipped: "[{{ bytes }} bytes left out]"
   retry:
     _target_: dshconf.plugins.retry.Retry
     retries: 5

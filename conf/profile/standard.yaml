@@ -1,7 +1,7 @@
 # @package _global_
 # The default: a coding agent for daily work. Drop any part, as in: dshconf '~plugins.checkpoints' '~tools.web_fetch'
 defaults:
-  - /tools: [bash, editor, grep, glob, read_image, jobs, todo, ask_user, web_fetch, subagent]
+  - /tools: [bash, editor, grep, glob, read_image, jobs, todo, ask_user, web_fetch, subagent, schedule]
   - /bundle: [_standard]
   - _self_
   - override /prompt: standard

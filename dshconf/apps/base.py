@@ -40,10 +40,12 @@ class Launch:
         return self.arguments
 
     def task(self, may_be_empty: bool = False) -> str | None:
-        """The text of `task=` or `task_file=`, followed by any piped input. None on a terminal with neither."""
+        """The text of `task=`, `task_file=` or else `goal=`, then any piped input. None on a terminal with none."""
         text, path = self.config["task"], self.config["task_file"]
         if text is not None and path not in (None, "-"):
             raise ConfigError("give task= or task_file=, not both")
+        if text is None and path is None:
+            text = self.config.tree.get("goal")
         if text is None and path is None and os.isatty(0):
             return None
         may_be_empty &= text is None

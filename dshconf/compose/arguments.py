@@ -14,6 +14,7 @@ from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 
 _OVERRIDE = re.compile(r"~[\w./@-]+$|(\+{0,2}|~)[\w./@-]+=")
+_BARE_COMMAND = re.compile(r"verify=(?!(null|'([^'\\]|\\.)*')?$).*", re.DOTALL)  # not yet in Hydra's quotes
 _ID = re.compile(r"[0-9a-f]+")
 _SWITCHES = {
     "-h": "help",
@@ -73,7 +74,7 @@ class Arguments:
                 raise ConfigError(f"unknown option {key}; {nearest(key, OPTIONS)}")
             elif equals and key.lstrip("+") in FREE_TEXT:
                 parsed.texts[key.lstrip("+")] = value
-            elif equals and key.removeprefix("app.") == "question":  # free text too, but a setting of one app
+            elif equals and (key.removeprefix("app.") == "question" or _BARE_COMMAND.fullmatch(arg)):  # free text too
                 parsed.overrides.append(f"{key}={QuotedString(escaped(value), Quote.single).with_quotes()}")
             elif key.lstrip("+") == "model.session" and _ID.fullmatch(value):  # 123e45678901 is no number
                 parsed.overrides.append(f"{key}='{value}'")

@@ -83,6 +83,8 @@ def override(tree: Tree, change: Override, known: Collection[str]) -> bool:
     *parents, last = keys = change.key_or_group.split(".")
     if keys[0] not in tree and keys[0] in tree["app"]:  # `format=html` is short for `app.format=html`
         parents.insert(0, "app")
+    elif keys == ["verify"]:  # unless the app has its own
+        parents = ["plugins", "goal"]
     adds, node = change.is_add() or change.is_force_add(), tree
     adds_row = adds and (keys[2:] == ["_target_"] or (len(keys) == 2 and is_row(change.value())))
     for depth, key in enumerate([*parents, last]):

@@ -13,7 +13,7 @@ import msgspec
 
 from dshconf.compose import merge
 from dshconf.compose.sources import ALWAYS, HOME_PATCH, Repository
-from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped, mapped, secret_for, unsaved
+from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, WORKTREES, Config, Tree, escaped, mapped, secret_for, unsaved
 from dshconf.session import store, trust
 from dshconf.session.past import recorded_config, session_and_step
 from dshconf.session.requests import last_config
@@ -47,6 +47,10 @@ class Recorded:
             raise ConfigError(f"give {key} or {others[0]}, not both")
         session, step = (texts[key], None) if key == "resume" else session_and_step(texts[key])
         here = str(user_path(texts.get("workspace") or ".").resolve())
+        if session == "last" and (worktree := texts.get("worktree")):
+            places = (entry.workspace for entry in store.entries() if not entry.is_subagent)
+            top = f"{here}/{WORKTREES}/{worktree}"
+            here = next((place for place in places if f"{place}/".startswith(f"{top}/")), top)
         path = store.find(session, here)
         name = store.name_of(path) + ("" if step is None else f"@{step}")
         moves = is_replay or key == "--like" or (key == "fork" and texts.get("workspace"))

@@ -46,6 +46,7 @@ class Limits:
     def mount(self, ctx: Context) -> None:
         ctx.need(Log)
         self._ctx = ctx
+        self._count_from_here()
         ctx.provide(Limits, self)
         ctx.wrap(Turn, self._turn, order=Stage.LIMIT)
         ctx.wrap(Step, self._step, order=Stage.LIMIT)
@@ -57,10 +58,14 @@ class Limits:
         spent = (self._ctx.need(Log).history.cost or 0.0) - self._cost_before
         return None if self.cost is None else self.cost - spent
 
-    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+    def _count_from_here(self) -> None:
         history = self._ctx.need(Log).history
         self._steps_before, self._cost_before = history.steps, history.cost or 0.0
         self._cost_approved = self._cost_before
+
+    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        if not turn.is_wake_up:  # or else an agent that wakes itself could spend without end
+            self._count_from_here()
         self._recent.clear()
         try:
             async with asyncio.timeout(self.seconds) as timer:

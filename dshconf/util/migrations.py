@@ -132,6 +132,7 @@ def migrated(tree: dict[str, Any]) -> dict[str, Any]:
         tree["plugins"].setdefault("rejections", retargeted(_REJECTIONS))
         tree["plugins"].setdefault("workspace", retargeted(_WORKSPACE))
         tree["plugins"].setdefault("answer", _shipped("bundle/base.yaml")["plugins"]["answer"])
+        tree["plugins"].setdefault("goal", _shipped("bundle/base.yaml")["plugins"]["goal"])
         tree.setdefault("output_schema", None)
         if isinstance(row := plugins.get("checkpoints"), dict) and isinstance(row.get("notes"), dict):
             row["notes"].setdefault("refused", _NO_BACKUP)

@@ -122,14 +122,17 @@ class EditorSession(FrontEnd):
         cancels = self._cancels
         if not (text or images or self.conversation.busy) and self.conversation.unanswered:
             self.updates.reopen(self.agent.log.history.open_calls.values())
+        was_in_turn = self.conversation.in_turn
         if reply := await self.conversation.submit(text, images):
             if reply.cancelled:
                 return "cancelled"
-            self.updates.say(fence(reply.text))
+            if reply.text:
+                self.updates.say(fence(reply.text))
             if reply.switched:
                 await self.list_models(ask=False)
             self._report_mode()
-            return "end_turn"
+            if was_in_turn or not self.conversation.in_turn:  # or else the command began a turn, as /goal does
+                return "end_turn"
         if cancels != self._cancels:  # before the turn had begun
             self.conversation.cancel()
         result = await self.conversation.finished()

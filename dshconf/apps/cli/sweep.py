@@ -30,7 +30,9 @@ def main(args: Sequence[str], composer: Composer, dump: bool = False, command: s
 
 def given_task(config: Config, composer: Composer) -> str | None:
     """The single task, if the overrides name one. Stdin alone is none."""
-    has_task = config["suite"] is None and (config["task"], config["task_file"]) != (None, None)
+    has_task = config["suite"] is None and any(
+        config.tree.get(key) is not None for key in ("task", "task_file", "goal")
+    )
     return Launch(config, composer, []).task() if has_task else None
 
 

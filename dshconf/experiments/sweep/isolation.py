@@ -79,7 +79,7 @@ class Isolation:
             tree["world"] = _in_image(container, task) if task.environment else container | {"image": task.image}
         config = Config(tree, (*config.args, f"workspace={workspace}"), config.folders)
         config = _with(config, (self.for_images if task.environment else {}) | (self.for_harbor if task.harbor else {}))
-        values: Tree = {"task": task.instruction, "task_file": None, "suite": None}
+        values: Tree = {"task": task.instruction, "task_file": None, "suite": None, "worktree": None}
         values |= {key: str(folder / key) for key in self.private}
         if task.agent_seconds and (seconds := _at(config.tree, "limits.seconds")) is not _ABSENT:
             values["limits.seconds"] = min(task.agent_seconds, seconds or task.agent_seconds)

@@ -121,7 +121,7 @@ class Goals:
             self._rounds_before = goal.rounds
             if not self._active:
                 self._set(goal, state="active", detail="")
-        if self._active:
+        if self._goal:
             self._brief()
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:

@@ -95,9 +95,12 @@ class SubagentControl(Tool):
             await self._stop(id)
         return await self._wait([id])
 
-    async def start(self, call: ToolCall, child: Child) -> str:
+    def check_room(self) -> None:
         if len(self._running) >= self.max_running:
             raise ToolError(self.note("too_many", limit=self.max_running))
+
+    async def start(self, call: ToolCall, child: Child) -> str:
+        self.check_room()
         id, title = child.id or max(self.children, default=0) + 1, child.title or first_line(child.task, 60)
         self.children[id] = child = msgspec.structs.replace(child, id=id, title=title)
         self._record(id, state="running", report="")

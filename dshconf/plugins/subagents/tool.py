@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -70,12 +69,26 @@ class Subagent(Tool):
         if worktree and call.world.policy.mode == "read-only":
             raise ToolError(self.note("read_only"), cause="denied")
         text = schema if isinstance(schema, str) else msgspec.json.encode(schema).decode() if schema else ""
-        child = Child(agent, task, text, f"subagent-{os.urandom(3).hex()}" if worktree else "")
+        if background and self.control:
+            self.control.check_room()
+        child = Child(agent, task, text, await self._new_worktree(call) if worktree else "")
         if background and self.control:
             return Output(await self.control.start(call, child))
         return await self._run(call, child, None)
 
+    async def _new_worktree(self, call: ToolCall) -> str:
+        from dshconf.worktree import Worktree, unused_name
+
+        taken = [child.worktree for child in self.control.children.values()] if self.control else []
+        try:
+            async with self._git:
+                name = await unused_name("subagent", call.world, taken)
+                return (await Worktree.add(name, call.world, self._ctx.need(Config))).name
+        except ConfigError as error:
+            raise ToolError(self.note("unstarted", error=str(error))) from error
+
     async def _run(self, call: ToolCall, child: Child, mailbox: Mailbox | None) -> Output:
+        call = attrs.evolve(call, tool=self)  # a restart is a call of the control tool
         try:
             wanted = _answer_schema(child.schema) if child.schema else None
             assignment = Assignment(
@@ -106,7 +119,7 @@ class Subagent(Tool):
 
         call, config = assignment.call, self._ctx.need(Config).anew()
         config = config.changed({"permissions": config["permissions"] | attrs.asdict(call.world.policy)})
-        async with self._git:
+        async with self._git:  # it is gone if an earlier turn of this child left nothing in it
             worktree = await Worktree.add(name, call.world, config)
         task = self.note("in_worktree", task=assignment.task, branch=name)
         try:
