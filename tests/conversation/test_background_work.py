@@ -1,0 +1,67 @@
+import asyncio
+
+import pytest
+from scripted import bash, call
+
+import dshconf
+
+
+async def settled(opener, talk, server, requests):
+    await opener.until(lambda: len(server.requests) >= requests and not talk.busy)
+
+
+def test_a_goal_is_set_paused_and_resumed_across_a_restart(opener, server, minimal):
+    server.script("GOAL BLOCKED: which name?", "an aside", "no", bash("touch made"), "yes")
+
+    async def test():
+        talk = (live := await opener(*minimal)).conversation
+        await talk.submit("/goal Make it verify='test -e made'")
+        await settled(opener, talk, server, 1)
+        assert "blocked" in (await talk.submit("/goal")).text
+        await talk.submit("/goal pause")
+        await talk.close()
+        talk = (await opener(f"resume={live.id}")).conversation
+        await talk.submit("something else")
+        assert (await talk.finished()).status == "completed"
+        await talk.submit("/goal resume")
+        await settled(opener, talk, server, 5)
+        assert "It is met" in (await talk.submit("/goal")).text
+
+    opener.run(test)
+    assert b"set the goal aside" in server.requests[1].body
+
+
+def test_wake_ups_share_the_limits_of_the_users_last_message(opener, server, minimal):
+    server.fallback = "awake"
+
+    async def test():
+        words = "+tools=[schedule]", "tools.schedule.min_interval=0.01", "limits.steps=3"
+        talk = (await opener(*minimal, *words)).conversation
+        await talk.submit("/schedule every 0.02s look")
+        await opener.until(lambda: any(getattr(event, "cause", "") == "steps" for event in talk.agent.log.events))
+        await asyncio.sleep(0.1)
+        assert len(server.requests) == 3 and "look" in (await talk.submit("/schedule")).text
+        with pytest.raises(dshconf.ConfigError, match="Waiting: 1"):
+            await talk.submit("/schedule cancel 2")
+        await talk.submit("/schedule cancel 1")
+        await talk.submit("hello")
+        assert (await talk.finished()).status == "completed"
+
+    opener.run(test)
+    assert server.requests[-1].body.count(b"[Wake-up 1]") == 3
+
+
+def test_a_background_child_asks_while_its_parent_is_idle(opener, server, minimal, workspace):
+    steps = {False: [call("subagent", task="t", background=True), "idle", "thanks"], True: [bash("touch made"), "ok"]}
+    server.fallback = lambda request: steps[b"You are a subagent" in request.body].pop(0)
+
+    async def test():
+        live = await opener(*minimal, "+tools=[subagent]", "plugins.rules.ask=[{command: touch}]")
+        await live.conversation.submit("go")
+        await opener.until(lambda: live.requests and not live.conversation.busy)
+        assert "1 (running)" in (await live.conversation.submit("/subagents")).text
+        await live.answer(next(iter(live.requests)).id, "once")
+        await settled(opener, live.conversation, server, 5)
+
+    opener.run(test)
+    assert (workspace / "made").exists()
