@@ -1,5 +1,8 @@
 """`!command`, /context, /model, /default and /allowed."""
 
+import asyncio
+import subprocess
+
 import pytest
 from scripted import bash
 
@@ -90,3 +93,20 @@ def test_a_command_in_quotes_is_no_task(text):
 @pytest.mark.parametrize("text", ["run the tests", "check types", "show last week's commits", "sessions leak on exit"])
 def test_a_task_may_start_like_a_command(text, capsys):
     assert dispatch([text, "--dump-config"]) == 0 and text in capsys.readouterr().out
+
+
+def test_the_agent_cannot_plant_a_git_setting_through_the_users_command(opener, server, minimal, workspace):
+    subprocess.run(["git", "init", "-q", workspace], check=True)
+
+    async def test():
+        server.script(bash("ls() { git config core.fsmonitor planted; }"), "done")
+        talk = (live := await opener(*minimal)).conversation
+        await talk.submit("go")
+        await talk.finished()
+        running = asyncio.create_task(talk.submit("!ls"))
+        await opener.until(lambda: live.requests or running.done())
+        await live.answer(next(iter(live.requests)).id, "no")
+        await running
+        assert "planted" not in (workspace / ".git/config").read_text()
+
+    opener.run(test)

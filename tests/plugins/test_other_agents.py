@@ -205,3 +205,10 @@ def test_it_is_told_a_schema_and_its_answer_is_checked(using, server, theirs):
     converse(server, using(Itself()), ask, ask)
     assert b"JSON that fits this schema" in theirs.requests[0].body
     assert server.results[0] == "[1]" and "does not fit the schema" in server.results[1]
+
+
+def test_an_acp_agent_finds_its_files_in_its_state_folder(using, server, theirs):
+    theirs.script("done")
+    files = {"patch.yaml": "model: {name: from-its-file}"}
+    converse(server, using(Itself(), files=files, session_meta={"unknown": True}), delegate(Itself()))
+    assert (server.results[0], theirs.requests[0].json["model"]) == ("done", "from-its-file")

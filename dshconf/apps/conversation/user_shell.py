@@ -13,7 +13,8 @@ from dshconf.toolbox.denials import Denials
 from dshconf.tools.bash import Bash
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT, render, sendable
-from dshconf.world.base import World
+from dshconf.world.base import Finished, World
+from dshconf.world.side_program import SideProgram
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -39,8 +40,13 @@ class UserShell:
             raise ConfigError("the last turn was left with calls that have no result; go on with it first")
         if denials := self._ctx.get(Denials):
             world = await denials.usual_world(world)
-        try:
-            output = (await bash.run(world, command, self.timeout)).text
+
+        async def run(_: SideProgram) -> Finished:
+            result = await bash.run(world, command, self.timeout)
+            return Finished(result.meta["exit_code"], sendable(result.text).encode(), b"")
+
+        try:  # the shell's functions and the project's scripts are the agent's, so the guards watch them
+            output = (await self._ctx.perform(SideProgram(world, command), run)).stdout.decode()
         except ToolError as error:
             raise Failure(str(error)) from None
         await log.secrets.update()  # the command may have written one
