@@ -14,10 +14,16 @@ from dshconf.compose.sources import ALWAYS, GROUPS, HOME_PATCH, LIST_GROUPS, PRO
 from dshconf.config import escaped
 from dshconf.util.errors import ConfigError, nearest
 
+_PLAIN = re.compile(r"([a-z]\w*(?:\.[a-z]\w*)*)=(?:(0|[1-9]\d{0,17})|(?!(?i:inf|nan)$)[a-zA-Z/][\w./:-]*)", re.ASCII)
+_CONSTANTS = {"null": None, "true": True, "false": False}
+
 
 def parse_override(text: str) -> Override:
     """Read one override in Hydra's grammar. A plain value that the grammar rejects is taken as literal text."""
     key, _, value = text.partition("=")
+    if plain := _PLAIN.fullmatch(text):  # most are, and Hydra's parser is slow to warm up
+        element = int(value) if plain[2] else _CONSTANTS.get(value.lower(), value)
+        return Override(OverrideType.CHANGE, key, ValueType.ELEMENT, element, input_line=text)
     try:
         return OverridesParser.create().parse_overrides([text])[0]
     except RecursionError as error:

@@ -140,8 +140,8 @@ class Repository(ConfigRepository):
         return self._loaded[config_path]
 
     def _load(self, config_path: str, path: Path) -> ConfigResult:
-        text = read_text(path)
-        content, header = parse(text, path), header_of(text)
+        text, is_built_in = read_text(path), path.is_relative_to(BUILT_IN)
+        content, header = parse(text, path, is_built_in), header_of(text)
         defaults = content.pop("defaults", [])
         if not isinstance(defaults, list):
             raise ConfigError(f"{path}: defaults must be a list")
@@ -152,7 +152,7 @@ class Repository(ConfigRepository):
             self._take_hydra(config_path, path, content, defaults)
         if is_root:
             content, defaults = migrated(content), _with_every_group(defaults)  # it may be a dump
-        elif not path.is_relative_to(BUILT_IN):
+        elif not is_built_in:
             content = retargeted(content)
         if group == "profile":
             defaults = _as_overrides(defaults)

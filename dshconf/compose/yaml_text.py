@@ -38,11 +38,12 @@ def as_yaml(tree: Tree) -> str:
     return yaml.dump(tree, Dumper=get_omega_conf_dumper(), sort_keys=False, allow_unicode=True, width=120)
 
 
-def parse(text: str, path: Path) -> Tree:
+def parse(text: str, path: Path, is_built_in: bool = False) -> Tree:
     if "\xa0" in text:  # copied from a web page; YAML would take such a space for part of a key
         text = re.sub(_LAYOUT, lambda found: found[0].replace("\xa0", " "), text)
     try:
-        _refuse_huge(text)
+        if not is_built_in:
+            _refuse_huge(text)
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Protocol
+
 import attrs
 
 from dshconf.kernel import Context
@@ -22,6 +25,19 @@ class Planning:
     """Provided by the plan row."""
 
     on: bool = False
+
+
+class ReadDenials(Protocol):
+    """The service that knows which paths the rules keep from the model. The rules row provides it."""
+
+    async def unreadable(self) -> Callable[[str], bool] | None:
+        """The test for an absolute path that the model may not read, if there is any such path."""
+
+
+async def unreadable(ctx: Context) -> Callable[[str], bool] | None:
+    """For what reads files that no call names, and so no rule has judged."""
+    denials = ctx.get(ReadDenials)
+    return await denials.unreadable() if denials else None
 
 
 def planning(ctx: Context) -> bool:

@@ -12,8 +12,9 @@ from typing import ClassVar
 import attrs
 
 from dshconf.kernel import Context
+from dshconf.permissions.effective import unreadable
 from dshconf.toolbox import Tool, ToolCall, ToolError
-from dshconf.toolbox.denials import Denials, unreadable
+from dshconf.toolbox.denials import Denials
 from dshconf.util.secrets import settled
 from dshconf.world.base import World
 

@@ -100,6 +100,7 @@ def test_info_and_help(printed, own):
         ("hydra/launcher=joblib", "add -m"),
         ("hydra.job.chdir=true", "no use"),
         ("-m hydra.sweep.dir=a out=b", "not both"),
+        ("-m task=hi limits.steps=1,2 model.base_url=http://127.0.0.1:9 hydra.sweep.subdir=a", "one folder"),
         ("-sc install=bsh", "did you mean install=bash"),
         ("+experiment=small", "--config-dir"),
         ("sesions", "did you mean sessions"),

@@ -52,7 +52,8 @@ def test_the_tree_nests_under_a_key_of_another_app(profile, tmp_path, workspace)
     picks = ["+tools@agent.tools=[lsp]", "+bundle@agent=[codex]", "+patch@agent=[offline]"]
     with hydra.initialize_config_dir(str(tmp_path), version_base="1.3"):
         nested = hydra.compose("config", [*picks, f"agent.workspace={workspace}"])
-    overrides = [f"profile={profile}", "+tools=[lsp]", "+bundle=[codex]", "patch=[offline]", f"workspace={workspace}"]
+    same = ["patch=[reference,offline]"] if profile == "reference" else [f"profile={profile}", "patch=[offline]"]
+    overrides = [*same, "+tools=[lsp]", "+bundle=[codex]", f"workspace={workspace}"]
     assert OmegaConf.to_container(nested) == {"seed": 1, "agent": HydraComposer().compose(overrides).tree}
 
 

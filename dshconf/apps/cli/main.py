@@ -98,8 +98,7 @@ def dispatch(args: list[str]) -> int:
             return hydra_options.print_config(config, settings, arguments)
         hydra_options.apply(config, settings, arguments)
     app = composer.build(config, "app")
-    gc.freeze()
-    gc.enable()
+    _resume_collection()
     return int(app.run(Launch(config, own, arguments.operands[1:], opens_chat=bool(opening))))
 
 
@@ -111,6 +110,12 @@ def _offer_trust(config: "Config", command: str, arguments: "Arguments") -> bool
     from dshconf.apps.cli.trust_project import offer
 
     return offer(project, notice, may_ask=command == "run" and not _asks_for_the_config(arguments))
+
+
+def _resume_collection() -> None:
+    gc.freeze()
+    gc.set_threshold(50_000)  # the rows are still to be imported, and a step makes almost no cycles
+    gc.enable()
 
 
 def _bare_task(arguments: "Arguments", composer: "HydraComposer") -> str | None:
@@ -148,8 +153,7 @@ def _sweep(args: list[str], composer: "HydraComposer", command: str = "sweep") -
     if arguments.options.get("--cfg", "job") != "job" or "--package" in arguments.options:
         return hydra_options.print_config(composer.compose(hydra_options.unswept(args)), settings, arguments)
     hydra_options.set_verbosity(settings)
-    gc.freeze()
-    gc.enable()
+    _resume_collection()
     return sweep.main(args, composer, dump=_asks_for_the_config(arguments), command=command)
 
 

@@ -27,17 +27,17 @@ class Sessions:
     folder: str | None = None
 
     def run(self, launch: Launch) -> int:
-        verb, *words = launch.arguments or [""]
+        verb, *operands = launch.arguments or [""]
         if (output := launch.config["output"]) not in ("text", "json"):
             raise ConfigError(f"output cannot be {output!r} here; choose from: json, text")
         if launch.arguments and verb not in _VERBS:
             raise ConfigError(f"sessions cannot {verb!r}; {nearest(verb, _VERBS)}")
-        if verb and not words:
+        if verb and not operands:
             raise ConfigError(f"write: dshconf sessions {verb} {'TEXT' if verb == 'search' else 'ID'}")
         if self.folder and not user_path(self.folder).is_dir():
             raise ConfigError(f"folder: {self.folder} is not a folder")
         if verb in ("", "search"):
-            self._list(sendable(" ".join(words)), output)
+            self._list(sendable(" ".join(operands)), output)
             return 0
         if self.folder:
             raise ConfigError(f"to {verb} a log of another folder, give its path in place of folder=")
@@ -45,10 +45,10 @@ class Sessions:
         if verb == "trust":
             from dshconf.apps.cli.trust import review
 
-            return review(store.find(words[0], here), *words[1:2])
-        if verb == "delete" and "last" in words and store.describe(store.find("last", here)).workspace != here:
+            return review(store.find(operands[0], here), *operands[1:2])
+        if verb == "delete" and "last" in operands and store.describe(store.find("last", here)).workspace != here:
             raise ConfigError(f"no session ran in {here}; name the one to delete by its id")
-        paths = list(dict.fromkeys(store.find(word, here) for word in words))
+        paths = list(dict.fromkeys(store.find(operand, here) for operand in operands))
         for name in (_salvage(path, launch) for path in paths) if verb == "salvage" else _delete(paths, launch):
             print(printable_json(msgspec.json.encode({"session": name})) if output == "json" else printable(name))
         return 0
@@ -66,7 +66,9 @@ class Sessions:
 
 
 def _delete(paths: list[Path], launch: Launch) -> list[str]:
-    checkpointed = {path.stem for path in paths if b'"checkpoint/taken"' in path.read_bytes()}
+    from dshconf.plugins.checkpoints.rewind import has_checkpoints
+
+    checkpointed = {path.stem for path in paths if has_checkpoints(path)}
     store.delete(*paths)
     if checkpointed and checkpointed - {entry.parent.session for entry in store.entries() if entry.parent}:
         checkpointed -= run_async(_clean_checkpoints(launch))

@@ -58,6 +58,8 @@ class Multirun:
         hydra = self.config.hydra
         if hydra.job.chdir or hydra.job.env_set:
             raise ConfigError("a sweep takes neither hydra.job.chdir nor env_set; world.env sets a trial's variables")
+        if "hydra.sweep.subdir" in map(key_of, given):
+            raise ConfigError("remove hydra.sweep.subdir: a sweep keeps all its trials in one folder, hydra.sweep.dir")
         hydra.sweep.dir = escaped(str(at))
         hydra.hydra_logging = hydra.job_logging = {"root": None}  # or each job would leave a log file
         if OmegaConf.select(hydra, "sweeper.sampler.seed", default=0) is None and not hydra.sweeper.get("storage"):

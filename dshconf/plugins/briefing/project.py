@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 import attrs
 
 from dshconf.kernel import Context
+from dshconf.permissions.effective import unreadable
 from dshconf.plugins.notices import warn
-from dshconf.toolbox.denials import unreadable
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
 from dshconf.util.text import read_text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import AsyncIterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context
@@ -18,6 +18,11 @@ from dshconf.session.store import entries, find
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
 from dshconf.world.base import World
+
+
+def has_checkpoints(log: Path) -> bool:
+    """It reads a damaged log too."""
+    return f'"{Checkpoint.__struct_config__.tag}"'.encode() in log.read_bytes()
 
 
 async def clean(store: Store) -> list[str]:

@@ -13,6 +13,7 @@ import mcp_types as types
 import msgspec
 from mcp import Client
 
+from dshconf.permissions.effective import unreadable
 from dshconf.plugins.mcp.connection import Connection, ServerError
 from dshconf.plugins.mcp.content import ContentReader
 from dshconf.plugins.mcp.deadline import Deadline
@@ -22,7 +23,6 @@ from dshconf.plugins.mcp.schema import PortableSchema
 from dshconf.session.events import ToolSpec
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError, ToolProgress
-from dshconf.toolbox.denials import unreadable
 
 
 def public_name(server: str, tool: str) -> str:

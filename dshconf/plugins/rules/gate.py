@@ -9,6 +9,7 @@ import attrs
 
 from dshconf.kernel import Context, Stage
 from dshconf.permissions.approval import Approval, Approver, approved
+from dshconf.permissions.effective import ReadDenials
 from dshconf.plugins.rules import worlds
 from dshconf.plugins.rules.beyond import diff_of, need_of
 from dshconf.plugins.rules.programs import Programs
@@ -58,6 +59,7 @@ class Rules:
         ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)
         ctx.wrap(Detour, self._detour, order=Stage.GUARD)
         ctx.provide(Denials, self)
+        ctx.provide(ReadDenials, self)
 
     async def unreadable(self) -> Callable[[str], bool] | None:
         return await self._covered_by([rule for rule in self.deny if rule.only_path and not rule.write])
