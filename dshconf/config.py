@@ -182,6 +182,8 @@ def _without_secrets(key: str, text: str) -> str:
 
 
 class Composer(Protocol):
+    """The service that composes a config from overrides, and builds its rows."""
+
     def compose(self, args: Sequence[str]) -> Config:
         """The config for these command-line arguments."""
 

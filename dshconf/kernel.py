@@ -45,6 +45,8 @@ class Plugin(Protocol):
 
 
 class MissingService(ConfigError):
+    """The error for a row that needs a service which no row provides."""
+
     def __init__(self, row: str, key: Any) -> None:
         super().__init__(f"{row or 'the agent'} needs the service {key.__name__}, which no mounted row provides")
         self.key = key

@@ -19,6 +19,8 @@ from dshconf.util.text import sendable
 
 
 class Loop(Protocol):
+    """The service that runs a turn. Provide your own to replace the agent loop."""
+
     async def turn(self) -> None:
         """Work on the conversation in the log until the user has an answer."""
 
@@ -105,6 +107,8 @@ class Inbox:
 
 @attrs.define(eq=False)
 class DefaultLoop:
+    """The built-in loop: ask the model and run its calls, until a reply has none."""
+
     ctx: Context = attrs.field(init=False)
 
     def mount(self, ctx: Context) -> None:

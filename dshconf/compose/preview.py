@@ -19,6 +19,8 @@ from dshconf.util.errors import Failure
 
 @attrs.frozen(repr=False)  # asyncio.run takes the repr of its result
 class Preview:
+    """A request that was not sent, for `dshconf request` and the web UI to show."""
+
     request: Request
     body: bytes
     sizes: dict[str, int]  # bytes of each section, tool and message

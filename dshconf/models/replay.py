@@ -22,6 +22,8 @@ from dshconf.util.errors import ConfigError
 
 @attrs.frozen(kw_only=True)
 class ReplayModel(ScriptedModel):
+    """The `model=replay` row, which gives the replies of a stored session in order."""
+
     session: str | None = None
     name: str = "replay"
     script: list[Line] = attrs.field(init=False, factory=list)

@@ -16,6 +16,8 @@ from dshconf.util.settings import typed
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
+    """One reply of a script: text, a tool call, or both."""
+
     text: str = ""
     tool: str = ""
     arguments: dict[str, Any] = {}
@@ -23,6 +25,8 @@ class Line(msgspec.Struct, forbid_unknown_fields=True):
 
 @attrs.frozen(kw_only=True, field_transformer=typed)
 class ScriptedModel:
+    """The `model=scripted` row, which gives the replies of its script in order."""
+
     script: list[Line]
     name: str = "scripted"
     context_window: int = 1_000_000

@@ -7,6 +7,8 @@ MAX_STREAM = 1 << 30  # several times the longest reply that any model may give
 
 
 class EventSplitter:
+    """A parser of one stream. Feed it chunks to get the data of each complete event."""
+
     def __init__(self) -> None:
         self._pending = bytearray()  # the event that is not complete yet
         self._after_cr = False

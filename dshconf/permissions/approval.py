@@ -40,16 +40,22 @@ class Approval:
 
 @attrs.frozen
 class Question:
+    """A question from the model, for an `Asker` to put to the user."""
+
     call: str
     text: str
     options: tuple[str, ...] = ()  # suggestions; any text is an answer
 
 
 class Approver(Protocol):
+    """The service that decides whether an action may go ahead."""
+
     async def approve(self, request: Approval) -> Verdict: ...
 
 
 class Asker(Protocol):
+    """The service that gets the user's answer to a question."""
+
     async def ask(self, question: Question) -> str | None:
         """None if the user declines to answer."""
 

@@ -12,6 +12,8 @@ from dshconf.session.events import Event, EventDisplay
 
 
 class PlanChanged(Event, tag="plan/mode"):
+    """The event that switches plan mode on or off."""
+
     on: bool
     start: bool = False  # the row's setting at the time
 

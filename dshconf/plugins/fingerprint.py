@@ -27,6 +27,8 @@ _PLACES = {"world": "cache", "permissions": "hidden"}  # fields that a sweep set
 
 @attrs.define(eq=False)
 class Fingerprints:
+    """The row that logs a `Fingerprint` whenever the prompt or the tools change."""
+
     _ctx: Context = attrs.field(init=False)
     _hashed: object = attrs.field(init=False, default=None)  # the prompt and the tools that were looked at last
 

@@ -17,6 +17,8 @@ from dshconf.util.text import render, sendable
 
 @attrs.define(kw_only=True, eq=False)
 class Repeats:
+    """The row that posts a reminder after each run of identical steps."""
+
     every: int = attrs.field(validator=attrs.validators.gt(1))  # steps in a row
     exempt: list[str] = attrs.Factory(list)  # tools that are meant to be called again
     notes: dict[str, str]

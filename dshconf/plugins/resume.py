@@ -21,6 +21,8 @@ _SOURCE = "resume"
 
 @attrs.frozen(kw_only=True)
 class Resumed:
+    """The row that tells a reopened session which of its tools lost their state."""
+
     notes: dict[str, str]  # by tool id
 
     def mount(self, ctx: Context) -> None:

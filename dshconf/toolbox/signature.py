@@ -15,6 +15,8 @@ import msgspec
 
 @attrs.frozen
 class Signature:
+    """A tool's parameters: the schema that the model sees, and the parser of its arguments."""
+
     struct: type[msgspec.Struct]
     schema: dict[str, Any]
     given: dict[str, type]  # the parameters that the caller fills in, not the model

@@ -31,6 +31,8 @@ _SEARCH_PATHS = ("PATH", "PYTHONPATH", "VIRTUAL_ENV")
 
 @attrs.frozen(kw_only=True)
 class Isolation:
+    """The settings that a trial takes from its user, and those that it must not."""
+
     from_home_patch: list[str]
     impersonal: dict[str, Any]
     fixed: dict[str, Any]

@@ -52,6 +52,8 @@ class Question:
 
 @attrs.frozen
 class Proposal:
+    """A text that the proposer suggests, or why it gave none that can be used."""
+
     text: str
     problem: str = ""  # why it cannot be used
     exchange: str = ""  # the last request and its reply, for the user to read

@@ -22,6 +22,8 @@ _LARGEST = 4096  # bytes of a file that names a branch or a folder
 
 @attrs.define(kw_only=True, eq=False)
 class Environment:
+    """The row that tells the model about its workspace, and of later changes."""
+
     section: str  # the prompt section whose switch it obeys
     notes: dict[str, str]
     _world: World = attrs.field(init=False)

@@ -6,6 +6,8 @@ from dshconf.session.events import Event, EventDisplay
 
 
 class Checkpoint(Event, tag="checkpoint/taken"):
+    """The event that names a snapshot of the workspace, for rewinds and forks."""
+
     step: int  # how many steps had run
     tree: str  # git's id for the source files
     at: Literal["step", "turn", "between"]  # straight after that step, as a turn began, or at some other time
@@ -22,6 +24,8 @@ class Checkpoint(Event, tag="checkpoint/taken"):
 
 
 class CheckpointFailed(Event, tag="checkpoint/failed"):
+    """The event for a snapshot that could not be taken."""
+
     step: int
     error: str
 

@@ -17,6 +17,8 @@ _LONGEST = 20_000  # characters that are read from each end
 
 @attrs.define
 class SimpleCommand:
+    """One program of a command line, with its arguments and the files that it redirects to."""
+
     program: str = ""
     words: list[str] = attrs.Factory(list)  # what follows the program
     appends: list[str] = attrs.Factory(list)

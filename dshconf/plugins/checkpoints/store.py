@@ -52,6 +52,8 @@ _REBUILDABLE = """
 
 @attrs.frozen(kw_only=True)
 class Limits:
+    """The most that a snapshot, its backups and the whole store may hold."""
+
     files: int = attrs.field(validator=attrs.validators.gt(0))
     megabytes: float = attrs.field(validator=attrs.validators.gt(0))
     file_megabytes: float = attrs.field(validator=attrs.validators.gt(0))
@@ -62,6 +64,8 @@ class Limits:
 
 @attrs.define(kw_only=True, eq=False)
 class Settings:
+    """The fields of the checkpoints row that its store and worker need."""
+
     store: str | None = None  # default: `checkpoints` in the world's state folder
     python: str | None = None  # default: the harness's own where the world has it, or else `python3`
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
@@ -75,6 +79,8 @@ class Settings:
 
 @attrs.frozen
 class Snapshot:
+    """The worker's answer to a request for a snapshot."""
+
     tree: str
     whole: str
     record: str

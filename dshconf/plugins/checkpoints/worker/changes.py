@@ -19,6 +19,8 @@ NAMED, LIKELY, UNSURE = "named", "likely", "unsure"
 
 
 class Change(NamedTuple):
+    """A path that differs between two snapshots."""
+
     path: str  # a folder's ends in a slash, and its entries hold only a mode
     old: Entry
     new: Entry

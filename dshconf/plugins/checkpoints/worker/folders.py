@@ -12,6 +12,8 @@ from dshconf.plugins.checkpoints.worker.stamps import Stamp
 
 
 class Limits(TypedDict):
+    """The row's `limits`, as the worker gets them."""
+
     files: int
     megabytes: float
     file_megabytes: float
@@ -22,6 +24,8 @@ class Limits(TypedDict):
 
 
 class Scope(NamedTuple):
+    """What a scan leaves out, and its limits."""
+
     hidden: set[str]
     rebuildable: list[str]  # names, or endings after a star
     limits: Limits

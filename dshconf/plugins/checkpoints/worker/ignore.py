@@ -12,6 +12,8 @@ _BATCH = 4000  # bytes that fit in any pipe, so that writing never waits for rea
 
 
 class Ignore:
+    """A git process that says which of a workspace's paths are ignored."""
+
     def __init__(self, repository: Repository, root: str) -> None:
         self._repository, self._root, self._git = repository, root, find_git(root)
         self._process: subprocess.Popen[bytes] | None = None

@@ -12,6 +12,8 @@ MAIN = "."  # the main checkout, if the workspace is in a linked worktree
 
 
 class Places:
+    """The folders that a snapshot covers."""
+
     def __init__(self, root: str) -> None:
         self.root, top = root, root
         while top != "/" and not os.path.lexists(f"{top}/.git"):

@@ -17,6 +17,8 @@ EDITS = ("create", "change", "delete")
 
 
 class Edit(NamedTuple):
+    """One path's part in a rewind."""
+
     action: str  # one of EDITS; conflict, for the user to decide; or lost, for what cannot be done
     path: str
     old: Entry

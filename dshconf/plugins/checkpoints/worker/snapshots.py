@@ -18,6 +18,8 @@ from dshconf.plugins.checkpoints.worker.scan import Scanner
 
 
 class Snapshots:
+    """The writer of a session's snapshots, which keeps them alive under a ref of its own."""
+
     def __init__(self, repository: Repository, places: Places, scope: Scope, session: str, owner: Any) -> None:
         self._repository, self._session, self._owner = repository, session, owner
         self._places, self._scope = places, scope._replace(hidden=scope.hidden | {places.root})
