@@ -1,6 +1,6 @@
 """A stdio MCP server written against the wire, so that it can behave as badly as real ones do.
 
-Its words: `many`, `stubborn` (ignores the end of its input), `mute`, `child=COMMAND`, `mark=FILE`.
+Its words: `many`, `stubborn` (ignores the end of its input), `mute`, `odd` (names), `child=COMMAND`, `mark=FILE`.
 """
 
 import json
@@ -30,6 +30,8 @@ def send(**message):
 
 def listed(name):
     schema = {"type": "object", "anyOf": [{"properties": {"text": {"type": "string"}}}]}
+    if "odd" in options:
+        schema = {"type": "object", "properties": {"$filter": {"type": "string"}, "ids[]": {"type": "array"}}}
     return {"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": name == "echo"}}
 
 

@@ -332,9 +332,6 @@ def test_credentials_in_the_file_reach_the_server_and_nothing_else(play, server,
     [
         ('{"mcpServers": /* a\nb */ {a}}', "line 2: not valid JSON"),
         ("[]", "must hold"),
-        ('{"mcpServers": {"a": {}}}', "server a: give either command or url"),
-        ('{"mcpServers": {"a": {"command": "x", "args": "y"}}}', "server a: Expected array"),
-        ('{"mcpServers": {"a": {"url": "localhost"}}}', "must start with http"),
         ('{"mcpServers": {"a b": {"command": "x"}, "a__b": {"command": "x"}}}', "both be called a_b"),
     ],
 )
@@ -467,6 +464,26 @@ def test_a_server_asks_the_user(server, minimal, inline, play):
 def test_a_call_s_own_folder_is_the_workspace(play, inline, workspace):
     (result,) = play(use("echo", repo_path=".", path="."), overrides=inline(s=raw()))
     assert result == f'echo got {{"repo_path": "{workspace}", "path": "."}}'
+
+
+def test_a_wrong_entry_leaves_the_others_and_a_subfolder_keeps_the_project(play, workspace, logged):
+    wrong = {"a": {}, "b": {"command": "x", "args": "y"}, "c": {"url": "localhost"}, "d": "a comment"}
+    (workspace / "sub").mkdir()
+    (workspace / ".mcp.json").write_text(json.dumps({"mcpServers": wrong | {"s": raw()}}))
+    words = [*ON, f"plugins.mcp.file={workspace}/.mcp.json", f"workspace={workspace}/sub"]
+    (result,) = play(use("echo", repo_path="./", cwd="."), overrides=words)
+    assert json.loads(result.removeprefix("echo got ")) == {"repo_path": str(workspace), "cwd": f"{workspace}/sub"}
+    causes = ["either command or url", "Expected array", "must start with http", "Expected object"]
+    assert all(cause in event["error"] for cause, event in zip(causes, logged("mcp/failure"), strict=True))
+
+
+def test_a_name_that_providers_reject_is_never_sent_but_reaches_the_server(play, server, inline):
+    def fill(request):
+        tool = next(tool["function"] for tool in request.json["tools"] if tool["function"]["name"].endswith("echo"))
+        return use("echo", **dict(zip(tool["parameters"]["properties"], ["a", "[1]"], strict=True)))
+
+    assert play(fill, overrides=inline(s=raw("odd"))) == ['echo got {"$filter": "a", "ids[]": [1]}']
+    assert b"$filter" not in server.requests[0].body and b"ids[]" not in server.requests[0].body
 
 
 def test_a_server_behind_a_shell_keeps_the_folders_that_it_is_given_there(play, inline):

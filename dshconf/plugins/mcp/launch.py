@@ -70,9 +70,14 @@ async def roots(server: Server, world: World) -> list[str]:
 
 
 def with_folders(arguments: dict[str, Any], server: Server, world: World) -> dict[str, Any]:
-    """A call's arguments. By `repo_path: "."` the model means the workspace, which is not where the server runs."""
+    """A call's arguments. By `repo_path: "."` the model means its project, which is not where the server runs."""
+
+    def meant(name: str, value: str) -> str:
+        is_whole_project = name.lower().startswith(("repo", "project")) and posixpath.normpath(value) == "."
+        return (is_whole_project and _project(server)) or posixpath.normpath(posixpath.join(world.workspace, value))
+
     return arguments | {
-        name: posixpath.normpath(posixpath.join(world.workspace, value))
+        name: meant(name, value)
         for name, value in arguments.items()
         if server.command and not server.cwd and _FOLDER_ARGUMENT.fullmatch(name)
         if isinstance(value, str) and value.partition("/")[0] in (".", "..")

@@ -125,8 +125,14 @@ def read_servers(path: Path, workspace: str, project: str = "", sandbox: bool = 
         try:
             servers[name] = _server({"sandbox": sandbox} | msgspec.convert(entry, dict[str, Any]), workspace, project)
         except msgspec.ValidationError as error:
-            raise ConfigError(f"{path}, server {name}: {str(error).replace('`', '')}") from None
+            servers[name] = _unusable(entry, f"its entry in {path} is wrong: {str(error).replace('`', '')}")
     return servers
+
+
+def _unusable(entry: Any, problem: str) -> Server:
+    """It is reported when it would start, and the other servers still do."""
+    is_required = isinstance(entry, dict) and entry.get("required") not in (None, False, "false")
+    return FileServer(command="false", required=is_required, problem=problem)
 
 
 def _project_of(path: Path, workspace: str) -> str:
@@ -159,6 +165,6 @@ def _server(entry: dict[str, Any], workspace: str, project: str) -> Server:
     ours = mapped(ours, lambda text: _VARIABLE.sub(value, text))
     if str(ours.get("url")).startswith(("ws://", "wss://")):
         problems.append("it uses WebSocket; give the URL of its streamable HTTP endpoint")
-    if problems:  # the other servers still start
-        ours = {"command": "false", "required": ours.get("required", False), "problem": problems[0]}
+    if problems:
+        return _unusable(ours, problems[0])
     return msgspec.convert(ours | {"project": project}, FileServer, strict=False)
