@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _PASSWORD = r"PASS(WORD|WD|PHRASE)|SECRET|(^|[_.-])PASS($|[_.-])|[_.-]PWD?$"
 _SECRET = rf"{_PASSWORD}|(KEYS?|TOKENS?|CREDENTIALS?)($|[\d_.-])|(^|[_.-])(PAT|AUTH|AUTHORIZATION|SALT|COOKIE)$"
 _ABOUT_A_SECRET = r"PUBLI(C|SHABLE)|^GIT_CONFIG_KEY|_(FILE|PATH|DIR|UR[LI]|NAME|TYPE|ALGORITHM|HEADER|ENV|LENGTH)$"
 _IDENTIFIER = r"PUBLI(C|SHABLE)|(^|_)(ID|SHA\d*|COMMIT|HASH|DIGEST|VERSION|IMAGE|MODEL|HOST|BUCKET|PATH|DIR)$"
+_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASSIGNMENT = (
     r"(?m)^[ \t#]*(?:export[ \t]+)?(?P<lead>(?P<name>[A-Za-z_][\w.-]*)[ \t]*[=:][ \t]*)"
     r"""(?="(?P<double>(?:\\.|[^"\\])*)"(?!\w)|'(?P<single>[^']*)'(?!\w)|(?P<bare>.*))"""  # a stray quote hides no line
@@ -69,6 +71,24 @@ def in_file(text: str, is_template: bool) -> Iterator[Found]:
         if not found and not re.search(_IDENTIFIER, name, re.I):
             found = [Found(word, name) for word in re.findall(r"[\w+-]{20,4096}", value) if _is_random(word)]
         yield from (secret for secret in found if not is_template or _is_random(secret.value))
+
+
+def in_saved_file(data: bytes, is_template: bool) -> Iterator[Found]:
+    """PowerShell saves and appends in UTF-16. `cat` shows a NUL beside each letter of that, which the log replaces."""
+    if b"\0" not in data and not data.startswith(_WIDE_MARKS):
+        yield from in_file(data.decode("utf-8-sig", "replace"), is_template)
+        return
+    texts = [data.replace(b"\0", b"").lstrip(b"\xff\xfe").decode("utf-8-sig", "replace")]
+    texts += [data.decode("utf-16", "replace")] * data.startswith(_WIDE_MARKS)
+    for secret in (secret for text in texts for secret in in_file(text, is_template)):
+        yield secret
+        for nul in "\0\ufffd":
+            before, value, after = (_widened(text, nul) for text in (secret.before, secret.value, secret.after))
+            yield Found(value.removesuffix(nul), secret.name, before, (nul + after).removesuffix(nul))
+
+
+def _widened(text: str, nul: str) -> str:
+    return text.encode("utf-16-le").decode(errors="replace").replace("\0", nul)
 
 
 def _password(value: str, name: str, before: str, after: str = "") -> Iterator[Found]:

@@ -224,3 +224,12 @@ def test_a_session_with_such_a_secret_goes_on_once_it_is_given_again(server, min
     dshconf.run("more", f"resume={session}", "model.params.api_key=madeUp7f3k9q2m")
     assert [request.json["api_key"] for request in server.requests] == ["madeUp7f3k9q2m"] * 2
     assert "madeUp" not in (home / f"sessions/{session}.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    "data", [ENV.encode("utf-16"), f"\ufeff{ENV}".encode("utf-16-be"), b"A=1\r\n" + ENV.encode("utf-16-le")]
+)
+def test_a_file_as_powershell_saves_it(play, dotenv, nothing_leaks, data):
+    dotenv.write_bytes(data)
+    shown, narrowed, _ = play(bash("cat .env"), bash("tr -d '\\0' <.env"), editor("view", ".env"))
+    assert "[secret:DB_PASSWORD" in shown and SECRET[:5] not in shown.replace("\ufffd", "") and MASK in narrowed

@@ -73,7 +73,7 @@ class SecretMasking:
             self._take_variables(variables)
             for path, data in files:
                 is_template = any(fnmatchcase(os.path.basename(path), pattern) for pattern in self.templates)
-                self._take(secret_detection.in_file(data.decode("utf-8-sig", "replace"), is_template))
+                self._take(secret_detection.in_saved_file(data, is_template))
 
     def _take_variables(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
