@@ -178,3 +178,9 @@ def test_any_settings_file_loads_and_says_what_will_not_fire(server, hooked, tmp
         file.write_text(json.dumps(settings))
         assert converse(server, [*hooked(), f"plugins.hooks.file={file}"]).status == "completed"
     assert b"Tuesday" in server.requests[-1].body and "PreCompact" in caplog.text
+
+
+def test_a_matcher_that_fits_no_tool_is_named_once(server, hooked, caplog):
+    matchers = ["Bash.", "Bash(git *)", "Edit|MultiEdit", "Bash.*", "mcp__down__.*", "bash"]
+    converse(server, hooked(PreToolUse=[one for matcher in matchers for one in group("true", matcher)]), bash("ls"))
+    assert [caplog.text.count(f"matcher {matcher!r} fits no") for matcher in matchers] == [1, 1, 0, 0, 0, 0]

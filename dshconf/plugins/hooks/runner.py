@@ -18,7 +18,7 @@ from dshconf.plugins.hooks.handlers import Handlers
 from dshconf.plugins.notices import warn
 from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
-from dshconf.toolbox import Detour, Output, ToolCall, ToolError
+from dshconf.toolbox import Detour, Output, Toolbox, ToolCall, ToolError
 from dshconf.util.errors import Failure, nearest
 from dshconf.util.secrets import head
 from dshconf.util.settings import typed
@@ -53,6 +53,7 @@ class Hooks:
     _dispatcher: Dispatcher = attrs.field(init=False)
     _lacking: list[str] = attrs.field(init=False, factory=list)  # events of the file that never fire here
     _started: bool = attrs.field(init=False, default=False)
+    _matchers_checked: bool = attrs.field(init=False, default=False)
     _stops: int = attrs.field(init=False, default=0)
     _halt: str | None = attrs.field(init=False, default=None)  # why a hook wants the turn to end
 
@@ -91,6 +92,18 @@ class Hooks:
         for note in self._context(await self._fire("SessionStart", {"source": source}, [source])):
             self._ctx.need(Inbox).post(UserMessage(note, _SOURCE))
 
+    def _check_matchers(self) -> None:
+        """A guard with a mistyped matcher would otherwise look as if it were in force."""
+        self._matchers_checked = True
+        names = [*self._ctx.need(Toolbox).tools, *(alias.name for alias in self.aliases)]
+        for event in (event for event in EVENTS if "Tool" in event):
+            for group in self.hooks[event]:
+                if "mcp" not in group.matcher and not any(map(group.matches, names)):  # a server may be down
+                    hint = nearest(group.matcher, names)
+                    warn(
+                        self._ctx, f"the {event} matcher {group.matcher!r} fits no tool, so its hooks never run; {hint}"
+                    )
+
     async def _screen(self, message: UserMessage) -> str | None:
         """Why the prompt may not be sent, or None."""
         if message.source != "user" or not message.text or self._is_child:
@@ -105,6 +118,8 @@ class Hooks:
 
     async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
         inbox = self._ctx.need(Inbox)
+        if not (self._matchers_checked or self._is_child):  # not sooner: MCP servers list their tools for a step
+            self._check_matchers()
         for message in inbox.waiting:  # what the user typed meanwhile; the list may grow
             if (why := await self._screen(message)) is not None:
                 inbox.waiting.remove(message)
