@@ -226,3 +226,15 @@ def test_an_import_reaches_no_secret_and_nothing_outside(told, workspace, tmp_pa
     guards = ["plugins.rules.deny=[{path: denied.md}]", f"permissions.hidden=[{workspace}/hidden]"]
     assert "LEAK" not in told(f"permissions={preset}", *guards)
     assert "outside the repository" in caplog.text and "may hold a secret" in caplog.text
+
+
+def test_the_users_own_file_imports_markdown_but_lends_that_to_no_project_file(told, home, workspace, tmp_path):
+    put(home / "AGENTS.md", f"@~/.claude/CLAUDE.md @near.md @~/token @{workspace}/a.md @{workspace}/link.md @\0 @ann")
+    put(home / "near.md", "NEAR")
+    put(tmp_path / "user/.claude/CLAUDE.md", "\ufeffSHARED @deep.md")
+    put(tmp_path / "user/.claude/deep.md", "DEEP @CLAUDE.md")
+    put(workspace / "a.md", "INSIDE @~/private.md")
+    put(tmp_path / "user/token", "LEAK")
+    (workspace / "link.md").symlink_to(put(tmp_path / "user/private.md", "LEAK"))
+    for text in (told(), told("resume=last")):
+        assert [text.count(word) for word in ("NEAR", "SHARED", "DEEP", "INSIDE", "LEAK")] == [1, 1, 1, 1, 0]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import posixpath
 import re
+from pathlib import Path
 
 import attrs
 
 from dshconf.plugins.briefing.project import Reader
-from dshconf.util.home import SECRET_NAME
+from dshconf.util.home import SECRET_NAME, home
 from dshconf.world.sandbox.layout import inside
 
 _DEEPEST = 5
@@ -43,15 +45,21 @@ class Imports:
                 if (budget := budget - 1) < 0:
                     self.reader.skip(f"the @ imports of {path} after the first {_MOST_MENTIONS}")
                     return found
-                target = posixpath.normpath(posixpath.join(posixpath.dirname(importer), written))
-                if written.startswith("~/") or not inside(target, self.root):
+                if not (target := self._target(importer, written)):
                     self.reader.skip(f"{importer} imports {written}, which is outside the repository")
                 elif target not in self.seen:
                     self.seen.add(target)
                     if imported := await self._read(target):
                         found[target] = imported
-                        waiting += [(target, imported, depth + 1)] * _is_markdown(target)
+                        waiting += [(target, imported, depth + 1)] * self._may_import(target)
         return found
+
+    def _target(self, importer: str, written: str) -> str:
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(importer), written))
+        return "" if written.startswith("~/") or not inside(target, self.root) else target
+
+    def _may_import(self, path: str) -> bool:
+        return _is_markdown(path)
 
     async def _read(self, path: str) -> str:
         with contextlib.suppress(OSError, ValueError):  # most mentions are of people and packages
@@ -64,6 +72,29 @@ class Imports:
                     return text
             self.reader.skip(f"the import of {path}, which may hold a secret")
         return ""
+
+
+class OwnImports(Imports):
+    """The imports of the user's own file, which may be Markdown anywhere on this machine.
+
+    The agent can write the project's files, so those are read by the project's rules and import nothing further.
+    """
+
+    def _target(self, importer: str, written: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(importer), os.path.expanduser(written)))
+
+    def _may_import(self, path: str) -> bool:
+        places = (path, os.path.realpath(path))
+        return all(inside(place, str(home().resolve())) or not inside(place, self.root) for place in places)
+
+    async def _read(self, path: str) -> str:
+        if not os.path.isfile(path):
+            return ""
+        if not self._may_import(path):
+            return await super()._read(path)
+        if not _is_markdown(os.path.realpath(path)):
+            return self.reader.skip(f"the import of {path}, which is not Markdown")
+        return self.reader.own(Path(path))
 
 
 def _is_markdown(path: str) -> bool:

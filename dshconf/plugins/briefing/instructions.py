@@ -12,7 +12,7 @@ import attrs
 from dshconf.kernel import Context, Stage
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
-from dshconf.plugins.briefing.imports import Imports
+from dshconf.plugins.briefing.imports import Imports, OwnImports
 from dshconf.plugins.briefing.project import Reader, lineage
 from dshconf.plugins.context.cutting import fair_share
 from dshconf.plugins.context.gauge import length
@@ -63,7 +63,7 @@ class Instructions:
     async def _gather(self) -> dict[str, str]:
         self._listed, self._covers, workspace = {}, {}, self._world.workspace
         above = await lineage(self._world)
-        found = [(_OWN, f"{_OWN}/{name}", self._reader.own(home() / name)) for name in self.names if self.user]
+        found = await self._own(above[0]) if self.user else []
         for folder in [*(above if self.parents else above[-1:]), *sorted(self._below)]:
             for path in await self._candidates(folder):
                 found.append((folder, path, await self._reader.project(path, above[0])))
@@ -82,6 +82,13 @@ class Instructions:
                         "" if posixpath.dirname(file) == folder else posixpath.relpath(folder, workspace)
                     )
         return {topic: text for (_, text), topic in first.items() if text}
+
+    async def _own(self, root: str) -> list[tuple[str, str, str]]:
+        files = {str(home() / name): self._reader.own(home() / name) for name in self.names}
+        imports = OwnImports(self._reader, root, set(files))
+        for path, text in list(files.items()):
+            files |= await imports.of(path, text)
+        return [(_OWN, f"{_OWN}/{posixpath.relpath(path, home())}", text) for path, text in files.items()]
 
     async def _candidates(self, folder: str) -> list[str]:
         entries = await self._entries(folder)
