@@ -35,6 +35,7 @@ plugins:
       execute_bash: bash
       run_shell_command: bash
       str_replace_based_edit_tool: editor
+    tool_noise: ['^\s+|\s+$', '^(functions|default_api|tools?)[.:]', '<\|.*'] # left out of a name that is no tool's
     argument_aliases: # by tool
       bash: {cmd: command}
       editor: {insert_text: new_str, old_string: old_str, new_string: new_str, file_path: path}

@@ -130,3 +130,17 @@ def test_an_mcp_tools_call_is_repaired_and_keeps_its_extra_arguments(play, tmp_p
     overrides = ["+bundle=[mcp]", *patched(tmp_path, mcp=mcp, rules={"allow": [{"tool": "mcp__*"}]})]
     assert play(call("mcp__s__Total", order={"ids": "[1, 2]"}, description="kept"), overrides=overrides) == ["3"]
     assert repairs(logged) == [["tool_alias", "decoded_string"]]
+
+
+def test_what_is_put_around_a_tools_name_is_left_out(play):
+    names = ["functions.bash", "bash<|channel|>commentary", " Bash\n", "default_api:execute_bash"]
+    assert play(*(call(name, command="echo hi") for name in names)) == ["hi"] * 4
+
+
+def test_a_command_is_told_the_real_name_wherever_it_ran_and_however_it_ended(shell, workspace):
+    (workspace / "sub").mkdir()
+    (workspace / "sub" / SHOT).touch()
+    inner = f"""bash -c "cat '{TYPED}'" """
+    results = shell(f"cat 'sub/{TYPED}'|wc -l", f"(cd sub; cat '{TYPED}'; true)", f"cd sub; {inner}", f"echo '{TYPED}'")
+    assert [r'48\u202fPM.txt", which' in result for result in results] == [True, True, True, False]
+    assert 'but "Shot' in results[2]

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import posixpath
+import re
+import shlex
 import unicodedata
 
 from dshconf.world.base import World
 
+_LONGEST_COMMAND = 10_000  # characters; a longer one is not searched for names
+_QUOTED = re.compile(r"""(?<!\w)(['"])(.{1,300}?)\1""")
 _QUOTES = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2212", "'''\"\"-")
 _BY_CATEGORY = {"Zs": " ", "Pd": "-", "Cf": ""}  # spaces, dashes, and characters with no width
 
@@ -25,6 +29,29 @@ async def lookalikes(world: World, path: str) -> list[str]:
         return [] if "\0" in path or await world.stat(path) else await _matches(world, path)
     except OSError:
         return []
+
+
+async def lookalikes_in(world: World, folders: list[str], path: str) -> list[str]:
+    """Those from the first folder that has any, spelled from there."""
+    for folder in dict.fromkeys(folders):
+        if found := await lookalikes(world, posixpath.join(folder, path)):
+            return found if path.startswith("/") else [real.removeprefix(posixpath.join(folder, "")) for real in found]
+    return []
+
+
+def complained_of(command: object, output: str) -> list[str]:
+    """The words and inner strings of a command that its output repeats and that have room for such a character."""
+    if not isinstance(command, str) or len(command) > _LONGEST_COMMAND:
+        return []
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:  # as for an apostrophe in a here-document
+        words = []
+    strings = (found[2] for text in (command, *words) for found in _QUOTED.finditer(text))
+    candidates = (word for word in dict.fromkeys([*words, *strings]) if word in output and not word.startswith("-"))
+    return [word for word in candidates if not word.isascii() or any(mark in word[1:] for mark in " -'\"")]
 
 
 async def _matches(world: World, path: str) -> list[str]:

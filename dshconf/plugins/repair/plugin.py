@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import shlex
+import posixpath
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ import attrs
 import msgspec
 
 from dshconf.kernel import Context, Stage
-from dshconf.plugins.repair.lookalikes import lookalikes
+from dshconf.plugins.repair.lookalikes import complained_of, lookalikes, lookalikes_in
 from dshconf.plugins.repair.schema import StringDecoder
 from dshconf.session.events import Call
 from dshconf.toolbox import CallRepairer, Output, Tool, ToolCall
@@ -19,7 +20,8 @@ from dshconf.util.text import render
 
 Repairs = list[dict[str, str]]
 
-_LONGEST_COMMAND = 10_000  # characters; a longer one is not searched for names
+_NOT_FOUND = "No such file"  # a pipeline, or a later command, can hide the failure from the exit status
+_CD = re.compile(r"\bcd +([\w./-]+)")
 _MOST_NAMES = 5  # of one failed call that are looked up
 
 
@@ -34,6 +36,13 @@ class Repair:
     paths: list[str]
     editors: list[str]
     notes: dict[str, str]
+    tool_noise: list[str] = attrs.Factory(list)  # regular expressions for what models put around a tool's name
+
+    def __attrs_post_init__(self) -> None:
+        try:
+            re.compile("|".join(self.tool_noise))
+        except re.error as error:
+            raise ValueError(f"tool_noise must hold regular expressions ({error})") from error
 
     def mount(self, ctx: Context) -> None:
         ctx.provide(CallRepairer, self)
@@ -52,6 +61,8 @@ class Repair:
         return Call(call.id, tool.name, arguments), repairs
 
     def _meant(self, name: str, tools: Mapping[str, Tool]) -> Tool | None:
+        for pattern in self.tool_noise:
+            name = re.sub(pattern, "", name)
         if alias := self.tool_aliases.get(name):
             found = [tool for tool in tools.values() if tool.is_named(alias)]
         else:
@@ -84,6 +95,16 @@ class Repair:
                 repairs.append(_repair("ignored_argument", name))
         return repairs
 
+    async def _folders(self, call: ToolCall) -> list[str]:
+        """Where a command may have looked: the shell's folder, one that it went to, and the workspace."""
+        from dshconf.tools.bash import Bash  # a row that may not be mounted
+
+        state = None
+        with contextlib.suppress(OSError):
+            state = await call.tool.state(call.world) if isinstance(call.tool, Bash) else None
+        start = state.folder if state else ""
+        return [start, *(posixpath.join(start, folder) for folder in _CD.findall(call.arguments["command"])[:3]), ""]
+
     async def _real_names(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         paths = {key: path for key in self.paths if isinstance(path := call.arguments.get(key), str)}
         used: dict[str, str] = {}
@@ -93,9 +114,11 @@ class Repair:
                     used[key] = found[0]
         output = await proceed(attrs.evolve(call, arguments=call.arguments | used) if used else call)
         notes = [render(self.notes["used"], written=paths[key], real=real) for key, real in used.items()]
-        if not used and (output.is_error or output.meta.get("exit_code")):
-            for name in [*paths.values(), *_complained_of(call, output)][:_MOST_NAMES]:
-                found = await lookalikes(call.world, name)
+        if not used and (output.is_error or output.meta.get("exit_code") or _NOT_FOUND in output.text):
+            names = [*paths.values()] or complained_of(call.arguments.get("command"), output.text)
+            folders = await self._folders(call) if names and not paths else [""]
+            for name in names[:_MOST_NAMES]:
+                found = await lookalikes_in(call.world, folders, name)
                 notes += [render(self.notes["exists"], written=name, real=real) for real in found]
         if not notes:
             return output
@@ -106,16 +129,3 @@ class Repair:
 
 def _repair(kind: str, detail: str) -> dict[str, str]:
     return {"kind": kind, "detail": detail}
-
-
-def _complained_of(call: ToolCall, output: Output) -> list[str]:
-    """The words of a failed command that its output repeats and that have room for a look-alike character."""
-    command = call.arguments.get("command")
-    if not isinstance(command, str) or len(command) > _LONGEST_COMMAND:
-        return []
-    try:
-        words = dict.fromkeys(shlex.split(command))
-    except ValueError:
-        return []
-    suspects = (word for word in words if not word.isascii() or any(mark in word[1:] for mark in " -'\""))
-    return [word for word in suspects if word in output.text and not word.startswith("-")]
