@@ -47,7 +47,7 @@ def _trajectory(events: list[Event], load: Loader | None, seen: set[str]) -> Jso
         ),
         steps=[{"step_id": number} | step for number, step in enumerate(steps, 1)],
         final_metrics={f"total_{name}": value for name, value in _metrics(view.usage, view.cost).items()}
-        | {"total_steps": len(steps)},
+        | _given(total_steps=len(steps), extra={"unpriced_requests": view.unpriced} if view.unpriced else None),
         subagent_trajectories=[*children.values()] or None,
         extra=_given(status=view.status, parent=msgspec.to_builtins(view.parent)),
     )

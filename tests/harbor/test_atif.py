@@ -2,7 +2,7 @@ import json
 
 from harbor.models.trajectories import Trajectory
 from harbor.utils.trajectory_validator import TrajectoryValidator
-from scripted import bash
+from scripted import Reply, bash
 from suites import add_task, obey
 from transcripts import eventful
 
@@ -41,6 +41,12 @@ def test_a_log_cut_at_any_event_keeps_its_cost():
     for end in range(len(events) + 1):
         spent = sum(getattr(event, "cost", 0) for event in events[:end])
         assert abs((validated(trajectory(events[:end])).final_metrics.total_cost_usd or 0) - spent) < 1e-9
+
+
+def test_the_totals_say_how_many_requests_have_no_price(play):
+    play(Reply(calls=bash("ls").calls, usage={}))
+    totals = validated(trajectory(codec.read(store.find("last")))).final_metrics
+    assert totals.total_cost_usd > 0 and totals.extra == {"unpriced_requests": 1}
 
 
 def test_a_subagent_is_embedded_and_referred_to():

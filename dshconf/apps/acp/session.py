@@ -225,7 +225,8 @@ class EditorSession(FrontEnd):
             cached_read_tokens=usage.cached,
             cached_write_tokens=usage.cache_write,
         )
-        cost = None if log.history.cost is None else schema.Cost(amount=log.history.cost, currency="USD")
+        amount, left_out = log.history.cost, {"unpriced_requests": n} if (n := log.history.unpriced) else None
+        cost = None if amount is None else schema.Cost(amount=amount, currency="USD", field_meta=left_out)
         size, gauge = self.agent.ctx.need(Model).context_window, self.agent.ctx.get(Gauge)
         used = gauge.tokens if gauge else last.input + last.output
         self.updates.send(schema.UsageUpdate(used=used, size=size, cost=cost, cumulative_usage=total))
