@@ -91,7 +91,7 @@ class InProcess:
             for before, argument in after
             if argument.startswith(("--config-dir", "--no-home-patch")) or before == "--config-dir"
         ]
-        own = assignment.parent.need(Composer).compose([*lookup, *self.compose])
+        own = assignment.parent.need(Composer).compose([*lookup, f"workspace={ours['workspace']}", *self.compose])
         kept = {name: row for name, row in ours["plugins"].items() if name in (*own["plugins"], *assignment.guards)}
         tree = ours.tree | {"tools": own["tools"], "prompt": own["prompt"], "plugins": own["plugins"] | kept}
         return Config(tree, ours.args, tuple(dict.fromkeys([*own.folders[:-1], *ours.folders])))
