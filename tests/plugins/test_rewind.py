@@ -290,6 +290,33 @@ def test_the_store_keeps_to_its_limit_and_a_rewind_names_what_it_dropped(shell, 
     assert state(workspace) == start
 
 
+@pytest.mark.parametrize("ignored", ["db", "other"])
+def test_a_large_file_that_keeps_changing_costs_only_its_changes(shell, workspace, home, logged, ignored):
+    def used():
+        return sum(path.stat().st_size for path in (home / "checkpoints").rglob("*") if path.is_file())
+
+    by_hand(workspace, f"echo {ignored} > .gitignore; head -c 6000000 /dev/urandom > db")
+    start = (workspace / "db").read_bytes()
+    steps = [*(f"echo {step} >> db" for step in range(10)), "printf x | dd of=db conv=notrunc"]
+    shell(*steps, overrides=[ON])
+    assert used() < 14e6
+    git(home / "checkpoints", "diff", *(event["whole"] for event in logged("checkpoint/taken")[2:4]))
+    assert on_timeline(lambda timeline: timeline.store.ask("forget", [])) is None  # prunes
+    rewind(3)
+    assert (workspace / "db").read_bytes() == start + b"0\n1\n2\n"
+    rewind("undo")
+    assert (workspace / "db").read_bytes()[:9] == b"x" + start[1:9]
+    on_timeline(lambda timeline: timeline.store.ask("forget", [timeline.store.session]))
+    assert used() < 1e5 and not list(home.glob("checkpoints/refs/replace/*"))
+
+
+def test_a_preview_of_one_file_does_not_give_the_agents_others_to_someone_else(shell, workspace):
+    shell("touch a b", overrides=[ON])
+    by_hand(workspace, "touch mine")
+    preview = on_timeline(lambda timeline: timeline.preview("0", only="a"))
+    assert ([change.path for change in preview.changes], preview.kept) == (["a"], ["mine"])
+
+
 def test_a_snapshot_leaves_a_small_disk_usable(bubblewrap, server, minimal, workspace, home):
     by_hand(workspace, "for n in 1 2 3; do head -c 1500000 /dev/urandom > $n; done")
     server.fallback = "ok"

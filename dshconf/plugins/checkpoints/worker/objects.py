@@ -16,6 +16,8 @@ Entry = tuple[int, bytes]  # a mode, with all its permission bits, and an object
 SKIPPED: Entry = (0o160000, b"\1" * 20)  # something that exists and is not recorded, so a rewind leaves it alone
 ABSENT: Entry = (0, b"")
 CHUNK = 1 << 20
+LARGEST_COMPARED = 5_000_000  # bytes of a file that gets a diff
+_PART = 1 << 17  # bytes of a large file that a change in it stores again
 _RESERVE = 200_000_000  # bytes left free for the log and the user's own work, or a tenth of a smaller disk
 
 
@@ -101,25 +103,32 @@ class Repository:
         except FileNotFoundError:
             return 0
 
-    def put(self, kind: bytes, data: bytes) -> bytes:
+    def parts(self, key: bytes) -> list[bytes]:
+        """For a file that is stored in parts, the object that lists them and then each part. Otherwise none."""
+        if not self.size(key):
+            with contextlib.suppress(Refusal, ValueError):
+                if listing := bytes.fromhex(content(f"{self.path}/refs/replace/{key.hex()}").decode()):
+                    return [listing, *map(bytes.fromhex, self.get(listing).decode().split())]
+        return []
+
+    def has(self, key: bytes) -> bool:
+        return bool(self.size(key)) or all(map(self.size, self.parts(key) or [key]))
+
+    def put(self, kind: bytes, data: bytes, level: int = 1) -> bytes:
         whole = b"%s %d\0%s" % (kind, len(data), data)
         if not self.size(key := hashlib.sha1(whole).digest()):
-            packed = zlib.compress(whole, 1)
+            packed = zlib.compress(whole, level)
             if kind == b"blob":
                 self._need(len(packed))
             self.save(_name(key), packed)
         return key
 
-    def put_large(self, file: BinaryIO, size: int) -> bytes:
-        """Store a file in pieces and uncompressed, which is ten times as fast. Raises `EOFError` if it shrinks."""
+    def put_large(self, file: BinaryIO, size: int, in_parts: bool) -> bytes:
+        """Store a file uncompressed, which is ten times as fast. Raises `EOFError` if it shrinks."""
 
         def pieces() -> Iterator[bytes]:
-            file.seek(0)
             yield b"blob %d\0" % size
-            for start in range(0, size, CHUNK):
-                if len(piece := file.read(wanted := min(CHUNK, size - start))) < wanted:
-                    raise EOFError
-                yield piece
+            yield from _read(file, size, CHUNK)
 
         def packed() -> Iterator[bytes]:
             packer = zlib.compressobj(0)
@@ -131,12 +140,25 @@ class Repository:
         seen, stored = hashlib.sha1(), hashlib.sha1()  # the file may change between the two readings
         for piece in pieces():
             seen.update(piece)
-        if self.size(seen.digest()):
+        if self.has(seen.digest()):
             return seen.digest()
+        if in_parts:
+            return self._put_parts(file, size)
         self._need(size)
         with self._draft(packed()) as draft:
             self._place(draft, _name(stored.digest()))
         return stored.digest()
+
+    def _put_parts(self, file: BinaryIO, size: int) -> bytes:
+        """Store a file in parts, which its versions share. Git is told to show their list in its place."""
+        whole, lines = hashlib.sha1(b"blob %d\0" % size), []
+        for part in _read(file, size, _PART):
+            whole.update(part)
+            lines.append(f"{self.put(b'blob', part, level=0).hex()}\n")
+        if not self.has(key := whole.digest()):
+            listing = self.put(b"blob", "".join(lines).encode())
+            self.save(f"refs/replace/{key.hex()}", f"{listing.hex()}\n".encode())
+        return key
 
     def _need(self, size: int) -> None:
         if size > self.room():
@@ -148,7 +170,7 @@ class Repository:
     def holds(self, entry: Entry) -> bool:
         """Whether a file's content can be read back."""
         if not is_linked(entry):
-            return bool(self.size(entry[1]))
+            return self.has(entry[1])
         try:
             return linked(os.lstat(self.link(entry))) == entry
         except FileNotFoundError:
@@ -156,6 +178,10 @@ class Repository:
 
     def stream(self, key: bytes) -> Iterator[bytes]:
         """An object's content, in pieces."""
+        for part in self.parts(key)[1:] or [key]:
+            yield from self._unpacked(part)
+
+    def _unpacked(self, key: bytes) -> Iterator[bytes]:
         unpacker, in_header = zlib.decompressobj(), True
         with contextlib.suppress(FileNotFoundError, zlib.error), open(f"{self.path}/{_name(key)}", "rb") as file:
             while data := file.read(1 << 16):
@@ -191,6 +217,14 @@ class Repository:
         text = f"tree {tree.hex()}\n{parent and 'parent ' + parent}author {who}\ncommitter {who}\n\n"
         text += f"checkpoint\n\nwhole {whole.hex()}\n"
         self.save(ref, self.put(b"commit", text.encode()).hex().encode() + b"\n")
+
+
+def _read(file: BinaryIO, size: int, step: int) -> Iterator[bytes]:
+    file.seek(0)
+    for start in range(0, size, step):
+        if len(piece := file.read(wanted := min(step, size - start))) < wanted:
+            raise EOFError
+        yield piece
 
 
 def _name(key: bytes) -> str:

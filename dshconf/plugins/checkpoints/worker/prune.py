@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pathlib
 import re
 import shutil
 import stat
@@ -30,7 +31,7 @@ def prune(repository: Repository, budget: float, session: str) -> None:
     The lists of files stay, so that a rewind can name what is gone. This session's newest snapshot stays whole.
     """
     store, kept = repository.path, set[bytes]()
-    refs = [f"{folder}/{name}" for folder, _, names in os.walk(f"{store}/refs") for name in names]
+    refs = [f"{folder}/{name}" for folder, _, names in os.walk(f"{store}/refs/sessions") for name in names]
     refs.sort(key=lambda ref: (f"/{session}/" in ref, os.path.getmtime(ref)), reverse=True)
     used, links = 0, set()
     for number, ref in enumerate(refs):
@@ -38,13 +39,19 @@ def prune(repository: Repository, budget: float, session: str) -> None:
             for mode, key in _entries(repository, root, kept):
                 if mode == SKIPPED[0]:
                     links.add(key.hex())
-                elif used + (needs := repository.size(key)) <= budget or stat.S_ISDIR(mode) or number == rank == 0:
+                    continue
+                objects = {key, *repository.parts(key)} - kept
+                needs = sum(map(repository.size, objects))
+                if used + needs <= budget or stat.S_ISDIR(mode) or number == rank == 0:
                     used += needs
-                    kept.add(key)
+                    kept |= objects
     repository.save("generation", os.urandom(8).hex().encode())  # the workers that run must forget what they stored
     for folder in ("memos", "tmp"):
         shutil.rmtree(f"{store}/{folder}", ignore_errors=True)
     os.mkdir(f"{store}/tmp")
+    for listed in pathlib.Path(store).glob("refs/replace/*"):
+        if bytes.fromhex(listed.name) not in kept:
+            listed.unlink()
     for folder in (name for name in os.listdir(f"{store}/objects") if len(name) == 2):
         for name in os.listdir(f"{store}/objects/{folder}"):
             if len(name) != 38 or bytes.fromhex(folder + name) not in kept:

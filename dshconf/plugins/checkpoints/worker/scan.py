@@ -14,6 +14,7 @@ from dshconf.plugins.checkpoints.worker.folders import Folder, Scope, entry_of, 
 from dshconf.plugins.checkpoints.worker.ignore import Ignore
 from dshconf.plugins.checkpoints.worker.objects import (
     CHUNK,
+    LARGEST_COMPARED,
     SKIPPED,
     DiskFull,
     Entry,
@@ -180,7 +181,7 @@ class Scanner:
             elif stat.S_ISREG(info.st_mode):
                 is_kept = backup and (was == linked(info) or self._repository.holds(linked(info)))
                 fits = not backup or (info.st_size <= self._budget and not is_kept)
-                if key := fits and self._copy(path, info.st_size, backup):
+                if key := fits and self._copy(path, info.st_size, backup, name in folder["entries"]):
                     entry = stat.S_IFREG | info.st_mode & 0o777, key
                 else:
                     entry = folder["uncopied"][name] = linked(info)
@@ -190,13 +191,13 @@ class Scanner:
             folder["files"][name] = ()
         folder["entries"][name] = entry
 
-    def _copy(self, path: str, size: int, backup: bool) -> bytes:
+    def _copy(self, path: str, size: int, backup: bool, changed: bool) -> bytes:
         """Empty for a backup that the disk has no room for."""
         self._budget -= size if backup else 0
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             try:
-                if backup and size > CHUNK:
-                    return self._repository.put_large(file, size)
+                if size > CHUNK and (backup or (changed and size > LARGEST_COMPARED)):
+                    return self._repository.put_large(file, size, in_parts=changed)  # it is likely to change again
                 return self._repository.put(b"blob", file.read())
             except DiskFull:
                 if not backup:

@@ -117,11 +117,11 @@ class Worker:
         """The edits, and the paths whose changes by others stay."""
         shown, everything = self._places.shown, plan.exactly(self._repository, request["tree"], now)
         ours = everything if request["exact"] else self._changes(request["parts"])
+        touched = {change.path for change in ours}
         ours = [change for change in ours if request["only"] in (None, shown(change.path))]
         overwrite = set(request["overwrite"])
         chosen = {change.path for change in ours if shown(change.path) in overwrite}
         edits = plan.plan(self._repository, self._scope, Tree(self._repository, now), ours, chosen, request["first"])
-        touched = {change.path for change in ours}
         copied = [one for one in everything if SKIPPED[0] not in (one.old[0], one.new[0])]  # so known to differ
         others = [one.path for one in copied if one.path not in touched]
         return edits, [shown(path) for path in others if not (gitdir.split(path)[0] or path.endswith("/"))]
