@@ -113,6 +113,8 @@ if __name__ == "__main__":
     for method in sys.argv[1:]:
         with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
             print(pool.submit(abs, -1).result(), end="")
+    with multiprocessing.Manager() as manager:
+        print(manager.list([2])[0])
 """
 
 
@@ -123,7 +125,6 @@ def test_the_hosts_sockets_are_out_of_reach_and_pools_work(shell, kind, workspac
         unavailable(problem)
     if "before" in kind:
         monkeypatch.setattr(Landlock, "guards_sockets", False)
-    methods = ["fork", "forkserver"] if getattr(sandbox, "guards_sockets", True) else ["fork", "spawn"]
     (workspace / "pools.py").write_text(POOLS)
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/s")
@@ -133,11 +134,41 @@ def test_the_hosts_sockets_are_out_of_reach_and_pools_work(shell, kind, workspac
         connect = f"{BASE_PYTHON} -c \"import socket; socket.socket(1).connect('{folder}/s')\""
         other = f"~world.sandboxes.{'landlock' if kind == 'bubblewrap' else 'bubblewrap'}"
         overrides = [other, f"permissions.readable=[{folder}]", "permissions=read-only", "patch=[offline]"]
-        refused, pools = shell(connect, f"{BASE_PYTHON} pools.py {' '.join(methods)}", overrides=overrides)
-        assert ("[exit code: 1]" in refused, pools) == (True, "11")
+        refused, pools = shell(connect, f"{BASE_PYTHON} pools.py fork forkserver", overrides=overrides)
+        assert ("[exit code: 1]" in refused, pools) == (True, "112")
         with pytest.raises(BlockingIOError):
             listener.accept()
         assert shell(connect, overrides=["permissions=full-access"]) == ["(no output)"]
+
+
+def test_before_linux_7_1_commands_reach_only_their_own_sockets(shell, workspace, monkeypatch):
+    require("node")
+    if problem := Landlock().problem():
+        unavailable(problem)
+    monkeypatch.setattr(Landlock, "guards_sockets", False)
+    (workspace / "c.py").write_text(
+        "import socket, sys\nfor name in sys.argv[1:]:\n"
+        "    s = socket.socket(1); print(s.connect_ex(name.replace('@', '\\0')) or s.recv(9).decode())"
+    )
+    serve = "require('net').createServer(c => c.end('hi')).listen('own')"
+    with (
+        tempfile.TemporaryDirectory(dir="/dev/shm") as folder,
+        socket.socket(socket.AF_UNIX) as named,
+        socket.socket(socket.AF_UNIX) as abstract,
+    ):
+        for listener, name in ((named, f"{folder}/s"), (abstract, f"\0{folder}")):
+            listener.bind(name)
+            listener.listen()
+        os.mkdir(f"{folder}/w")
+        os.rename(f"{folder}/s", f"{folder}/w/moved")
+        results = shell(
+            f'(umask 77; node -e "{serve}" &); until test -e own; do sleep 0.01; done; stat -c %a own',
+            f"ln -s {folder}/w/moved link; {BASE_PYTHON} c.py own $PWD/own none link @{folder}",
+            f"{BASE_PYTHON} -c \"import socket; socket.socket(1).bind('/var/tmp/{workspace.parent.name}')\"",
+            overrides=["~world.sandboxes.bubblewrap", f"permissions.writable=[{folder}/w]"],
+        )
+    assert results[:2] == ["700", "hi\nhi\n2\n13\n13"]
+    assert "PermissionError" in results[2]
 
 
 def test_the_editor_cannot_reach_the_hosts_shared_memory(bubblewrap, play):

@@ -93,6 +93,7 @@ class LocalTerminal:
             if not self._shell:
                 line = [self._pty.pid, *watchdog.descendants(self._pty.pid)]
                 guards = 1 if self._command.inherited else 2  # our watchdog, or bubblewrap and its first process
+                guards += "supervised" in self._command.argv  # Landlock's supervisor of sockets
                 if len(line) != guards + 1 or line[-1] != os.tcgetpgrp(self._fd):
                     return True
                 self._reaper, self._shell = line[-2:]

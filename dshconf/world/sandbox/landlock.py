@@ -30,14 +30,14 @@ class Landlock:
 
     @property
     def guards_sockets(self) -> bool:
-        """Whether it can tell the host's Unix sockets from a command's own. If not, commands get none."""
+        """Whether it can tell the host's Unix sockets from a command's own. If not, a supervisor does."""
         return restrict.abi() >= 9
 
     @property
     def limits(self) -> list[str]:
         """What it guards less than bubblewrap, for `doctor`."""
         limits = ["/tmp is shared", "file names and processes are visible", "no path in the workspace can be denied"]
-        return limits + ([] if self.guards_sockets else ["commands cannot use Unix sockets, not even their own"])
+        return limits + ([] if self.guards_sockets else ["commands get no Unix datagram sockets"])
 
     def fit(self, layout: Layout) -> Layout:
         writable = [folder for folder, access in layout.rules.items() if access == "write"]
@@ -55,7 +55,7 @@ class Landlock:
     def wrap(self, argv: list[str], layout: Layout, cwd: str, detached: bool) -> list[str]:
         hidden = ["/dev", *(path for path, access in layout.rules.items() if access == "none")]
         grants = [f"w{path}" for path in _DEVICES] + ([] if layout.network else ["offline"])
-        grants += [] if self.guards_sockets else ["no-sockets"]
+        grants += [] if self.guards_sockets else ["supervised"]
         for path, access in layout.rules.items():
             if access == "write":
                 grants.append(f"{'w' if path in _SHARED_TEMP else 's'}{path}")
