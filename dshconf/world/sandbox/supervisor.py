@@ -1,7 +1,7 @@
 """Gives commands Unix sockets of their own where Landlock cannot tell them from the host's, as before Linux 7.1.
 
 Seccomp hands it each `socket(AF_UNIX)`, `bind` and `connect`. A command's new socket is a placeholder that is connected
-already, and so can reach nothing. Binding or connecting swaps it for a real one that is made here. All other calls go on
+already, and so can reach nothing. Binding or connecting swaps it for a real one that is made here. Other calls go on
 unchanged, which is safe whatever the command does meanwhile, as it never holds a Unix socket that it could connect.
 
 `restrict.py` loads it, so it imports nothing of ours.
@@ -141,7 +141,8 @@ class Supervisor:
         if address.startswith(b"\0"):
             if address not in self._bound:
                 raise refusal
-            return made.connect(address)
+            made.connect(address)
+            return
         file = os.open(os.path.join(b"/proc/%d/cwd" % pid, address), os.O_PATH)
         try:
             path = b"/proc/self/fd/%d" % file  # which no rename or link can redirect
