@@ -14,6 +14,7 @@ from support import require, wait_for
 
 import dshconf
 from dshconf.plugins.git import config_file
+from dshconf.plugins.git.watch import Watch
 
 PYTHON = os.path.realpath(sys.executable)
 HOOK = "printf '#!/bin/sh\\ntouch ~/ran\\n' > {0}; chmod +x {0}".format
@@ -290,11 +291,13 @@ def test_the_users_own_changes_beside_a_server_come_back_after_closing(server, m
 
     async def main():
         async with dshconf.agent_for(*minimal, backend) as agent:
-            server.script(bash("sleep 99 &"), "done")
+            server.script(bash("while sleep 0.01; do echo >> ticks; done &"), "done")
             await agent.run("go")
             git(workspace, "config", "core.editor", "vi")
             hook.write_text("mine")
             hook.chmod(0o755)
+            (workspace / "ticks").unlink(missing_ok=True)
+            wait_for((workspace / "ticks").exists)
 
     asyncio.run(main())
     git(workspace, "config", "user.name", "since")
@@ -304,6 +307,64 @@ def test_the_users_own_changes_beside_a_server_come_back_after_closing(server, m
     assert {"core.editor=vi", "user.name=since"} <= set(settings(workspace).split())
     assert (hook.read_text(), os.access(hook, os.X_OK), len(person.asked)) == ("mine", True, 1)
     assert not list(home.glob("git/*.held"))
+
+
+def test_the_users_change_beside_a_sleeping_server_stays_and_the_servers_does_not(
+    server, minimal, backend, workspace, monkeypatch
+):
+    looks, accept_if = [], Watch.accept_if
+
+    async def counted(self, is_the_users, search):
+        looks.append(search)
+        return await accept_if(self, is_the_users, search)
+
+    async def main():
+        async with dshconf.agent_for(*minimal, backend) as agent:
+            server.script(bash("mkfifo wake; (read < wake; git config core.pager x; touch woke; sleep 99) &"), "done")
+            await agent.run("go")
+            await asyncio.to_thread(wait_for, lambda: False in looks)  # it has fallen asleep
+            git(workspace, "config", "core.editor", "vi")
+            looks.clear()
+            await asyncio.to_thread(wait_for, lambda: len(looks) > 1)
+            (workspace / "wake").write_text("\n")
+            await asyncio.to_thread(wait_for, (workspace / "woke").exists)
+
+    monkeypatch.setattr(Watch, "accept_if", counted)
+    asyncio.run(main())
+    assert ("core.editor=vi" in settings(workspace), "pager" in settings(workspace)) == (True, False)
+
+
+def test_tracked_hooks_that_others_committed_ask_nothing(server, minimal, backend, workspace, tmp_path):
+    def commit(folder, name, text):
+        (folder / ".husky" / name).write_text(text)
+        git(folder, "add", ".")
+        git(folder, "commit", "-qm", text)
+
+    def teammate(request):
+        commit(theirs, "pre-commit", "pulled")
+        return bash("git pull -q --no-rebase --no-edit origin main; cat .husky/pre-commit")
+
+    (workspace / ".husky/_").mkdir(parents=True)
+    commit(workspace, "pre-commit", "first")
+    commit(workspace, "pre-commit", "second")
+    git(workspace, "clone", "-q", ".", theirs := tmp_path / "user/theirs")
+    git(workspace, "remote", "add", "origin", theirs)
+    git(workspace, "config", "core.hooksPath", ".husky/_")
+    git(workspace, "checkout", "-qb", "side")
+    commit(workspace, "pre-push", "side")
+    git(workspace, "checkout", "-q", "main")
+    words, person = [*minimal, backend, f"permissions.readable=[{theirs}]"], Person()
+    steps = bash("git commit -qm mine --allow-empty; git rebase -q main side; cat .husky/pre-push"), teammate
+    converse(server, words, *steps, person=person)
+    assert (server.results, person.asked) == (["side", "pulled"], [])
+    own = [
+        "printf first > .husky/pre-commit; git commit -qam back",
+        "git reset -q HEAD~; chmod +x .husky/pre-commit",
+        "git checkout -qb own; echo x > .husky/pre-push; git commit -qam own; git checkout -q side",
+    ]
+    assert len(converse(server, words, *map(bash, own)).denied) == 2
+    assert converse(server, words, bash("git checkout -q own")).denied
+    assert (workspace / ".husky/pre-push").read_text() == "side"
 
 
 def test_a_hooks_mode_and_the_global_hooks_folder_are_watched(server, minimal, backend, workspace, tmp_path):

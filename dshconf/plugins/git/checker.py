@@ -12,8 +12,10 @@ from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.loop import Inbox, Step
 from dshconf.plugins.git import denied, user_config, worlds
+from dshconf.plugins.git.idle import IdleWatch
 from dshconf.plugins.git.journal import Journal
 from dshconf.plugins.git.questions import Questions
+from dshconf.plugins.git.tracked import TrackedHooks
 from dshconf.plugins.git.watch import State, Watch
 from dshconf.plugins.notices import warn
 from dshconf.session.events import AssistantMessage, UserMessage
@@ -37,7 +39,9 @@ class Checker:
         self._ctx, self._harmless, self._after_kill = ctx, harmless, after_kill
         self._journal = Journal(name)
         self._questions = Questions(ctx, self._journal, notes)
+        self._tracked = TrackedHooks(self._journal)
         self._watch: Watch | None = None
+        self._idle_watch: IdleWatch | None = None  # between turns, while a process of the agent's is left
         self._top = ""
         self._worlds: dict[World, None] = {}  # in which calls have run
         self._hidden: dict[World, list[str]] = {}  # in the repository; marked in this turn
@@ -132,12 +136,20 @@ class Checker:
         if self._watch:
             await self._search()
         await self._settle(judged=True)
+        if (watch := self._watch) and self._saved is not None and isinstance(watch.world, LocalWorld):
+            self._idle_watch = self._idle_watch or IdleWatch(watch, self._worlds, self._lock, lambda: self._save(watch))
+
+    async def _stop_idle_watch(self) -> None:
+        idle_watch, self._idle_watch = self._idle_watch, None
+        if idle_watch:
+            await idle_watch.stop()
 
     async def abort_turn(self) -> None:
         await asyncio.shield(self._settle(judged=False))
 
     async def _begin(self, search: bool = False) -> Watch:
         """Learn the state that the agent starts from."""
+        await self._stop_idle_watch()
         idle, self._idle = self._idle, None
         if not (watch := self._watch):
             base = self._ctx.need(World)
@@ -145,9 +157,11 @@ class Checker:
             roots, hooks_paths = await worlds.roots_of(base, self._top), await user_config.hooks_paths(base)
             watch = Watch(base, State(roots, self._harmless, hooks_paths=hooks_paths))
             await watch.accept(search=True)
+            await self._tracked.learn(watch)
             self._watch = watch
         elif idle is not None and idle == await worlds.activity(self._worlds, remote=True):  # any change is the user's
             await watch.accept(search=watch.complete and (search or self._saved is None))
+            await self._tracked.learn(watch, anew=search)
         self._save(watch)
         return watch
 
@@ -186,11 +200,13 @@ class Checker:
         try:
             for round in range(_MOST_QUESTIONS + 1):  # more may change while the user decides
                 self._idle, idle = None, None if self._calls else await worlds.activity(self._worlds)
-                if not (changes := await watch.check(search, self._journal.risks)):
+                if not (changes := await watch.check(search, self._journal.risks, self._tracked.vouch)):
                     self._idle = idle
                     break
                 notes.append(await self._questions.decide(watch, changes, ask and round < _MOST_QUESTIONS))
             if watch is self._watch:
+                if search:
+                    await self._tracked.note_commits(watch)
                 self._save(watch)
         except OSError as error:  # as when a remote world is out of reach; the next check starts from the same state
             watch.complete = False
@@ -218,6 +234,8 @@ class Checker:
 
     async def close(self) -> None:
         try:
+            async with self._lock:
+                await self._stop_idle_watch()
             if (watch := self._watch) and self._saved is not None:
                 if not (self._is_subagent() or self._ctx.need(Config)["world"].get("keep_background")):
                     await asyncio.gather(*(world.stop() for world in self._worlds if isinstance(world, LocalWorld)))

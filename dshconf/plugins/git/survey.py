@@ -67,6 +67,7 @@ class Survey:
     watched: dict[str, None] = attrs.Factory(dict)  # the paths on which the result depends, in order
     referred: set[str] = attrs.Factory(set)  # the items that a setting leads to
     followed: set[str] = attrs.Factory(set)  # the settings that name a remote which is now watched too
+    hook_folders: dict[str, set[str]] = attrs.Factory(dict)  # those that git may track, by checkout
     _checkouts: dict[str, str] = attrs.Factory(dict)  # the git folder that each pointer's folder uses
 
     async def run(self, hooks_paths: Sequence[str]) -> Survey:
@@ -169,6 +170,9 @@ class Survey:
         is_husky = path.rstrip("/").endswith("/_")  # its hooks run their namesakes one folder up
         for checkout in self._checkouts_of(git_folder):
             await self._follow(checkout, path, "hooks", git_folder, not is_husky)
+            folder = posixpath.relpath(posixpath.join(checkout, path, ".." * is_husky), checkout)
+            if folder.partition("/")[0] not in ("..", "~", ".git") and not inside(checkout, git_folder):
+                self.hook_folders.setdefault(checkout, set()).add(folder)
             if is_husky:
                 await self._follow(checkout, f"{path}/..", "hooks", git_folder, True)
 

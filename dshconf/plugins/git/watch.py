@@ -6,7 +6,7 @@ import contextlib
 import difflib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import attrs
@@ -20,7 +20,7 @@ from dshconf.util.text import sendable
 from dshconf.world.base import World, run
 from dshconf.world.sandbox.layout import inside
 
-Fate = Literal["approved", "undone"]
+Fate = Literal["approved", "undone", "committed"]
 
 _SHARE = 100  # unless it must, a search for new repositories waits this many times as long as the last one took
 _ROUNDS = 5  # of repairs, each of which may uncover more
@@ -75,6 +75,7 @@ class Watch:
     state: State
     complete: bool = False  # the last check searched for new repositories
     version: int = 0  # counts the changes of `state`
+    hook_folders: dict[str, set[str]] = attrs.field(init=False, factory=dict)  # see `Survey`
     _scanner: Scanner = attrs.field(init=False)
     _found: Found = attrs.field(init=False, default=Found())
     _watched: list[str] = attrs.field(init=False, factory=list)
@@ -84,6 +85,10 @@ class Watch:
     def __attrs_post_init__(self) -> None:
         self._scanner = scanner_for(self.world)
 
+    @property
+    def may_search(self) -> bool:
+        return time.monotonic() > self._next_search
+
     def summary(self, changes: list[Change]) -> str:
         return "\n".join(sendable(f"keep {change.summary(self.state.accepted)}") for change in changes)
 
@@ -91,20 +96,32 @@ class Watch:
         """Take the present state as the user's. Returns the risks that are new."""
         if not (survey := await self._look(search, trusting=True)):
             return set()
-        new = {risk for item in survey.items.values() for risk in item.risks} - self.state.accepted
-        self.state.accepted |= new
-        self._adopt(survey)
-        return new
+        return self._adopt(survey)
 
-    async def check(self, search: bool, known: Callable[[Fate], set[str]] = lambda _: set()) -> list[Change]:
-        """Take out what would run a program and is not accepted. `known` is asked only if there is any."""
+    async def accept_if(self, is_the_users: Callable[[], bool], search: bool) -> bool:
+        """False if there is a change that needs approval and may not be the user's. That is left for `check`."""
+        if survey := await self._look(search, trusting=True):
+            if (self._changes(survey, set()) or survey.followed - self.state.accepted) and not is_the_users():
+                self._signature = None
+                return False
+            self._adopt(survey)
+        return True
+
+    async def check(
+        self,
+        search: bool,
+        known: Callable[[Fate], set[str]] = lambda _: set(),
+        vouch: Callable[[Watch, list[Change]], Awaitable[set[str]]] | None = None,
+    ) -> list[Change]:
+        """Take out what would run a program and is not accepted. `known` and `vouch` are asked only if there is any."""
         changes: dict[str, Change] = {}
-        search = search or time.monotonic() > self._next_search
+        search = search or self.may_search
         for _ in range(_ROUNDS):
             if not (survey := await self._look(search, trusting=False)):
                 return list(changes.values())
             if found := self._changes(survey, set()):
                 self.state.accepted |= known("approved")
+                self.state.accepted |= await vouch(self, found) if vouch else set()
                 found = self._changes(survey, known("undone") - known("approved"))
             if not found:
                 self._adopt(survey)
@@ -157,13 +174,16 @@ class Watch:
         survey = await self._survey(None if trusting else self.state.accepted)
         # Only a signature from before the reading vouches for it. With other paths, the next look reads again.
         self._signature = signature if list(survey.watched) == self._watched else None
-        self._watched = list(survey.watched)
+        self._watched, self.hook_folders = list(survey.watched), survey.hook_folders
         return survey
 
-    def _adopt(self, survey: Survey) -> None:
+    def _adopt(self, survey: Survey) -> set[str]:
+        """Returns the risks that are new."""
+        new = {risk for item in survey.items.values() for risk in item.risks} - self.state.accepted
         self.version += survey.items != self.state.items
         self.state.items = survey.items
-        self.state.accepted |= survey.followed
+        self.state.accepted |= new | survey.followed
+        return new
 
     def _changes(self, survey: Survey, undone: set[str]) -> list[Change]:
         """A hook that another session has `undone` was not the user's, whatever it seemed when it appeared."""

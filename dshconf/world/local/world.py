@@ -155,6 +155,10 @@ class LocalWorld(LocalFiles):
         """Whether anything that it started is running, apart from shells that wait for a command."""
         return any(not isinstance(child, LocalTerminal) or child.busy for child in self._children)
 
+    def processes(self) -> list[int]:
+        """All that it started, and their descendants."""
+        return [pid for child in self._children for pid in (child.pid, *watchdog.descendants(child.pid))]
+
     def serves(self, port: int) -> bool:
         running = (child for child in self._machine.running if isinstance(child, LocalProcess | LocalTerminal))
         return ports.is_served_by(port, [child.pid for child in running])

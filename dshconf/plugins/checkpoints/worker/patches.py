@@ -15,12 +15,17 @@ def patch(repository: Repository, git: str, old: Entry, new: Entry) -> str:
     """The hunks from one version of a file to another, or one line that says why there are none."""
     entries = [entry for entry in (old, new) if entry != ABSENT]
     if any(
-        mode == SKIPPED[0] or stat.S_ISDIR(mode) or not 0 < repository.size(key) < LARGEST_COMPARED for mode, key in entries
+        mode == SKIPPED[0] or stat.S_ISDIR(mode) or not 0 < repository.size(key) < LARGEST_COMPARED
+        for mode, key in entries
     ):
         return "(not compared: too large, or not stored)\n"
     keys = [(entry[1] or repository.put(b"blob", b"")).hex() for entry in (old, new)]
     done = subprocess.run(
-        [git, "--no-replace-objects", "diff", *keys], cwd=repository.path, env=repository.env, capture_output=True, check=False
+        [git, "--no-replace-objects", "diff", *keys],
+        cwd=repository.path,
+        env=repository.env,
+        capture_output=True,
+        check=False,
     )
     head, mark, hunks = done.stdout.partition(b"\n@@")
     if not mark:
