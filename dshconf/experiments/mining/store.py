@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -17,6 +16,7 @@ import msgspec
 
 from dshconf.experiments.mining.events import Outcome
 from dshconf.experiments.tasks.git import git
+from dshconf.session.store import InUse, lock
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import write_private
 from dshconf.util.text import read_text, sendable
@@ -41,17 +41,12 @@ class Store:
             raise ConfigError(f"out: {folder} holds other files, and needs to be a folder of its own")
         with (folder / OUTCOMES).open("a+b") as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+                lock(file.fileno(), folder)
+            except InUse:
                 raise ConfigError(f"out: another search is running in {folder}") from None
-            known, data = {}, (folder / OUTCOMES).read_bytes()
-            file.truncate(data.rfind(b"\n") + 1)  # a kill may have cut the last line short
-            for line in data.split(b"\n")[:-1]:
-                with contextlib.suppress(msgspec.DecodeError):
-                    outcome = msgspec.json.decode(line, type=Outcome)
-                    known[outcome.commit] = outcome
+            file.truncate((folder / OUTCOMES).read_bytes().rfind(b"\n") + 1)  # a kill may have cut the last line short
             git(folder, "init", "--quiet", "--bare", "--template=", REPOSITORY)
-            yield cls(folder, known)
+            yield cls(folder, read_outcomes(folder))
 
     def tasks(self) -> list[str]:
         return sorted(path.parent.name for path in self.folder.glob("[!.]*/task.toml"))
@@ -88,6 +83,16 @@ class Store:
     def pack(self) -> None:
         if any((self.folder / REPOSITORY).glob("objects/??")):
             git(self.folder / REPOSITORY, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index")
+
+
+def read_outcomes(folder: Path) -> dict[str, Outcome]:
+    """The newest outcome of each commit."""
+    known = {}
+    for line in (folder / OUTCOMES).read_bytes().split(b"\n")[:-1]:
+        with contextlib.suppress(msgspec.DecodeError):
+            outcome = msgspec.json.decode(line, type=Outcome)
+            known[outcome.commit] = outcome
+    return known
 
 
 def write_settings(task: Path, tables: Tables) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import math
 import os
@@ -19,6 +18,7 @@ from dshconf.experiments.results import Manifest, Trial, Variant
 from dshconf.experiments.sweep.upgrade import built_in
 from dshconf.experiments.sweep.variants import BuiltVariant, short_hash
 from dshconf.experiments.tasks.task import Task
+from dshconf.session.store import InUse, lock
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.text import sendable
@@ -166,8 +166,8 @@ def _locked(out: Path) -> Iterator[None]:
     fd = os.open(out, os.O_RDONLY)
     try:
         try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            lock(fd, out)
+        except InUse:
             raise ConfigError(f"out: another sweep is running in {out}") from None
         yield
     finally:

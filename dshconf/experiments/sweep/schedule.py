@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ import msgspec
 from dshconf.experiments.results import PENDING, Trial
 from dshconf.experiments.scoring.base import Submission
 from dshconf.experiments.scoring.panel import Panel, known
+from dshconf.experiments.sweep.attempts import marked
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.trial import Attempt, Job, is_final
@@ -43,6 +45,7 @@ class Scheduler:
     retries: int
     retry_wait: float
     hopeless: Sequence[str]
+    began: float = attrs.Factory(time.time)
 
     async def run(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> None:
         """Run those that the ledger lacks. Raises `Failure` if the budget ends first."""
@@ -109,7 +112,11 @@ class Scheduler:
     async def _settle(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
         """The trial's row, or None if the budget ended it."""
         for number in range(1, self.retries + 2):
-            if self.shared.exhausted or (made := await attempt(job)).cause == OVER_BUDGET:
+            if self.shared.exhausted:
+                return None
+            with marked(self.ledger.out, job.key, self.began) as session:
+                made = await attempt(attrs.evolve(job, session=session))
+            if made.cause == OVER_BUDGET:
                 return None
             if made.row.status != "error":
                 break

@@ -23,7 +23,7 @@ from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
 from dshconf.session.events import Fingerprint, ToolResult, select
-from dshconf.session.log import FileLog, Log
+from dshconf.session.log import FileLog, Log, new_id
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import sendable
 from dshconf.world.base import World
@@ -46,6 +46,7 @@ class Job:
     keep_workspace: bool
     check: bool = True  # whether the task must pass its check first
     verify: bool = True  # whether the task's tests run at all
+    session: str = attrs.Factory(new_id)  # the id of its log
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -69,6 +70,7 @@ class Attempt:
 async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store: Path) -> Attempt:
     """Logs go to `out`, and the working copy into `store`. Nothing but cancellation is raised."""
     log, runner = FileLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
+    log.id = job.session
     joined = TEAM.set(team := Team(shared, job.agent_faults))
     fields: dict[str, Any] = {}
     try:

@@ -1,0 +1,51 @@
+"""`attempts.jsonl`: what a sweep is doing now, and which trial each log belongs to, for other processes to read."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from dshconf.session.log import new_id
+
+ATTEMPTS = "attempts.jsonl"
+
+
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A line of attempts.jsonl: the start or the end of one attempt at a trial."""
+
+    session: str
+    key: tuple[str, str, int]  # its variant, task and number
+    run: float  # when the command that made it began
+    time: float
+    ended: bool = False
+
+
+@contextlib.contextmanager
+def marked(out: Path, key: tuple[str, str, int], run: float) -> Iterator[str]:
+    """Note an attempt's start and end. Gives the id for its session."""
+    session = new_id()
+
+    def write(ended: bool) -> None:
+        with open(out / ATTEMPTS, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(msgspec.json.encode(Mark(session, key, run, time.time(), ended)) + b"\n")
+
+    write(ended=False)
+    try:
+        yield session
+    finally:
+        write(ended=True)
+
+
+def read_attempts(out: Path) -> dict[str, Mark]:
+    """The newest mark of each session, in the order in which they began. No result rests on a damaged line."""
+    marks, decoder = {}, msgspec.json.Decoder(Mark)
+    for line in path.read_bytes().splitlines() if (path := out / ATTEMPTS).exists() else []:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+            mark = decoder.decode(line)
+            marks[mark.session] = mark
+    return marks
