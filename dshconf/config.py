@@ -44,7 +44,7 @@ NOT_SAVED = "<not saved>"
 _ADDRESS = ("_target_", "base_url", "url", "host", "command", "args")  # the fields that say who gets a row's secrets
 _PLAIN_HEADER = re.compile("accept.*|content-.*|user-agent|(http-)?referer|x-title|.*-(beta|version)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^\s:/@]*:[^\s/]+@")
-_PROSE = ("prompt", "notes", "description", "parameters")  # what the model reads is logged in any case
+_PROSE = {"prompt", "notes", "description", "parameters"}  # what the model reads is logged in any case
 _SPELLED = re.compile(r"(\\*)\$\{(oc\.env:([^}]+)\})?")
 
 
@@ -100,8 +100,10 @@ class Config:
         """The tree as it is logged and dumped: it holds no credential, and composes back to the same values."""
         variables = ((k, v) for k, v in os.environ.items() if len(v) >= SHORTEST_SECRET)
         secrets = {v: k for k, v in variables if SECRET_NAME.search(k) or _URL_PASSWORD.search(v)}
-        tree = mapped(self.tree, sendable)
-        return {key: node if key in FREE_TEXT else _saved(node, secrets, (key,)) for key, node in tree.items()}
+        return {
+            key: mapped(node, sendable) if key in FREE_TEXT else _saved(node, secrets, (key,))
+            for key, node in self.tree.items()
+        }
 
 
 def escaped(text: str) -> str:
@@ -159,7 +161,7 @@ def _saved(node: Any, secrets: Mapping[str, str], path: tuple[Any, ...]) -> Any:
         return [_saved(child, secrets, (*path, name)) for name, child in zip(names, node, strict=False)]
     if not isinstance(node, str):
         return node
-    text = plain = escaped(node)
+    text = plain = escaped(sendable(node))
     for value, variable in secrets.items():
         text = text.replace(value, f"${{oc.env:{variable}}}")
     parent, key = ("", *path)[-2:]
@@ -168,7 +170,7 @@ def _saved(node: Any, secrets: Mapping[str, str], path: tuple[Any, ...]) -> Any:
     )
     if is_credential and key and text == plain:
         return NOT_SAVED
-    return text if any(name in path for name in _PROSE) else _without_secrets(key.lstrip("-"), text)
+    return text if not _PROSE.isdisjoint(path) else _without_secrets(key.lstrip("-"), text)
 
 
 @functools.lru_cache(4096)

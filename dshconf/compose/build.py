@@ -109,7 +109,8 @@ def _locate(name: str, folders: tuple[Path, ...]) -> _Target:
         parameters = inspect.signature(lambda *args, **settings: None).parameters
     # Hydra's partial applies its policy on what a config may call at each call. Our own classes are spared that time.
     is_ours = inspect.isclass(factory) and factory.__module__.startswith("dshconf.")
-    hints = {parameter.name: _hint(factory, parameter) for parameter in parameters.values()}
+    fields = {field.alias: field.type for field in attrs.fields(factory) if field.init} if attrs.has(factory) else {}
+    hints = {parameter.name: _hint(factory, parameter, fields) for parameter in parameters.values()}
     return _Target(factory if is_ours else partial, parameters, hints)
 
 
@@ -121,8 +122,7 @@ def _refuse_clash(module: str, folders: tuple[Path, ...]) -> None:
         raise ConfigError(f"two modules are named {module} ({' and '.join(sorted(map(str, places)))}); rename yours")
 
 
-def _hint(factory: Any, parameter: inspect.Parameter) -> Any:
-    fields = {field.alias: field.type for field in attrs.fields(factory) if field.init} if attrs.has(factory) else {}
+def _hint(factory: Any, parameter: inspect.Parameter, fields: Mapping[Any, Any]) -> Any:
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
     if annotation == "Setting":  # attrs shows the hint of the field's converter
         annotation = fields[parameter.name]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from omegaconf import OmegaConf
 from dshconf.util.errors import ConfigError, nearest
 
 _DATA = (dict, list, str, int, float, type(None))
+_SCALAR = re.compile(r"(str|int|float|bool)( \| (str|int|float|bool|None))*")
 Setting = Any  # a value as the config holds it
 
 
@@ -53,7 +55,10 @@ def typed(cls: type, fields: list[attrs.Attribute[Any]]) -> list[attrs.Attribute
     With it, plain `hydra.utils.instantiate` can build the row, though it passes mappings and lists.
     """
     return [
-        field.evolve(converter=field.converter or _converter(cls, field)) if field.init else field for field in fields
+        field.evolve(converter=_converter(cls, field))
+        if field.init and not field.converter and not _SCALAR.fullmatch(str(field.type))
+        else field
+        for field in fields
     ]
 
 

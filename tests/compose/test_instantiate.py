@@ -2,6 +2,9 @@
 
 import asyncio
 import functools
+import random
+import sys
+import types
 from collections.abc import Mapping, MutableSequence
 from fractions import Fraction
 
@@ -82,6 +85,43 @@ HOLDER = {"_target_": "types.SimpleNamespace"}
 )
 def test_the_keywords_mean_what_they_do_in_hydra(row):
     assert repr(build(row, "row", ())) == repr(instantiate(row))
+
+
+class Arguments:
+    def __init__(self, *args, **settings):
+        self.given = [[*args], settings]
+
+
+def random_node(pick, depth, kind=""):
+    kind = kind or pick.choice(["row", "row", "mapping", "list", "value"] if depth else ["value"])
+    if kind in ("value", "list"):
+        return [random_node(pick, depth - 1)] if kind == "list" else pick.choice([1, "a", None])
+    node = {key: random_node(pick, depth - 1) for key in "ab"[: pick.randrange(3)]}
+    if kind == "mapping":
+        return node
+    keywords = {"_recursive_": pick.random() < 0.5, "_convert_": pick.choice(["none", "all", "partial", "object"])}
+    keywords |= {"_args_": [random_node(pick, depth - 1)], "_partial_": True}
+    keywords = {key: value for key, value in keywords.items() if pick.random() < 0.3}
+    return node | keywords | {"_target_": "recorded_arguments.Arguments"}
+
+
+def received(value):
+    """What each target got, with the types of the containers."""
+    if isinstance(value, functools.partial):
+        return "partial", received(value())
+    if isinstance(value, Arguments):
+        return "row", received(value.given)
+    if isinstance(value, Mapping):
+        return type(value), {key: received(child) for key, child in value.items()}
+    return (type(value), [*map(received, value)]) if isinstance(value, MutableSequence) else value
+
+
+def test_any_mix_of_the_keywords_means_what_it_does_in_hydra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "recorded_arguments", module := types.ModuleType("recorded_arguments"))
+    module.Arguments, pick = Arguments, random.Random(0)
+    for _ in range(60):
+        row = {"_convert_": "all"} | random_node(pick, 3, "row")  # our default
+        assert received(build(row, "row", ())) == received(instantiate(row)), row
 
 
 def test_convert_none_gives_literal_containers():
