@@ -22,7 +22,7 @@ retries: 2 # of a whole trial, after an infrastructure error
 retry_wait: 2 # seconds, doubled each time
 agent_faults: [overflow] # the causes of a failed turn that are verified and scored
 hopeless: [auth, quota] # the causes that are not retried
-plugin_defaults: # the words that go with a choice of Hydra plugin; the command line wins
+plugin_defaults: # the overrides that go with a choice of Hydra plugin; the command line wins
   hydra/sweeper=optuna: [hydra.sweeper.direction=maximize, hydra.sweeper.max_failure_rate=1]
   hydra/launcher=ray:
     - ++hydra.launcher.ray.init.include_dashboard=false

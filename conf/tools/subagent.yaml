@@ -42,7 +42,7 @@ subagent:
       _target_: dshconf.plugins.subagents.local.InProcess
       description: knows only the task
       fork: false
-      compose: [] # command-line words for its tools, prompt and plugins; with none it has the parent's
+      compose: [] # overrides for its tools, prompt and plugins; with none it has the parent's
       model: {} # fields that differ from the parent's model
       notes:
         task: |-

@@ -31,7 +31,7 @@ class _Captured(Exception):
 
 
 async def preview(config: Config, composer: Composer, task: str, placeholder: str = "") -> Preview:
-    """Runs the real loop up to the model's door, so that whatever plugins add is there."""
+    """Runs the real loop up to the first request, so that whatever plugins add is there."""
     found: list[Preview] = []
     async with Agent(config, composer, dry=True) as agent:
 

@@ -110,7 +110,7 @@ def test_approvals_reach_the_parents_approver(server, words, workspace, verdict)
 def test_the_documented_kind_works_under_the_standard_profile(server, workspace, home):
     home.mkdir()
     (home / "patch.yaml").write_text((ROOT / "docs/subagents.md").read_text().split("```")[1].removeprefix("yaml"))
-    server.script(delegate(agent="scout"), "FOUND", delegate(), bash("touch made"), "MADE", "done")
+    server.script(delegate(agent="researcher"), "FOUND", delegate(), bash("touch made"), "MADE", "done")
     words = ["+tools=[subagent]", "model.name=big", f"model.base_url={server.url}", f"workspace={workspace}"]
     assert dshconf.run("go", *words).status == "completed"
     assert server.requests[1].json["model"] == "deepseek-flash" and "bash" not in tools(server.requests[1])

@@ -60,6 +60,8 @@ def find_git(workspace: str) -> str:
 
 
 class Repository:
+    """The store's git repository, which holds the objects of every snapshot."""
+
     def __init__(self, path: str) -> None:
         self.path, self.written = path, 0  # bytes, since they were last added to the store's size
         self.env = {"GIT_DIR": path, "GIT_CONFIG_NOSYSTEM": "1", "GIT_FLUSH": "1"}  # no HOME, so no user config

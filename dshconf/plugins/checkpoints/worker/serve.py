@@ -36,6 +36,8 @@ _MOST_DIFFS = 50  # conflicts that come with a diff
 
 
 class Worker:
+    """The requests that the harness can make of the store, one method each."""
+
     def __init__(
         self, store: str, root: str, hidden: list[str], rebuildable: list[str], limits: Limits, session: str, owner: Any
     ) -> None:
