@@ -56,6 +56,8 @@ class Worktree:
         origin = _keeper(world)
         prefix = await _git(origin, _ADD, f"{WORKTREES}/{name}", name)
         path = posixpath.normpath(posixpath.join(origin.workspace, WORKTREES, name, prefix))
+        if await origin.resolve(path) != path:  # the workspace would be wherever the link leads, and writable
+            raise ConfigError(f"cannot use the worktree {name}: {path} is behind a symbolic link")
         place = {"world.folder" if isinstance(origin, Distant) else "workspace": path}
         return cls(name, origin, config.changed(place | _still_closed(config, origin.workspace)))
 

@@ -31,7 +31,7 @@ def test_a_background_child_asks_and_reports_between_prompts(server, minimal, wo
             assert await zed.say("go") == "end_turn"
             idle.set()
             await zed.until(lambda: "thanks" in zed.said())
-            assert [card["status"] for card in zed.cards()] == ["completed"]
+            assert [card["status"] for card in zed.cards()] == ["completed", "completed"]  # the call and the request
 
     asyncio.run(test())
     assert (workspace / "made").exists()

@@ -40,6 +40,14 @@ def test_from_a_subfolder_what_was_hidden_stays_hidden(shell, repository, bubble
     assert results[0] == f"{inner}/.worktrees/w/inner\nb" and "0451" not in "".join(results)
 
 
+def test_a_link_in_its_place_opens_no_other_folder(minimal, repository):
+    (repository / "inner/.git").touch()
+    (repository / ".worktrees").mkdir()
+    (repository / ".worktrees/w").symlink_to(repository / "inner")
+    with pytest.raises(dshconf.ConfigError, match="symbolic link"):
+        dshconf.run("go", *minimal, "worktree=w")
+
+
 @pytest.mark.parametrize(("name", "problem"), [("w", "not a git repository"), ("../w", "a worktree's name")])
 def test_a_mistake_is_named_and_leaves_nothing(minimal, workspace, name, problem):
     with pytest.raises(dshconf.ConfigError, match=problem):

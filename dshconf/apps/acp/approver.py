@@ -35,7 +35,9 @@ class EditorApprover:
 
     async def approve(self, request: Approval) -> Verdict:
         updates = self.updates
-        display = updates.calls.get(request.call) or updates.display(Call(request.call, "approval", "{}"))
+        if not (display := updates.calls.get(request.call)):  # that of a limit, or of a subagent in the background
+            display = updates.display(Call(request.call, "approval", "{}"))
+            updates.send(schema.ToolCallStart(status="pending", **display.opening()))
         options = [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, (name, kind) in _OPTIONS.items()]
         call = schema.ToolCallUpdate(**display.asking(request.action, request.explanation, request.diff))
         async with self._turn:
@@ -51,6 +53,8 @@ class EditorApprover:
         verdict: Verdict = picked if picked in _OPTIONS else "no"
         if verdict != "no":
             updates.mark(display, "in_progress" if request.call in updates.calls else "completed")
+        elif request.call not in updates.calls:
+            updates.mark(display, "failed")
         return verdict
 
     async def ask(self, question: Question) -> str | None:

@@ -13,10 +13,10 @@ from dshconf.apps.terminal import DIFF_STYLES
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
-from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult, Withheld
+from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult, UserMessage, Withheld
 from dshconf.toolbox import ToolStarted
 from dshconf.transcript.wording import count, shortened, total_cost, withheld
-from dshconf.util.text import printable
+from dshconf.util.text import first_line, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -74,6 +74,7 @@ class Progress:
         ctx.on(NestedCall, self._nested_call)
         ctx.on(ToolResult, self._result)
         ctx.on(Withheld, lambda event: self.say(withheld(event), "yellow"))
+        ctx.on(UserMessage, lambda said: self.say(first_line(said.text, 200), "dim") if said.announce else None)
         ctx.on(AttemptFailed, self._failure)
         ctx.on(AssistantMessage, self._reply)
         if self._streams:

@@ -22,7 +22,6 @@ from dshconf.util.text import first_line, render, sendable
 
 _SOURCE = "goal"
 _LONGEST = 20_000  # characters in a goal that is given as one, with its command
-_TONES = {"met": "good", "blocked": "warn", "unmet": "warn"}
 
 
 class Goal(Event, tag="goal/state"):
@@ -41,9 +40,9 @@ class Goal(Event, tag="goal/state"):
         return self.state in ("active", "blocked", "unmet")
 
     def event_display(self) -> EventDisplay:
-        about = f" after round {self.rounds}" * bool(self.rounds)
+        about, is_met = f" after round {self.rounds}" * bool(self.rounds), self.state == "met"
         title = f"{self.state}{about}: {first_line(self.detail or self.text, 160)}"
-        return EventDisplay("goal", title, tone=_TONES.get(self.state, "plain"))
+        return EventDisplay("goal", title, tone="good" if is_met else "plain", quiet=not is_met)
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -129,7 +128,7 @@ class Goals:
         await proceed(turn)
         while (goal := self._active) and not self._ctx.need(Agent).dry:
             if message := await self._judge(goal):
-                await proceed(Turn(UserMessage(message, _SOURCE)))
+                await proceed(Turn(UserMessage(message, _SOURCE, announce=True)))
             elif self._goal is goal or not self._active:
                 return
             else:  # the user gave another goal meanwhile
@@ -149,7 +148,7 @@ class Goals:
             check = await verified(ctx, goal.verify, self.timeout, self.max_output, self.notes["clipped"])
             if self._goal is not goal:
                 return ""
-        rounds, detail = goal.rounds + 1, f"{goal.verify} {check.outcome}" if check else ""
+        rounds, detail = goal.rounds + 1, f"{first_line(goal.verify, 60)} {check.outcome}" if check else ""
         if check.status == 0 if check else claim == self.met:
             self._set(goal, state="met", rounds=rounds, detail=detail)
             return ""
@@ -190,7 +189,7 @@ class Goals:
             goal = self._set(_checked(text, words[0] if len(words) == 1 else command))
             self._given, self._rounds_before = None, 0
             inbox.post(UserMessage(goal.text), urgent=True)
-            return ""
+            return f"The goal is set. It is decided by: {goal.verify or 'the model'}"
         if not goal or goal.state == "cleared":
             return "There is no goal. Set one with /goal TEXT, and verify=COMMAND after it for a command to decide."
         if not line:
@@ -198,10 +197,10 @@ class Goals:
             return "\n".join(filter(None, [*facts, f"Decided by: {goal.verify or 'the model'}"]))
         inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]
         self._rounds_before = goal.rounds
-        self._set(goal, state={"pause": "paused", "resume": "active", "clear": "cleared"}[line], detail="")
+        goal = self._set(goal, state={"pause": "paused", "resume": "active", "clear": "cleared"}[line], detail="")
         if line == "resume":
             inbox.post(UserMessage(self._note("go_on")), urgent=True)
-        return ""
+        return f"The goal is {goal.state}."
 
 
 def _checked(text: str, verify: str) -> Goal:

@@ -59,7 +59,8 @@ class Assignment:
             self.parent.emit(ToolProgress(self.call.id, self.parent.need(Log).secrets.mask(text)))
 
     async def approve(self, request: Approval) -> Verdict:
-        decision = await approved(self.parent, attrs.evolve(request, call=self.call.id))
+        reason = "A subagent in the background asks. " * bool(self.mailbox) + request.reason
+        decision = await approved(self.parent, attrs.evolve(request, call=self.call.id, reason=reason))
         return "once" if decision.allowed else "no"  # the parent remembers an `always`
 
     async def ask(self, question: Question) -> str | None:

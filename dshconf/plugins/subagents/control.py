@@ -104,6 +104,7 @@ class SubagentControl(Tool):
         id, title = child.id or max(self.children, default=0) + 1, child.title or first_line(child.task, 60)
         self.children[id] = child = msgspec.structs.replace(child, id=id, title=title)
         self._record(id, state="running", report="")
+        call = attrs.evolve(call, id=f"subagent-{id}")  # some models use a call's id again
         mailbox = Mailbox(lambda session: self._record(id, session=session))
         self._running[id] = asyncio.create_task(self._work(call, child, mailbox)), mailbox
         await asyncio.sleep(0)  # it announces itself, and a fork takes the conversation as it is now

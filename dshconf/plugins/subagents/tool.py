@@ -14,9 +14,10 @@ from dshconf.plugins.subagents.base import Assignment, Mailbox, Provider, Report
 from dshconf.plugins.subagents.control import Child, SubagentControl
 from dshconf.plugins.subagents.local import InProcess
 from dshconf.session.events import ToolSpec
-from dshconf.toolbox import Output, Tool, ToolCall, ToolError
+from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.settings import typed
+from dshconf.util.text import first_line
 
 if TYPE_CHECKING:
     from dshconf.util.json_schema import AnswerSchema
@@ -52,6 +53,10 @@ class Subagent(Tool):
         if "schema" in spec.parameters["properties"]:  # some providers refuse an object that has no properties
             spec.parameters["properties"]["schema"] = {"type": "string", "description": self.parameters["schema"]}
         return spec
+
+    def call_display(self, arguments: dict[str, Any]) -> CallDisplay:
+        ways = [way for way in ("background", "worktree") if arguments.get(way)]
+        return CallDisplay(title=f"{first_line(arguments['task'], 80)} ({', '.join(ways)})" if ways else "")
 
     async def __call__(
         self,
