@@ -93,10 +93,15 @@ def _ago(then: float) -> str:
     return "just now"
 
 
+def _roughly(seconds: float) -> str:
+    size, unit = next(pair for pair in ((3600, "h"), (60, "min"), (1, "s")) if seconds >= 1.5 * pair[0] or pair[0] == 1)
+    return f"{max(seconds / size, 1):.{int(unit == 'h')}f} {unit}"
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = html.environment(jinja2.FileSystemLoader(Path(__file__).with_name("templates")))
     environment.auto_reload = False
-    environment.filters |= {"ago": _ago, "moment": _moment, "number": "{:,}".format}
+    environment.filters |= {"ago": _ago, "roughly": _roughly, "moment": _moment, "number": "{:,}".format}
     environment.filters |= {"as_json": as_json, "basename": os.path.basename, "marked": _marked}
     return environment

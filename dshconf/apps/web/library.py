@@ -6,19 +6,18 @@ A log names classes to import, so no folder that an agent can write is searched 
 from __future__ import annotations
 
 import contextlib
-import itertools
-import os
 import re
 import time
 from pathlib import Path
 
 import attrs
 
+from dshconf.apps.web.experiments import catalog
 from dshconf.config import Config
 from dshconf.experiments import results
 from dshconf.session import store
 from dshconf.util.errors import ConfigError
-from dshconf.util.home import home, private_folder
+from dshconf.util.home import home
 from dshconf.util.text import user_path
 
 _RECENT = 50
@@ -28,7 +27,7 @@ _REQUESTS = re.compile(rb'^\{"type":"(approval/\w+|question/\w+|tool/result|turn
 
 @attrs.define
 class Library:
-    """The index of the stored sessions and sweeps."""
+    """The index of the stored sessions."""
 
     config: Config
     _recent: list[tuple[store.Entry, bool]] = attrs.Factory(list)
@@ -43,7 +42,7 @@ class Library:
 
     def find(self, session: str) -> Path:
         if re.fullmatch(r"[\w-]{1,100}", session):
-            for folder in (self.folder, *(out / results.SESSIONS for out in self.sweeps().values())):
+            for folder in (self.folder, *(out / results.SESSIONS for out in catalog.sweep_folders())):
                 if (path := folder / f"{session}.jsonl").is_file():
                     return path
         raise ConfigError(f"there is no session {session!r}")
@@ -78,28 +77,8 @@ class Library:
             self._fork_titles[entry.id] = entry.size, own
         return own or entry.title
 
-    def sweeps(self) -> dict[str, Path]:
-        """By name, newest first."""
-        found = sorted((home() / "sweeps").glob(f"*/{results.MANIFEST}"), key=os.path.getmtime, reverse=True)
-        return {path.parent.name: path.parent.resolve() for path in found}
-
-    def sweep(self, name: str) -> Path:
-        if not (out := self.sweeps().get(name)):
-            raise ConfigError(f"there is no sweep {name!r}")
-        return out
-
     def is_trial(self, log: Path) -> bool:
         return log.parent != self.folder and (log.parents[1] / results.MANIFEST).is_file()
-
-    def add_sweep(self, out: Path) -> str:
-        """List a sweep that has an `out=` of its own, by a link to it."""
-        results.read_manifest(out := out.resolve())
-        if known := [name for name, path in self.sweeps().items() if path == out]:
-            return known[0]
-        names = itertools.chain([out.name], (f"{out.name}-{number}" for number in itertools.count(2)))
-        link = next(path for name in names if not os.path.lexists(path := private_folder("sweeps") / name))
-        link.symlink_to(out)
-        return link.name
 
 
 def _is_asking(entry: store.Entry) -> bool:

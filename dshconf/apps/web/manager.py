@@ -120,12 +120,8 @@ class SessionManager:
         )
 
     def _compose(self, overrides: Sequence[str]) -> Config:
-        """Without sight of a file that took the printed link, as under nohup."""
         config = self.composer.compose(overrides)
-        output, hidden = os.path.realpath("/dev/stdout"), config["permissions"].get("hidden", [])
-        if os.path.isfile(output) and output not in hidden:
-            return config.changed({"permissions.hidden": [*hidden, output]})
-        return config
+        return config.changed({"permissions.hidden": hidden}) if (hidden := hidden_with_output(config)) else config
 
     async def _open(self, config: Config, check_key: bool = False) -> LiveSession:
         live = LiveSession(self.composer, self._changed)
@@ -148,6 +144,12 @@ class SessionManager:
         if view := self.views.get(live.id):
             view.version += 1
         self.wake()
+
+
+def hidden_with_output(config: Config) -> list[str]:
+    """`permissions.hidden` and the file that took the printed link, as under nohup, if that list lacks it."""
+    output, hidden = os.path.realpath("/dev/stdout"), config["permissions"].get("hidden", [])
+    return [*hidden, output] if os.path.isfile(output) and output not in hidden else []
 
 
 async def _free(lock: asyncio.Lock) -> None:

@@ -9,6 +9,7 @@ import attrs
 
 from dshconf.apps.conversation.pending import Pending, Request
 from dshconf.apps.conversation.recovery import is_cut_off
+from dshconf.apps.web.experiments.catalog import TrialOf, trial_of
 from dshconf.apps.web.live import LiveSession
 from dshconf.config import Config
 from dshconf.session import codec, store
@@ -30,6 +31,7 @@ class SessionView:
     path: Path
     is_trial: bool  # of a sweep, whose record is never changed
     live: LiveSession | None = None  # while this server has the session open
+    trial: TrialOf | None = None  # which one it is, if a listed sweep says
     version: int = 0  # rises with each change
     elsewhere: bool = False  # another process has the session open
     is_handed_over: bool = False  # the user closed it here, so only a message opens it again
@@ -118,11 +120,12 @@ class SessionView:
             raise ConfigError(f"session {self.id} has been deleted") from error
 
     def check_file(self) -> None:
-        """Read what changes without an event: who has the log open, and its title."""
-        before = self.elsewhere, self._given_title
+        """Read what changes without an event: who has the log open, its title, and a trial's reward."""
+        before = self.elsewhere, self._given_title, self.trial
+        self.trial = trial_of(self.path) if self.is_trial else None
         self.elsewhere = not self.live and store.describe(self.path, exact=False).running
         self._given_title, self._lock_checked = store.given_title(self.path), time.monotonic()
-        self.version += before != (self.elsewhere, self._given_title)
+        self.version += before != (self.elsewhere, self._given_title, self.trial)
 
     def changed_since(self, count: int) -> list[Block]:
         """The blocks that differ from when the log had that many events, in order."""

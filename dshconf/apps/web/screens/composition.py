@@ -88,6 +88,13 @@ async def result(manager: SessionManager, given: Composition) -> str:
     )
 
 
+def with_switches(manager: SessionManager, given: Composition) -> list[str]:
+    """The overrides of a new session with these choices and switches."""
+    overrides = given.for_new_session(manager)
+    usual = _switches(manager.composer.compose(overrides), manager.composer) if given.switched else {}
+    return [*overrides, *(_override(key, not on) for key, on in usual.items() if given.switched.get(key, on) != on)]
+
+
 def _like(manager: SessionManager, session: str) -> list[str]:
     """A session's settings. If its folder is gone, as a finished trial's is, the server's takes its place."""
     if not session:

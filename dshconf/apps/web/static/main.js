@@ -6,9 +6,11 @@ import { mountComposer } from "./composer.js";
 import { mountComposition } from "./composition.js";
 import { watchMore } from "./controls.js";
 import { mountConversation } from "./conversation.js";
+import { mountPlan } from "./experiments.js";
 import { watch } from "./feed.js";
 import { mountReport } from "./report.js";
 import { go, show } from "./router.js";
+import { mountFollowing } from "./sweeps.js";
 import { mountTrajectory } from "./trajectory.js";
 
 const find = (selector) => document.querySelector(selector);
@@ -24,6 +26,8 @@ addEventListener("shown", () => {
   else step = trajectory ? mountTrajectory(trajectory, screen.signal) : watch();
   if (byId("files")) mountChanges(byId("files"), screen.signal);
   if (find("[data-composition]")) mountComposition(find("[data-composition]"), screen.signal);
+  if (find("[data-plan]")) mountPlan(find("[data-plan]"), screen.signal);
+  if (find("[data-follow]")) mountFollowing(find("[data-follow]"), screen.signal);
   if (find("#report iframe")) mountReport(find("#report iframe"), screen.signal);
   watchMore();
   find("#screen [autofocus]")?.focus();

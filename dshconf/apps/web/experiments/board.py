@@ -1,0 +1,135 @@
+"""A sweep's folder as it is now, whichever process writes it."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import time
+from pathlib import Path
+
+import attrs
+
+from dshconf.experiments import results
+from dshconf.experiments.results import PENDING, Manifest, Trial
+from dshconf.experiments.sweep.attempts import ATTEMPTS, Mark, read_attempts
+
+Key = tuple[str, str, int]
+Stamps = tuple[tuple[int, int], ...]
+
+
+@attrs.frozen
+class Count:
+    """How many trials have each outcome. One with an error is not done."""
+
+    planned: int = 0
+    done: int = 0
+    passed: int = 0
+    errors: int = 0
+
+    @property
+    def left(self) -> int:
+        return max(self.planned - self.done - self.errors, 0)
+
+    def __add__(self, other: Count) -> Count:
+        return Count(*map(sum, zip(attrs.astuple(self), attrs.astuple(other), strict=True)))
+
+
+@attrs.frozen
+class TrialLabel:
+    """Which trial a session is, and how it came out."""
+
+    key: Key
+    variant: str  # its title
+    row: Trial | None  # None while it runs, and for an attempt that was cut short or repeated
+
+    @property
+    def outcome(self) -> str:
+        return outcome_of(self.row) if self.row else ""
+
+
+@attrs.frozen
+class Board:
+    """A sweep's plan, rows and attempts."""
+
+    manifest: Manifest
+    rows: dict[Key, Trial]
+    attempts: dict[str, Mark]  # by session
+
+    @classmethod
+    def read(cls, out: Path) -> Board:
+        return _board(out, _stamps(out))
+
+    @functools.cached_property
+    def titles(self) -> dict[str, str]:
+        return {variant.name: variant.title for variant in self.manifest.variants}
+
+    @functools.cached_property
+    def counts(self) -> dict[str, Count]:
+        """By variant."""
+        manifest, found = self.manifest, collections.Counter((r.variant, outcome_of(r)) for r in self.rows.values())
+        each, dropped = len(manifest.tasks) * manifest.trials, manifest.adaptive.dropped if manifest.adaptive else {}
+        counts = {}
+        for name in self.titles:
+            done, errors = sum(found[name, kind] for kind in ("passed", "failed", "unscored")), found[name, "error"]
+            planned = dropped[name].after if name in dropped else each
+            counts[name] = Count(max(planned, done + errors), done, found[name, "passed"], errors)
+        return counts
+
+    @functools.cached_property
+    def sessions(self) -> dict[str, Key]:
+        """The trial of each log, the newest last."""
+        marked = {session: mark.key for session, mark in self.attempts.items()}
+        unmarked = {row.session: key for key, row in self.rows.items() if row.session and row.session not in marked}
+        return unmarked | marked
+
+    @functools.cached_property
+    def last_run(self) -> list[Mark]:
+        newest = next(reversed(self.attempts.values()), None)
+        return [mark for mark in self.attempts.values() if newest and mark.run == newest.run]
+
+    @functools.cached_property
+    def unended(self) -> dict[Key, str]:
+        """The sessions that are under way, if the sweep is."""
+        return {mark.key: mark.session for mark in self.last_run if not mark.ended}
+
+    def seconds_left(self) -> float | None:
+        """At the pace of the run that is under way. It tries the errors of earlier runs again."""
+        ended = {mark.key for mark in self.last_run} - self.unended.keys()
+        if not (ended and self.unended):
+            return None
+        again = sum(row.status == "error" and key not in ended for key, row in self.rows.items())
+        left = sum(count.left for count in self.counts.values()) + again
+        return (time.time() - self.last_run[0].run) / len(ended) * left
+
+    def label(self, session: str) -> TrialLabel | None:
+        if not (key := self.sessions.get(session)):
+            return None
+        row = self.rows.get(key)
+        return TrialLabel(key, self.titles.get(key[0], key[0]), row if row and row.session == session else None)
+
+
+def outcome_of(row: Trial) -> str:
+    if row.status == "error" or row.scoring == PENDING:
+        return "error"
+    return "unscored" if row.reward is None else "passed" if row.passed else "failed"
+
+
+def count_of(out: Path) -> Count:
+    """All of a sweep's trials. A list of many sweeps keeps only these."""
+    return _count(out, _stamps(out))
+
+
+def _stamps(out: Path) -> Stamps:
+    paths = (out / name for name in (results.MANIFEST, results.RESULTS, ATTEMPTS))
+    return tuple(((status := path.stat()).st_mtime_ns, status.st_size) if path.exists() else (0, 0) for path in paths)
+
+
+@functools.lru_cache(maxsize=4)
+def _board(out: Path, _: Stamps) -> Board:
+    attempts = read_attempts(out)
+    return Board(results.read_manifest(out), {row.key: row for row in results.read_trials(out)}, attempts)
+
+
+@functools.lru_cache(maxsize=4096)
+def _count(out: Path, stamps: Stamps) -> Count:
+    return sum(_board(out, stamps).counts.values(), Count())
