@@ -101,7 +101,7 @@ class Agent:
         if not self.dry:
             require_secrets(self.config)
             if self.config.tree.get("worktree"):
-                from dshconf.worktree import in_worktree
+                from dshconf.world.worktree import in_worktree
 
                 self.config = await in_worktree(self.config, self.composer)
             elif self.config.tree.get("fork") and (copy := await asyncio.to_thread(copy_for, self.config)):

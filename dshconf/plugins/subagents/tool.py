@@ -82,7 +82,7 @@ class Subagent(Tool):
         return await self._run(call, child, None)
 
     async def _new_worktree(self, call: ToolCall) -> str:
-        from dshconf.worktree import Worktree, unused_name
+        from dshconf.world.worktree import Worktree, unused_name
 
         taken = [child.worktree for child in self.control.children.values()] if self.control else []
         try:
@@ -120,7 +120,7 @@ class Subagent(Tool):
 
     async def _in_worktree(self, provider: Provider, assignment: Assignment, name: str) -> tuple[Report, str]:
         """The report, and a note on where its work is."""
-        from dshconf.worktree import Worktree, world_of
+        from dshconf.world.worktree import Worktree, world_of
 
         call, config = assignment.call, self._ctx.need(Config).anew()
         config = config.changed({"permissions": config["permissions"] | attrs.asdict(call.world.policy)})
