@@ -8,6 +8,7 @@ from scripted import bash
 
 import dshconf
 from dshconf.apps.cli.main import dispatch
+from dshconf.apps.web.session_view import SessionView
 
 
 def test_a_shell_command_shares_the_agents_shell_and_outlives_a_restart(opener, server, minimal, workspace, tmp_path):
@@ -18,7 +19,8 @@ def test_a_shell_command_shares_the_agents_shell_and_outlives_a_restart(opener, 
         talk = (await opener(*minimal, "plugins.rules.deny=[{path: private}]")).conversation
         reply = await talk.submit(f"!export MARK='{{{{ 7 }}}}'; cat private; touch {tmp_path}/user/out; echo $((6*7))")
         assert "42" in reply.text and "denied text" not in reply.text and not (tmp_path / "user/out").exists()
-        assert not server.requests
+        (view := SessionView(talk.agent.log.path, False)).refresh()
+        assert not server.requests and view.history.messages and not view.can_continue
         await talk.submit("go")
         await talk.finished()
         assert server.results[0].strip() == "{{ 7 }}" and "42" in server.requests[0].json["messages"][1]["content"]

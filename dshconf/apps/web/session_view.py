@@ -68,7 +68,7 @@ class SessionView:
     def can_continue(self) -> bool:
         """Whether the last turn stopped short of an answer, and nothing else is under way."""
         is_short = self.transcript.status != "completed" and (self.history.unanswered or is_cut_off(self.history))
-        return is_short and not (self.busy or self.asks)
+        return is_short and self.history.turns > 0 and not (self.busy or self.asks)
 
     @property
     def resuming(self) -> str:
