@@ -11,7 +11,7 @@ import random
 from collections.abc import Callable
 from statistics import fmean
 
-from dshconf.experiments.adaptive import Dropping, Race, slots_of
+from dshconf.experiments.adaptive import ROUNDS_SHARE, Dropping, Race, slots_of
 from dshconf.experiments.report.summary import summarise
 from dshconf.experiments.results import Adaptive, Drop, Manifest, Trial, Variant
 
@@ -56,7 +56,7 @@ def halving(grid: Grid) -> dict[str, Drop]:
     for done in (40, 80, 120):
         alive = sorted(alive, key=lambda name: -sum(grid[name, *slot].reward for slot in SLOTS[:done]))
         kept = math.ceil(len(alive) / 2)
-        dropped |= dict.fromkeys(alive[kept:], Drop(after=done, leader=alive[0], behind=0.0, chances=6))
+        dropped |= dict.fromkeys(alive[kept:], Drop(after=done, leader=alive[0], behind=0.0, chances=round(3 / ROUNDS_SHARE)))
         alive = alive[:kept]
     return dropped
 

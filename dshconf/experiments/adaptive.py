@@ -19,6 +19,7 @@ Rows = Mapping[tuple[str, str, int], Trial]
 _Scores = dict[Slot, float]
 
 _CAUTION, _HIGHEST_BAR = 12, 0.3  # chosen by simulation
+ROUNDS_SHARE = 0.1  # of the level for "worse"; the rest is for the end, where the evidence is strongest
 _LARGE = 200  # trials of each variant; with fewer, keeping to `share` would drop variants on too little evidence
 
 
@@ -42,7 +43,7 @@ class Race:
     rule: Dropping
     variants: Sequence[str]  # the baseline first
     slots: Sequence[Slot]
-    gate: bool = False  # a variant that trails the baseline runs until it is found to be worse
+    gate: bool = False  # a variant is dropped only once it is found to be worse
     decided: int = 0  # the slots up to which the decisions are made
     dropped: dict[str, Drop] = attrs.Factory(dict)
 
@@ -50,6 +51,11 @@ class Race:
     def looks(self) -> range:
         """After how many slots the variants are compared."""
         return range(self.rule.first, len(self.slots), max(math.ceil(len(self.slots) / self.rule.rounds), 2))
+
+    @property
+    def _correction(self) -> int:
+        """What the p-value of one round is multiplied by."""
+        return math.ceil(len(self.looks) / ROUNDS_SHARE)
 
     def rounds(self, rows: Rows) -> Iterator[tuple[list[str], Sequence[Slot]]]:
         """The variants and the slots to run next. The caller puts their trials in `rows` before it asks again."""
@@ -75,10 +81,12 @@ class Race:
 
         def drop(name: str) -> None:
             lead = fmean(_gaps(scores[leader], scores[name]))
-            self.dropped[name] = Drop(after=done, leader=leader, behind=lead, chances=2 * len(self.looks))
+            self.dropped[name] = Drop(after=done, leader=leader, behind=lead, chances=self._correction)
 
         for name in challengers:
-            if name == challengers[-1] or (self.gate and means[name] < means[baseline]):
+            # While the baseline leads, "worse" is all that can be found, and a second rival adds a chance of it.
+            is_second = leader == baseline and name in challengers[-2:] and self._spare(done, finishing=3) >= 0
+            if self.gate or name == challengers[-1] or is_second:
                 if self._is_worse(scores[baseline], scores[name]):
                     drop(name)
             elif chances[name] < self._least_chance(done):
@@ -90,11 +98,16 @@ class Race:
         """The chance that a variant needs to go on. It rises with time, and as the trials to spare run out."""
         size, variants = len(self.slots), len(self.variants)
         others = variants - len(self.dropped) - 2  # the baseline and the best of the rest must be able to finish
-        used = sum(drop.after for drop in self.dropped.values()) + 2 * size + others * done
-        spare = self.rule.most_trials(variants, size) - used
+        spare = self._spare(done, finishing=2)
         if spare < others * min(self.looks.step, size - done):
             return math.inf
         return min(math.sqrt(done / size) * size * others / max(spare, 1) / (_CAUTION * variants), _HIGHEST_BAR)
+
+    def _spare(self, done: int, finishing: int) -> int:
+        """The trials that are left over if so many variants run to the end, and the others stop now."""
+        stopping = len(self.variants) - len(self.dropped) - finishing
+        used = sum(drop.after for drop in self.dropped.values()) + finishing * len(self.slots) + stopping * done
+        return self.rule.most_trials(len(self.variants), len(self.slots)) - used
 
     def _is_worse(self, baseline: _Scores, own: _Scores) -> bool:
         """Whether the report would say so, even with as many key effects as variants to correct for."""
@@ -104,7 +117,7 @@ class Race:
             return False
         bounded = all(0 <= reward <= 1 for reward in (*baseline.values(), *own.values()))
         gain = statistics.difference([(_by_task(baseline), _by_task(own))], bounded)
-        correction = 2 * len(self.looks) * 2 * (len(self.variants) - 1)
+        correction = self._correction * 2 * (len(self.variants) - 1)
         return bool(gain and gain.value < 0 and gain.p * correction < statistics.ALPHA)
 
 
@@ -118,11 +131,11 @@ def selection_p(gain: float, p: float, drop: Drop | None) -> float:
     """The p-value of a difference in score from the baseline, valid whichever variants were dropped.
 
     Only a variant that ran every trial can be better, and its p-value is the one that the full grid would give. The
-    level for "worse" is split: one half for the end, and the other in equal parts for the rounds.
+    level for "worse" is split: most of it for the end, and the rest in equal parts for the rounds.
     """
     if gain >= 0:
         return 1.0 if drop else p
-    return min(1.0, p * (drop.chances if drop else 2))
+    return min(1.0, p * (drop.chances if drop else 1 / (1 - ROUNDS_SHARE)))
 
 
 def _scores(variant: str, slots: Sequence[Slot], rows: Rows) -> _Scores:

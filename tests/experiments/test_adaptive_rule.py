@@ -39,7 +39,7 @@ def test_it_finds_what_the_full_grid_does_with_half_the_trials():
 
 def test_a_dropped_variant_is_never_better_and_needs_more_evidence_to_be_worse():
     drop = Drop(after=10, leader="", behind=0.1, chances=38)
-    assert [selection_p(gain, 0.01, each) for each in (None, drop) for gain in (1, -1)] == [0.01, 0.02, 1, 0.38]
+    assert [selection_p(gain, 0.01, each) for each in (None, drop) for gain in (1, -1)] == [0.01, pytest.approx(0.01 / 0.9), 1, 0.38]
 
 
 def test_the_last_rival_runs_until_it_is_found_worse():
@@ -50,9 +50,13 @@ def test_the_last_rival_runs_until_it_is_found_worse():
 
 def test_the_gate_drops_no_variant_that_it_might_have_to_fail():
     rewards = {"base": lambda n: 1.0, "same": lambda n: 1.0, "bad": lambda n: float(n % 4 > 0)}
-    assert raced(rewards)[1].standings[2].dropped
+    with pytest.raises(Failure, match="bad was dropped after"):
+        gate(raced({"level": lambda n: 1.0} | rewards)[1])
     with pytest.raises(Failure, match="worse than the baseline: bad"):
         gate(raced(rewards, gate=True)[1])
+    late = {"base": lambda n: n % 2, "best": lambda n: 1.0, "late": lambda n: n % 2 * (n < 20)}
+    with pytest.raises(Failure, match="worse than the baseline: late"):
+        gate(raced(late, gate=True)[1])
 
 
 def test_errors_drop_nobody_and_stored_decisions_stand():

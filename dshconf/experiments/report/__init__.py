@@ -53,16 +53,18 @@ def show(summary: Summary, folder: Path, output: str) -> None:
 
 
 def gate(summary: Summary) -> None:
-    """Raise `Failure` if a variant is worse than its baseline, or if a task lacks the scores to tell."""
+    """Raise `Failure` if a variant is worse than its baseline, or if the scores to tell are lacking."""
     compared = [each for each in summary.standings if each.baseline]
     if not compared:
         raise ConfigError("gate=true needs something to compare: two variants, or two sweeps")
     if worse := [each.variant.title for each in compared if each.versus and each.versus.verdict == "worse"]:
         raise Failure(f"gate: worse than the baseline: {'; '.join(worse)}")
     for each in compared:
-        wanted = set(summary.tasks)
         for side in (each, each.baseline):
-            if side and side.dropped:  # an adaptive sweep gave it only some
-                wanted &= side.cells.keys()
-        if missing := max(len(wanted), 1) - (each.versus.gain.tasks if each.versus else 0):
+            if side and side.dropped:
+                raise Failure(
+                    f"gate: {side.variant.title} was dropped after {count(side.dropped.after, 'trial')}, too few to "
+                    "clear it; the sweep's command with gate=true or adaptive=false runs the rest"
+                )
+        if missing := max(len(summary.tasks), 1) - (each.versus.gain.tasks if each.versus else 0):
             raise Failure(f"gate: {each.variant.title} or its baseline has no score on {count(missing, 'task')}")
