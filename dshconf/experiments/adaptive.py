@@ -85,7 +85,7 @@ class Race:
 
         for name in challengers:
             # While the baseline leads, "worse" is all that can be found, and a second rival adds a chance of it.
-            is_second = leader == baseline and name in challengers[-2:] and self._spare(done, finishing=3) >= 0
+            is_second = leader == baseline and name in challengers[-2:] and self._has_room_for_three(done)
             if self.gate or name == challengers[-1] or is_second:
                 if self._is_worse(scores[baseline], scores[name]):
                     drop(name)
@@ -102,6 +102,11 @@ class Race:
         if spare < others * min(self.looks.step, size - done):
             return math.inf
         return min(math.sqrt(done / size) * size * others / max(spare, 1) / (_CAUTION * variants), _HIGHEST_BAR)
+
+    def _has_room_for_three(self, done: int) -> bool:
+        """Only under a ceiling, since without one nothing would be saved for certain."""
+        size, variants = len(self.slots), len(self.variants)
+        return self.rule.most_trials(variants, size) < variants * size and self._spare(done, finishing=3) >= 0
 
     def _spare(self, done: int, finishing: int) -> int:
         """The trials that are left over if so many variants run to the end, and the others stop now."""

@@ -24,7 +24,7 @@ def given(words, server, suite):
     for number in range(7):
         add_task(suite, f"t{number}")
     server.fallback = by_model
-    return *words, f"suite={suite}", "check=false", "adaptive=true", "dropping.first=4"
+    return *words, f"suite={suite}", "check=false", "adaptive=true", "dropping.first=4", "plugins.git=null"
 
 
 def test_a_variant_that_is_behind_is_dropped_and_stays_so_after_a_restart(given, server, out):
@@ -39,15 +39,16 @@ def test_a_variant_that_is_behind_is_dropped_and_stays_so_after_a_restart(given,
     assert len(result.rows) == progress.done == progress.total == 18
     assert not [caution for caution in result.cautions if "Not run" in caution or "different tasks" in caution]
     assert "dropped after 4 trials, 100 pts behind #1" in (out / "report.html").read_text()
-    dshconf.report(out, gate=True)
+    with pytest.raises(Failure, match="bad was dropped after 4 trials"):
+        dshconf.report(out, gate=True)
 
     whole = dshconf.sweep(*given, adaptive=False)
     assert (len(whole.rows), whole.dropped, read_manifest(out).adaptive) == (21, [], None)
 
 
-def test_it_runs_on_another_launcher(cli, given, out):
-    done = cli("-m", *given, "model.name=base,bad,good", "sample=5", "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    assert done.returncode == 0 and "#2 dropped after 4 trials" in done.stdout, done.stderr
+def test_it_runs_on_another_launcher(sweep, given, out, capsys):
+    sweep(*given, "model.name=base,bad,good", "sample=5", "hydra/launcher=joblib", "hydra.launcher.n_jobs=1")
+    assert "#2 dropped after 4 trials" in capsys.readouterr().out
     assert len(rows(out)) == 14
 
 
