@@ -92,3 +92,14 @@ def test_the_report_leads_with_what_sets_the_loser_apart_and_reads_no_log_twice(
     assert [row["tag:lists"] for row in again.rows] == [False] * 8 + [True] * 8
     changed = dshconf.report(out, overrides=["taggers.unknown_tool.causes=[denied]"])
     assert "Unknown tool" not in json.dumps(changed.why)
+
+
+@pytest.mark.parametrize("agent", ["fresh", "fork"])
+def test_a_subagents_calls_count_at_the_step_that_began_it(agent, sweep, server, suite, out):
+    add_task(suite, "a")
+    delegate = call("subagent", task="Go.", agent=agent)
+    server.script(bash("ls"), delegate, call("teleport"), SOLVE, "did it", "done")
+    sweep(f"suite={suite}", "+tools=[subagent]", "check=false")
+    assert found(out) == {"a": {"unknown_tool": 2}}
+    calls = TrialLog.read(out, results.read_trials(out)[0]).calls
+    assert [(each.step, each.name) for each in calls] == [(1, "bash"), (2, "subagent"), (2, "teleport"), (2, "bash")]

@@ -88,7 +88,8 @@ class RanNothing(Tagger):
         calls = _ran(log)
         if log.trial.status != "completed" or any(call.kind == "execute" for call in calls):
             return None
-        return UNKNOWN if any("session" in call.result.meta for call in calls) else log.last_step  # a subagent's
+        is_unseen = any("session" in call.result.meta and not log.subagent(call.result) for call in calls)
+        return UNKNOWN if is_unseen else log.last_step
 
 
 @attrs.frozen(kw_only=True, slots=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from dshconf.session.events import (
     ToolResult,
     select,
 )
+from dshconf.util.errors import Failure
 
 E = TypeVar("E", bound=Event)
 
@@ -83,7 +85,7 @@ class TrialLog:
 
     @functools.cached_property
     def calls(self) -> list[LoggedCall]:
-        """Those that have a result, also the ones that a tool made."""
+        """Those that have a result, also the ones that a tool or a subagent made."""
         asked: dict[str, Call] = {}
         calls = []
         for step, event in self.steps_of(Event):
@@ -95,7 +97,21 @@ class TrialLog:
                 name, arguments = call.meant.name, _parsed(call.meant.arguments)
                 display = call.display or implied_call_display(name, arguments if isinstance(arguments, dict) else {})
                 calls.append(LoggedCall(step, name, arguments, display.kind, self._cause(call, event), event))
+                if child := self.subagent(event):
+                    calls += [attrs.evolve(each, step=step) for each in child.calls]
         return calls
+
+    def subagent(self, result: ToolResult) -> TrialLog | None:
+        """The log of the subagent that gave this result, without any conversation that it inherited."""
+        if isinstance(session := result.meta.get("session"), str):
+            with contextlib.suppress(Failure, OSError):
+                known = {(event.call, event.time) for event in select(self.events, ToolResult)}
+                events = codec.read(results.session_path(self.out, session))
+                own = [
+                    each for each in events if not isinstance(each, ToolResult) or (each.call, each.time) not in known
+                ]
+                return TrialLog(self.out, self.trial, own)
+        return None
 
     def _cause(self, call: Call, result: ToolResult) -> str:
         if cause := result.meta.get("cause"):
