@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from plugins.test_other_agents import CHILD_KEY, Codex, Itself
 from scripted import ModelServer, failure
+from stored_sweeps import store, tasks
 from suites import add_task, obey, rows, write
 
 import dshconf
@@ -119,3 +120,14 @@ def test_a_guard_that_cannot_bind_an_acp_agent_refuses_it(guard, agents, minimal
     with pytest.raises(ConfigError, match="cannot bind an ACP agent"):
         dshconf.run("go", *minimal, *agents("acp"), *guard)
     assert not theirs.requests
+
+
+def test_unknown_use_is_neither_drawn_at_zero_nor_called_cheaper(tmp_path):
+    costs = {"ours": 3.0, "silent": None, "partly": 1.0}
+    store(
+        tmp_path, dict.fromkeys(costs, tasks(1.0, 0.0)), cost=lambda name, *_: costs[name],
+        unpriced=lambda name, *_: int(name != "ours"),
+    )  # fmt: skip
+    assert not dshconf.report(tmp_path).savings
+    chart = (tmp_path / "report.html").read_text().partition('<section id="cost">')[2].partition("</section>")[0]
+    assert chart.count("<circle") == 2 and "unknown cost: silent." in chart

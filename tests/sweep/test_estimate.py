@@ -59,3 +59,10 @@ def test_the_detectable_difference_is_found_about_four_times_in_five(tmp_path):
     assert 0.72 < sum(found) / len(found) < 0.9
     assert detectable(noise, 40, 4, 7) > least and detectable(Noise(0, 0), 40, 4, 1) > 0.1
     assert detectable(noise, 1, 1, 1) is detectable(noise, 2, 1, 1) is None
+
+
+def test_another_harness_is_priced_by_its_own_row(words, suite):
+    add_task(suite, "a")
+    given = *words, f"suite={suite}", "agent=codex"
+    assert dshconf.estimate(*given).cost is None
+    assert dshconf.estimate(*given, "plugins.codex.prices={input:0,output:0}").cost.likely == 0

@@ -12,7 +12,7 @@ from dshconf.config import Composer
 from dshconf.experiments import statistics
 from dshconf.experiments.estimate.pilot import Pilot
 from dshconf.experiments.results import Trial
-from dshconf.experiments.sweep.variants import BuiltVariant
+from dshconf.experiments.sweep.variants import BuiltVariant, other_agent
 from dshconf.models.prices import Prices
 from dshconf.session.events import Usage
 
@@ -47,7 +47,11 @@ def use_of(
 
         def cost(trial: Trial) -> float | None:
             is_known = is_same and trial.cost is not None  # it may hold a subagent's, at other prices
-            return trial.cost if is_known or not prices else _priced(prices, trial.usage, trial.steps)
+            return (
+                trial.cost
+                if is_known or not prices or not trial.usage.input
+                else _priced(prices, trial.usage, trial.steps)
+            )
 
         priced = (prices or is_same) and all(cost(row) is not None for row in rows)
         paid = _scaled(rows, lambda row: cost(row) or 0.0, weights) if priced else None
@@ -66,6 +70,9 @@ def use_of(
 
 
 def prices_of(built: BuiltVariant, composer: Composer) -> Prices | None:
+    if agent := other_agent(built.config):
+        prices: Prices | None = getattr(composer.build(built.config, f"plugins.{agent}"), "prices", None)
+        return prices
     model = composer.build(built.config, "model")
     return model.prices_of(model.name) if hasattr(model, "prices_of") else None
 

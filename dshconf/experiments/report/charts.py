@@ -47,10 +47,11 @@ class Point:
 class Scatter:
     """The chart of cost against score."""
 
-    field: str  # "cost", or "tokens" unless every variant has prices
+    field: str  # "cost", or "tokens" if those are known of more variants
     points: list[Point]
     frontier: list[Point]  # those that nothing cheaper matches
     axis: Axis
+    unknown: list[Standing]  # left out, since nothing says what they used
 
 
 def score_axis(summary: Summary) -> Axis:
@@ -67,13 +68,14 @@ def gain_axis(summary: Summary) -> Axis:
 
 def scatter(summary: Summary) -> Scatter:
     scores = {standing: standing.score for standing in summary.standings if standing.score}
-    field = "cost" if all(standing.average("cost") is not None for standing in scores) else "tokens"
-    points = [Point(standing, standing.average(field) or 0.0, score) for standing, score in scores.items()]
+    field = max(("cost", "tokens"), key=lambda field: sum(each.average(field) is not None for each in scores))
+    points = [Point(each, spent, score) for each, score in scores.items() if (spent := each.average(field)) is not None]
+    unknown = [each for each in scores if each.average(field) is None]
     frontier: list[Point] = []
     for point in sorted(points, key=lambda point: (point.spent, -point.score.value)):
         if not frontier or point.score.value > frontier[-1].score.value:
             frontier.append(point)
-    return Scatter(field, points, frontier, Axis.around(point.spent * 1.04 for point in points))
+    return Scatter(field, points, frontier, Axis.around(point.spent * 1.04 for point in points), unknown)
 
 
 def _ends(estimates: Iterable[Estimate]) -> list[float]:

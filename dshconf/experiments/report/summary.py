@@ -176,7 +176,9 @@ def _compare_usage(standing: Standing) -> None:
     if baseline := standing.baseline:
         for field, words in USAGE.items():
             if change := statistics.relative_difference(baseline.used(field), standing.used(field)):
-                standing.usage_changes[field] = Comparison(change, words)
+                lower = standing if change.value < 0 else baseline
+                if field != "cost" or not any(row.unpriced and row.status != "error" for row in lower.trials):
+                    standing.usage_changes[field] = Comparison(change, words)
 
 
 def _correct(family: Mapping[Comparison, float]) -> None:

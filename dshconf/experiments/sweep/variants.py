@@ -114,6 +114,12 @@ def settings_of(config: Config) -> Tree:
     return masked_settings(msgspec.json.decode(msgspec.json.encode(settings), type=Tree))
 
 
+def other_agent(config: Config) -> str | None:
+    """The id of the plugin that is another harness, if one takes the place of our own agent."""
+    package = "dshconf.plugins.subagents.external."
+    return next((name for name, row in config["plugins"].items() if row["_target_"].startswith(package)), None)
+
+
 def differing(old: Tree, new: Tree) -> list[str]:
     return [key for key in old | new if (key in old, old.get(key)) != (key in new, new.get(key))]
 
