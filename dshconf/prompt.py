@@ -15,6 +15,8 @@ from dshconf.util.settings import typed
 from dshconf.util.text import is_plain, sendable, templates, user_path
 from dshconf.world.base import World
 
+WORKSPACE = "$WORKSPACE"  # in `texts`, the one thing that is filled in
+
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
 class Prompt:
@@ -71,7 +73,7 @@ class Prompt:
 
     def _render(self, name: str, facts: dict[str, Any]) -> str:
         if name in self.texts:
-            return sendable(self.texts[name].strip())
+            return sendable(self.texts[name].strip().replace(WORKSPACE, self._ctx.need(World).workspace))
         try:
             if not is_plain(text := self._files[name].read_text("utf-8-sig")):
                 text = templates(*self._searched).get_template(f"{name}.j2").render(facts)

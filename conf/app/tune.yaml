@@ -4,8 +4,9 @@ defaults:
   - /model@proposer.model: null # pick one with model@app.proposer.model=anthropic
   - _self_
 _target_: dshconf.apps.cli.tune.Tune
-tune: [prompt.sections.guidance] # prompt sections, tools' descriptions and parameters, prompt.vars, or AGENTS.md
+tune: [prompt.sections.guidance] # prompt sections, tools' descriptions and parameters, notes, prompt.vars, or AGENTS.md
 held_out: 0.4 # the share of the tasks that only the final comparison uses
+by_date: true # of mined tasks it is the newest, since a task's files hold the answers to all earlier ones
 final_trials: 3 # of the start and of the winner, on each held-out task
 max_trials: null # over every run with this out=, the held-out ones included
 max_proposals: 40
@@ -46,13 +47,19 @@ proposer:
       </trial-{{ tag }}>
 
       {% endfor %}
-      The text to improve is {{ {'section': "a part of the agent's system prompt", 'file': "the project's instructions for agents", 'setting': "a setting that the agent reads"}[kind] }}, {{ key }}. {{ 'It now says:' if text else 'It is empty so far.' }}
+      The text to improve is {{ {'section': "a part of the agent's system prompt", 'file': "the project's instructions for agents", 'setting': "a setting that the agent reads", 'note': "a Jinja template for a message to the agent"}[kind] }}, {{ key }}. {{ 'It now says:' if text else 'It is empty so far.' }}
       {% if text %}
       <text>
       {{ text }}
       </text>
       {% endif %}
 
+      {% if kind == 'note' %}
+      Keep each Jinja tag exactly as it is, in the same order, and add none.
+      {% endif %}
+      {% if kind == 'section' and '$WORKSPACE' in text %}
+      $WORKSPACE stands for the path of the agent's workspace.
+      {% endif %}
       Write the whole new text, addressed to the agent, in under {{ limit }} characters. Put it between <text> and </text>.
       {% if remind %}
       Your last reply could not be used. Be brief, and begin your reply with <text>

@@ -18,6 +18,7 @@ from dshconf.util.errors import ConfigError, Failure
 
 FORMAT = 1
 MANIFEST = "sweep.json"
+JOURNAL = "tune.json"  # in its place, where the folder is that of `dshconf tune`
 RESULTS = "results.jsonl"
 SESSIONS = "sessions"
 VERIFIER = "verifier"
@@ -201,6 +202,8 @@ def write_manifest(out: Path, manifest: Manifest) -> None:
 
 def read_manifest(out: Path) -> Manifest:
     path = out / MANIFEST
+    if not path.is_file() and (out / JOURNAL).exists():
+        raise ConfigError(f"{out} is the folder of a tune; give one of its sweeps, {out}/held-out or {out}/search")
     if not path.is_file():
         raise ConfigError(f"{out} is not a sweep's out= folder: it has no {MANIFEST}")
     try:

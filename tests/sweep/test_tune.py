@@ -1,5 +1,6 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from planted import Planted, write_suite
@@ -13,6 +14,7 @@ from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.tasks.task import NamedTests, Task
 from dshconf.experiments.tune.engine import TuneRun
 from dshconf.experiments.tune.quotes import quoted
+from dshconf.experiments.tune.settings import TuneSettings
 from dshconf.util.errors import ConfigError, Failure
 
 pytest.importorskip("gepa")
@@ -32,7 +34,15 @@ def proposer(monkeypatch):
 def args(words, server, proposer, suite):
     server.fallback = Planted(phrases=["Always look first."], gain=1, base=(0, 0))
     model = f"proposer.model={{base_url:'{proposer.url}',key_env:PROPOSER_AUTH}}"
-    return [*words, model, f"suite={write_suite(suite, 4)}", "check=false", "final_trials=1", "max_trials=60"]
+    return [
+        *words,
+        model,
+        f"suite={write_suite(suite, 4)}",
+        "check=false",
+        "final_trials=1",
+        "max_trials=60",
+        "plugins.git=null",
+    ]
 
 
 @pytest.fixture
@@ -79,22 +89,54 @@ def test_it_finds_a_planted_gain_and_the_proposer_sees_nothing_held_out(
     outcome = json.loads(capsys.readouterr().out)
     assert (outcome["verdict"], outcome["trials"]) == ("better", {"search": 8, "held_out": 8})
     assert (len(server.requests), len(proposer.requests)) == asked and outcome["spent"]["proposer"] > 0
+    page = (out / "report.html").read_text()
+    (out / "report.html").unlink()
+    assert dispatch(["report", str(out), "gate=true", "output=json"]) == 0
+    assert json.loads(capsys.readouterr().out) == outcome and (out / "report.html").read_text() == page
+    with pytest.raises(ConfigError, match="give one of its sweeps"):
+        dshconf.report(out)
     with pytest.raises(ConfigError, match="the split of the tasks changed"):
         dispatch(["tune", *args, "held_out=0.5", "seed=1"])
 
 
-@pytest.mark.parametrize("key", ["tools.bash.description", "AGENTS.md"])
-def test_the_patch_gives_the_winners_request(key, tune, server, minimal, workspace, out):
+class EveryText:
+    """Edits each text once, and scores only the last candidate."""
+
+    def run(self, problem):
+        texts = problem.start
+        assert texts["prompt.sections.environment"].startswith("The workspace is $WORKSPACE, on")
+        new = dict.fromkeys(texts, AWKWARD) | {"prompt.sections.environment": "Stay in $WORKSPACE."}
+        for note in ("{{ status }} {{ 7*7 }}", "{{ status", "It ended.", "It ended with {{ status }}, ${x}."):
+            problem.scores(new | {"tools.bash.notes.finished": note}, problem.tasks)
+
+
+def test_the_patch_gives_the_winners_request_for_each_kind_of_text(tune, server, minimal, workspace, out):
     write(workspace, {"AGENTS.md": "\ufeffOld advice.\r\n", "CLAUDE.md": "Old advice."})
-    outcome = tune(f"tune=[{key}]", "+bundle=[instructions]")
-    assert outcome.headline.startswith("The gain is not distinguishable") and outcome.texts == {key: AWKWARD}
+    keys = "tune=[tools.bash.description,AGENTS.md,prompt.sections.environment,tools.bash.notes.finished]"
+    given = "+bundle=[instructions]", "prompt.sections.environment=true"
+    model = server.fallback
+    server.fallback = lambda request: bash("touch done; false") if (r := model(request)) == bash("touch done") else r
+    outcome = tune(keys, *given, f"search={{_target_:{__name__}.EveryText}}")
+    assert outcome.headline.startswith("The gain is not distinguishable")
+    assert [edit["rejected"][:25] for edit in outcome.edits] == ["it changes the Jinja tags"] * 3 + [""]
+    assert "Old advice." in str(server.requests[0].body) and (out / "best.AGENTS.md").read_text() == AWKWARD + "\n"
     task = plan(out)["held_out_tasks"][0]
-    winner = next(each.json for each in server.requests if task in str(each.body) and "look" in str(each.body))
-    if key == "AGENTS.md":
-        assert "Old advice." in str(server.requests[0].body) and (out / "best.AGENTS.md").read_text() == AWKWARD + "\n"
-    else:
-        write(workspace, {"AGENTS.md": "", "CLAUDE.md": ""})
-    assert sent_with_patch(server, minimal, out, task, "+bundle=[instructions]") == winner
+    first, second = (each.json for each in server.requests if task in str(each.body) and "look" in str(each.body))
+    assert second["messages"][-1]["content"].endswith("It ended with 1, ${x}.")
+    first["messages"][0]["content"] = re.sub(r"Stay in /\S+", f"Stay in {workspace}.", first["messages"][0]["content"])
+    assert sent_with_patch(server, minimal, out, task, *given) == first
+
+
+def test_of_mined_tasks_the_newest_days_are_held_out():
+    def held_out(days, **more):
+        tasks = [Task(name=f"2026-01-0{day}-{n}", instruction="", commit="c") for n, day in enumerate(days)]
+        settings = SimpleNamespace(**{"held_out": 0.4, "seed": 0, "by_date": True} | more)
+        return "".join(task.name[9] for task in TuneSettings.split(settings, tasks)[1])
+
+    assert (held_out("9123456789"), held_out("1112223"), held_out("1122")) == ("9789", "2223", "22")
+    assert len(held_out("1111", by_date=False)) == 2
+    with pytest.raises(ConfigError, match="mine more commits"):
+        held_out("1112")
 
 
 def test_bad_edits_are_rejected_and_a_failed_proposer_is_resumed(tune, server, proposer, out):
@@ -124,13 +166,13 @@ def test_the_budget_covers_the_proposer_and_keeps_enough_for_the_end(tune, serve
     prices = "model.prices.deepseek-flash={input:10000,cached:10000,output:0}"  # a dollar a request
     with pytest.raises(Failure, match="budget=13 is too small"):
         tune(prices, "budget=13", "concurrency=1")
-    proposer.script("<text>Always look first.</text>")
-    outcome = tune(prices, "budget=22")
-    assert outcome.spent == pytest.approx({"search": 8, "proposer": 1, "held_out": 8})
-    proposer.fallback, before = "No.", len(proposer.requests)
-    outcome = tune(prices, "budget=25", f"out={out}2")
+    proposer.fallback = "No."
+    outcome = tune(prices, "budget=25")
     assert outcome.verdict == "no edit" and sum(outcome.spent.values()) == pytest.approx(9)
-    assert len(proposer.requests) - before == 5
+    assert len(proposer.requests) == 5
+    proposer.script("<text>Always look first.</text>")
+    outcome = tune(prices, "budget=27")
+    assert outcome.spent == pytest.approx({"search": 8, "proposer": 6, "held_out": 8})
 
 
 def test_the_agents_own_small_model_proposes_within_its_window(words, server, suite, out):
@@ -168,7 +210,7 @@ class Fixed:
         ("max_trials=null", "needs a limit"),
         ("max_trials=7", "at least 8"),
         ("tune=[tools.bash.descripton]", "tools.bash.description"),
-        ("tune=[tools.bash.notes.timeout]", "is not a prompt section"),
+        ("tune=[tools.bash.timeout]", "is not a prompt section"),
         ("tune=AGENTS.md", r"\+bundle=\[instructions\]"),
         ("sample=3", "at least 4 tasks"),
         ("limits.steps=1,2", "several values"),

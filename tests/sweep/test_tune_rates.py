@@ -25,7 +25,7 @@ KEY = "prompt.sections.guidance"
 
 def verdict(model, out):
     tasks = [Task(name=f"job-{number}", instruction="") for number in range(30)]
-    search, held_out = TuneSettings.split(SimpleNamespace(held_out=0.4, seed=model.seed), tasks)
+    search, held_out = TuneSettings.split(SimpleNamespace(held_out=0.4, by_date=True, seed=model.seed), tasks)
     journal = Journal(plan=Plan(start={KEY: ""}, search_tasks=[task.name for task in search], seed=model.seed))
     rows = {}
 
@@ -43,7 +43,7 @@ def verdict(model, out):
 
     sweep = SimpleNamespace(
         tasks=search, ledger=SimpleNamespace(rows=rows), shared=Shared(), progress=Progress(), add=list, run=run,
-        wait=asyncio.run, settings=SimpleNamespace(reward="verifier"),
+        variants={}, wait=asyncio.run, settings=SimpleNamespace(reward="verifier"),
     )  # fmt: skip
     problem = Problem(
         sweep=sweep, journal=journal, out=out, proposer=SimpleNamespace(propose=propose),

@@ -29,6 +29,11 @@ class Report:
         if (output := launch.config["output"]) not in ("text", "json"):
             raise ConfigError(f"output cannot be {output!r} for a report; it is text or json")
         *first, last = map(user_path, launch.arguments)
+        if (last / results.JOURNAL).exists() and not (first or launch.config["out"]):
+            from dshconf.experiments.tune import report as tuned  # it imports the sweep engine
+
+            tuned.show(tuned.write(last, self.taggers), output, self.gate)
+            return 0
         sweep = stored.read_both(first[0], last, self.taggers) if first else stored.read(last, self.taggers)
         folder = last / f"against-{first[0].resolve().name}" if first else last
         if launch.config["out"]:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import shlex
-import sys
 
 import attrs
-import msgspec
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.apps.cli.sweep import main
@@ -17,8 +15,7 @@ from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.tune import report
 from dshconf.experiments.tune.engine import TuneRun
 from dshconf.experiments.tune.settings import TuneSettings
-from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import printable, printable_json
+from dshconf.util.errors import ConfigError
 
 
 class TuneProgress(TerminalProgress):
@@ -50,13 +47,5 @@ class Tune(TuneSettings):
             if run.has_begun:
                 run.progress.say(f"The same command with {shlex.quote(f'out={run.out}')} goes on from here.")
             raise
-        if output == "json":
-            fields = attrs.asdict(outcome) | {"report": outcome.out / report.PAGE}
-            print(printable_json(msgspec.json.encode(fields, enc_hook=str)))
-        else:
-            lines = [outcome.headline, *outcome.details, *outcome.cautions, report.spend_line(outcome)]
-            print(*map(printable, [*lines, f"Patch: {outcome.best}", f"Report: {outcome.out / report.PAGE}"]), sep="\n")
-        sys.stdout.flush()
-        if self.gate and outcome.verdict != "better":
-            raise Failure("gate: no gain was shown")
+        report.show(outcome, output, self.gate)
         return 0

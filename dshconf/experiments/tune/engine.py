@@ -19,11 +19,12 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.settings import out_folder, variant_args
 from dshconf.experiments.sweep.stored_command import without_secrets
+from dshconf.experiments.sweep.variants import other_agent
 from dshconf.experiments.tune import quotes, report
-from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Journal, Plan
+from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Journal, Plan, Texts
 from dshconf.experiments.tune.problem import CANDIDATE, OUT_OF_MONEY, Allowance, Problem, SearchEnded
 from dshconf.experiments.tune.settings import PhaseSettings, TuneSettings
-from dshconf.experiments.tune.texts import starting_texts
+from dshconf.experiments.tune.texts import broken_note, starting_texts
 from dshconf.util.errors import ConfigError, Failure
 
 _PLAN_NAMES = {
@@ -66,8 +67,8 @@ class TuneRun:
             raise ConfigError("tune needs a limit: budget=DOLLARS, or max_trials=N for a model without prices")
         if settings.adaptive or settings.labels:
             raise ConfigError("adaptive= and labels= are for a sweep; tune picks and names its own candidates")
-        if other := config["plugins"].keys() & {"codex", "acp"}:
-            raise ConfigError(f"tune changes what our own agent reads, which agent={other.pop()} never sees")
+        if other := other_agent(config):
+            raise ConfigError(f"tune changes what our own agent reads, which agent={other} never sees")
         if ((out := out_folder(config)) / results.MANIFEST).exists():
             raise ConfigError(f"out: {out} holds a sweep; give tune a folder of its own")
         return cls(settings, overrides, composer, config, progress or Progress(), run_async, out, Journal.read(out))
@@ -110,8 +111,10 @@ class TuneRun:
         if journal.winner:  # to search on after a look at the held-out tasks would spoil them
             return
 
-        def screen(text: str, outputs: Sequence[str]) -> str:
-            task = quotes.quoted(text, "\n".join(journal.plan.start.values()), every_task, outputs)
+        def screen(texts: Texts, outputs: Sequence[str]) -> str:
+            if key := broken_note(journal.plan.start, texts):
+                return f"it changes the Jinja tags of {key}"
+            task = quotes.quoted("\n".join(texts.values()), "\n".join(journal.plan.start.values()), every_task, outputs)
             return "" if task is None else f"it quotes {f'the tests or answers of {task}' if task else 'a verifier'}"
 
         problem = Problem(

@@ -11,7 +11,6 @@ from dshconf.experiments import results
 from dshconf.util.errors import Failure
 
 FORMAT = 1
-JOURNAL = "tune.json"
 SEARCH, HELD_OUT = "search", "held-out"  # the folders of the two sweeps
 START = "start"  # the name of the starting config
 
@@ -70,11 +69,11 @@ class Journal(msgspec.Struct, kw_only=True):
         return line[::-1]
 
     def store(self, out: Path) -> None:
-        results.replace_file(out / JOURNAL, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        results.replace_file(out / results.JOURNAL, msgspec.json.format(msgspec.json.encode(self)) + b"\n")
 
     @classmethod
     def read(cls, out: Path) -> Journal:
-        if not (path := out / JOURNAL).exists():
+        if not (path := out / results.JOURNAL).exists():
             return cls()
         try:
             fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])

@@ -57,7 +57,7 @@ class Problem:
     _out: Path
     _proposer: Proposer
     _allowance: Allowance
-    _screen: Callable[[str, Sequence[str]], str]  # why a text is rejected, given the verifier's outputs so far
+    _screen: Callable[[Texts, Sequence[str]], str]  # why a candidate is rejected, given the verifier's outputs so far
     _scores: dict[str, dict[str, float]] = attrs.field(init=False, factory=dict)  # by candidate and task
     _asked: Counter[tuple[str, ...]] = attrs.field(init=False, factory=Counter)
     _outputs: dict[str, str] = attrs.field(init=False, factory=dict)  # by session, those that the proposer was shown
@@ -145,7 +145,7 @@ class Problem:
     def _enter(
         self, texts: Texts, parent: str, problem: str = "", key: str = "", tasks: Sequence[str] = (), cost: float = 0.0
     ) -> Edit:
-        problem = problem or self._screen("\n".join(texts.values()), list(self._outputs.values()))
+        problem = problem or self._screen(texts, list(self._outputs.values()))
         name = f"edit-{len(self._journal.edits) + 1}"
         edit = Edit(name=name, parent=parent, key=key, tasks=list(tasks), texts=texts, rejected=problem, cost=cost)
         self._journal.edits.append(edit)
@@ -163,7 +163,8 @@ class Problem:
         elif any(row.reward is not None for row in stored):
             return stored
         try:
-            rows = sweep.run(sweep.add([{CANDIDATE: name}]), tasks)
+            known = sweep.variants.get(f"{CANDIDATE}={name}")
+            rows = sweep.run([known] if known else sweep.add([{CANDIDATE: name}]), tasks)
         except Failure:
             if sweep.shared.exhausted:
                 raise SearchEnded(OUT_OF_MONEY) from None

@@ -12,6 +12,7 @@ from typing import Any
 
 import attrs
 import jinja2
+import msgspec
 from markupsafe import Markup
 
 from dshconf.compose.hydra_node import key_of
@@ -28,6 +29,8 @@ from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Edit, Jour
 from dshconf.experiments.tune.problem import CANDIDATE
 from dshconf.experiments.tune.texts import kind_of, patch_for
 from dshconf.transcript import html, markup
+from dshconf.util.errors import Failure
+from dshconf.util.text import printable, printable_json
 
 BEST, PAGE = "best.yaml", "report.html"
 UNFINISHED, NO_EDIT = "unfinished", "no edit"
@@ -80,6 +83,19 @@ def write(out: Path, taggers: Taggers | None = None) -> Outcome:
     )  # fmt: skip
     results.replace_file(out / PAGE, page.encode(errors="replace"))
     return outcome
+
+
+def show(outcome: Outcome, output: str, gate: bool) -> None:
+    """Print it. With `gate`, then raise `Failure` unless it is a gain."""
+    if output == "json":
+        fields = attrs.asdict(outcome) | {"report": outcome.out / PAGE}
+        print(printable_json(msgspec.json.encode(fields, enc_hook=str)), flush=True)
+    else:
+        lines = [outcome.headline, *outcome.details, *outcome.cautions, spend_line(outcome)]
+        lines += [*[f"Patch: {outcome.best}"] * bool(outcome.best), f"Report: {outcome.out / PAGE}"]
+        print(*map(printable, lines), sep="\n", flush=True)
+    if gate and outcome.verdict != "better":
+        raise Failure("gate: no gain was shown")
 
 
 def spend_line(outcome: Outcome) -> str:

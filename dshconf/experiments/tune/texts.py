@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
+import jinja2
 
 from dshconf.agent import Agent
 from dshconf.compose.merge import merge
@@ -14,15 +15,30 @@ from dshconf.config import Config, Tree
 from dshconf.experiments.sweep.variants import Inspector, flat
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tune.journal import Texts
-from dshconf.prompt import Prompt
+from dshconf.prompt import WORKSPACE, Prompt
 from dshconf.util.errors import ConfigError, nearest
-from dshconf.util.text import read_text
+from dshconf.util.text import read_text, templates
+from dshconf.world.base import World
 
 _SECTION = "prompt.sections."
 
 
 def kind_of(key: str) -> str:
-    return "section" if key.startswith(_SECTION) else "file" if key.endswith(".md") else "setting"
+    if key.startswith(_SECTION):
+        return "section"
+    return "file" if key.endswith(".md") else "note" if ".notes." in key else "setting"
+
+
+def broken_note(start: Texts, texts: Texts) -> str | None:
+    """The key of a note whose Jinja tags are not those of the start. So a proposer writes words, and never code."""
+    return next((key for key in texts if kind_of(key) == "note" and _tags(texts[key]) != _tags(start[key])), None)
+
+
+def _tags(template: str) -> list[str] | None:
+    try:
+        return [text.strip() for _, kind, text in templates().lex(template) if kind not in ("data", "whitespace")]
+    except jinja2.TemplateSyntaxError:
+        return None
 
 
 def patch_for(start: Texts, texts: Texts) -> Tree:
@@ -51,14 +67,16 @@ def patched(config: Config, patch: Tree) -> Config:
 async def starting_texts(keys: Sequence[str], config: Config, inspector: Inspector, project: Path) -> Texts:
     """What the model reads today under each key. A section that is off, like a missing file, is empty."""
     settings = dict(flat(dict(config.rows())))
-    known = [key for key, value in settings.items() if key.startswith(_SECTION) or _is_plain_text(key, value)]
+    known = [key for key, value in settings.items() if key.startswith(_SECTION) or _is_read(key, value)]
     known += config["plugins"].get("instructions", {}).get("names", [])
     texts = {}
     for key in keys:
         if kind_of(key) == "file" and "instructions" not in config["plugins"]:
             raise ConfigError(f"tune: this config does not read {key}; add +bundle=[instructions]")
         if key not in known:
-            kinds = "a prompt section, a tool's description or parameter, a prompt variable or an instruction file"
+            kinds = (
+                "a prompt section, a tool's description or parameter, a note, a prompt variable or an instruction file"
+            )
             raise ConfigError(f"tune: {key} is not {kinds} of this config; {nearest(key, known)}")
         if kind_of(key) == "section":
             texts[key] = await _section(key, config, inspector)
@@ -67,11 +85,10 @@ async def starting_texts(keys: Sequence[str], config: Config, inspector: Inspect
     return texts
 
 
-def _is_plain_text(key: str, value: object) -> bool:
-    """Notes are templates, which plain text cannot replace."""
+def _is_read(key: str, value: object) -> bool:
     *_, parent, last = key.split(".")
-    is_read = last == "description" or parent == "parameters" or key.startswith("prompt.vars.")
-    return is_read and isinstance(value, str) and parent != "notes"
+    is_read = last == "description" or parent in ("parameters", "notes") or key.startswith("prompt.vars.")
+    return is_read and isinstance(value, str)
 
 
 async def _section(key: str, config: Config, inspector: Inspector) -> str:
@@ -80,9 +97,7 @@ async def _section(key: str, config: Config, inspector: Inspector) -> str:
         workspace = isolation.starting_files(config, task)
         async with Agent(isolation.placed(config, task, workspace, folder), inspector.composer, dry=True) as agent:
             text = agent.ctx.need(Prompt).parts().get(key.removeprefix(_SECTION), "")
-            if agent.config["workspace"] in text:
-                raise ConfigError(f"tune: {key} names the workspace, so no one text can stand for it in every trial")
-    return text
+            return text.replace(agent.ctx.need(World).workspace, WORKSPACE)
 
 
 def _file(name: str, config: Config, inspector: Inspector, project: Path) -> str:
