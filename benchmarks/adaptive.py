@@ -52,11 +52,11 @@ def adaptive(grid: Grid, rule: Dropping = Dropping()) -> dict[str, Drop]:  # noq
 
 def halving(grid: Grid) -> dict[str, Drop]:
     """The baseline runs throughout. The worse half of the others go after each of the first three passes."""
-    alive, dropped = VARIANTS[1:], {}
+    alive, dropped, chances = VARIANTS[1:], {}, round(3 / ROUNDS_SHARE)
     for done in (40, 80, 120):
         alive = sorted(alive, key=lambda name: -sum(grid[name, *slot].reward for slot in SLOTS[:done]))
         kept = math.ceil(len(alive) / 2)
-        dropped |= dict.fromkeys(alive[kept:], Drop(after=done, leader=alive[0], behind=0.0, chances=round(3 / ROUNDS_SHARE)))
+        dropped |= dict.fromkeys(alive[kept:], Drop(after=done, leader=alive[0], behind=0.0, chances=chances))
         alive = alive[:kept]
     return dropped
 

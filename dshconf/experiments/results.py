@@ -47,7 +47,8 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     steps: int = 0
     usage: Usage = Usage()  # tokens; `cached` counts the cache hits
     cost: float | None = None  # US dollars; None where the model has no prices
-    seconds: float = 0.0
+    seconds: float = 0.0  # of the agent
+    elapsed: float = 0.0  # seconds in all, with the setup, the tests and earlier attempts
     tool_errors: int = 0
     fingerprint: dict[str, Any] = {}  # the fields of the session's fingerprint event
     error: str = ""

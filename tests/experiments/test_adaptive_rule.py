@@ -39,7 +39,8 @@ def test_it_finds_what_the_full_grid_does_with_half_the_trials():
 
 def test_a_dropped_variant_is_never_better_and_needs_more_evidence_to_be_worse():
     drop = Drop(after=10, leader="", behind=0.1, chances=38)
-    assert [selection_p(gain, 0.01, each) for each in (None, drop) for gain in (1, -1)] == [0.01, pytest.approx(0.01 / 0.9), 1, 0.38]
+    found = [selection_p(gain, 0.01, each) for each in (None, drop) for gain in (1, -1)]
+    assert found == pytest.approx([0.01, 0.01 / 0.9, 1, 0.38])
 
 
 def test_the_last_rival_runs_until_it_is_found_worse():

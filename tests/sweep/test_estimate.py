@@ -31,11 +31,14 @@ def test_a_pilot_gives_the_cost_also_of_another_model(sweep, words, server, suit
     for name in "abcd":
         add_task(suite, name)
     given = f"suite={suite}", PRICES, "check=false"
-    sweep(*given, "model.name=choice(a)", "only=[a,b]")
+    pilot = sweep(*given, "model.name=choice(a)", "only=[a,b]")
     asked = len(server.requests)
     more = dshconf.estimate(*words, *given, "model.name=a,b", trials=3, budget=50)
     assert (more.trials, more.done, more.to_run, more.pilot) == (24, 2, 22, str(out))
     assert more.cost.likely == pytest.approx(10 * 2 + 12 * 6) and "may end it early" in more.lines[1]
+    took = {row["task"]: row["elapsed"] for row in pilot}
+    assert all(row["elapsed"] > row["seconds"] for row in pilot)
+    assert more.seconds.likely == pytest.approx(11 * sum(took.values()) / 4)
     beside = dshconf.estimate(*words, *given, "model.name=a,unpriced", out=out.with_name("next"))
     assert (beside.done, beside.pilot, beside.cost) == (0, str(out), None)
     assert len(server.requests) == asked

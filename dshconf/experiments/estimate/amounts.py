@@ -55,7 +55,7 @@ def use_of(
 
         priced = (prices or is_same) and all(cost(row) is not None for row in rows)
         paid = _scaled(rows, lambda row: cost(row) or 0.0, weights) if priced else None
-        return paid, _scaled(rows, lambda row: row.seconds, weights)
+        return paid, _scaled(rows, lambda row: row.elapsed or row.seconds, weights)
     limits, trials = built.config["limits"], sum(weights.values())
     steps = [min(each, limits.get("steps") or each) for each in assumed.steps]
     seconds = Range(*(trials * min(each * assumed.seconds, limits.get("seconds") or math.inf) for each in steps))

@@ -111,6 +111,7 @@ class Scheduler:
 
     async def _settle(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
         """The trial's row, or None if the budget ended it."""
+        began = time.monotonic()
         for number in range(1, self.retries + 2):
             if self.shared.exhausted:
                 return None
@@ -125,7 +126,7 @@ class Scheduler:
             if last:
                 break
             await asyncio.sleep(self.retry_wait * 2 ** (number - 1))
-        return msgspec.structs.replace(made.row, attempts=number)
+        return msgspec.structs.replace(made.row, attempts=number, elapsed=round(time.monotonic() - began, 3))
 
     async def _tick(self) -> None:
         while True:
