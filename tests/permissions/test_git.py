@@ -367,6 +367,14 @@ def test_tracked_hooks_that_others_committed_ask_nothing(server, minimal, backen
     assert (workspace / ".husky/pre-push").read_text() == "side"
 
 
+def test_a_hook_is_undone_even_if_git_hangs_when_asked_about_it(server, minimal, workspace, monkeypatch):
+    monkeypatch.setattr("dshconf.plugins.git.tracked._PATIENCE", 0.3)
+    git(workspace, "config", "core.hooksPath", "app")
+    plant = "echo x > app/pre-commit; mkfifo .git/pipe; git config include.path pipe"
+    assert converse(server, minimal, bash(plant)).denied
+    assert not (workspace / "app/pre-commit").exists()
+
+
 def test_a_hooks_mode_and_the_global_hooks_folder_are_watched(server, minimal, backend, workspace, tmp_path):
     (tmp_path / "user/me").write_text("[core]\nhooksPath = .githooks\n")
     (off := workspace / ".git/hooks/pre-push").write_text("off")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import hashlib
 import os
 import posixpath
@@ -12,9 +14,11 @@ import attrs
 
 from dshconf.plugins.git.journal import Journal
 from dshconf.plugins.git.watch import Change, Watch
+from dshconf.util.errors import ConfigError
 from dshconf.world.base import World, run
 from dshconf.world.sandbox.layout import inside
 
+_PATIENCE = 20  # seconds for one git command, which a planted setting could make wait forever
 _HEADS = ("HEAD", "MERGE_HEAD", "REBASE_HEAD", "CHERRY_PICK_HEAD")
 _LOG = "log", "--format=%x01%at %ae", "--raw", "-c", "-z", "--no-abbrev", "--no-renames", "--root", "--ignore-missing"
 _FILE = re.compile(r":(?::*\d{6} )*(\d{6}) (?:\w{40,} )*(\w{40,}) \w+\0([^\0]+)")
@@ -73,8 +77,9 @@ class TrackedHooks:
         for remote in {remote for _, remote in fetched}:
             address = (await _git(world, checkout, "ls-remote", "--get-url", "--", remote)).strip()
             folder = posixpath.join(checkout, address.removeprefix("file://"))
-            if re.match(r"(?!file:)[^/]+:", address) or not await world.may_write(await world.resolve(folder)):
-                tips |= dict.fromkeys(tip for tip, source in fetched if source == remote)
+            with contextlib.suppress(OSError):
+                if re.match(r"(?!file:)[^/]+:", address) or not await world.may_write(await world.resolve(folder)):
+                    tips |= dict.fromkeys(tip for tip, source in fetched if source == remote)
         return list(tips)
 
 
@@ -87,10 +92,11 @@ async def _versions(world: World, checkout: str, paths: Iterable[str], revisions
 
 
 async def _git(world: World, checkout: str, *words: str, lines: Iterable[str] = ()) -> str:
-    """In a read-only view, whose processes do not count as the agent's."""
-    reader = world.under(attrs.evolve(world.policy, mode="read-only"))
+    """In a read-only view, whose processes do not count as the agent's. A failure gives no text, so a hook asks."""
     argv = ["git", "-C", checkout, "--no-replace-objects", "--literal-pathspecs", *words]
     try:
-        return os.fsdecode((await run(reader, argv, "".join(f"{line}\n" for line in lines).encode())).stdout)
-    except FileNotFoundError:  # git is not installed
+        async with asyncio.timeout(_PATIENCE):
+            reader = world.under(attrs.evolve(world.policy, mode="read-only"))
+            return os.fsdecode((await run(reader, argv, "".join(f"{line}\n" for line in lines).encode())).stdout)
+    except (OSError, ConfigError):
         return ""
