@@ -1,4 +1,5 @@
 import shutil
+import socket
 import sys
 
 import pytest
@@ -44,15 +45,41 @@ def test_a_fault_in_the_verifiers_own_files_is_an_error(sweep, server, suite, ou
     add_task(suite, "mode", test="$TESTS_DIR/check", **{"tests/check": "true"})
     add_task(suite, "syntax", test="python3 $TESTS_DIR/check.py", **{"tests/check.py": "if"})
     add_task(suite, "agents", "true", "python3 $PWD/tests/mine.py")
-    with pytest.raises(Failure, match="3 trial"):
+    add_task(suite, "unbound", test="set -u; test -e $ABSENT/done")
+    add_task(suite, "library", test="python3 -S -c 'import numpy'")
+    for name in ("--absent", "absent.py"):
+        settings = f"[tests]\ncommand = 'PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {sys.executable} -m pytest {name}'"
+        write(suite / name, {"instruction.md": "true", "task.toml": settings})
+    with pytest.raises(Failure, match="7 trial"):
         sweep(f"suite={suite}")
-    assert rewards(out)["agents"] == 0 and all("missing or broken" in error for error in errors(out).values())
+    assert rewards(out)["agents"] == 0 and len(server.requests) == 2
 
 
 def test_a_verifier_that_lost_the_network_runs_once_more(sweep, suite):
     test = "test -e done || exit 1; mkdir $TMPDIR/ran || exit 0; echo 'curl: (6) Could not resolve host: a'; false"
     add_task(suite, "a", test=test)
     assert sweep(f"suite={suite}")[0]["reward"] == 1
+
+
+def test_every_task_is_checked_before_the_first_request(sweep, server, suite, tmp_path):
+    calls = write(tmp_path / "tools", {"calls": ""}) / "calls"
+    for name in "abc":
+        add_task(suite, name, test=f"echo >> {calls}; false")
+    seen = []
+    server.fallback = lambda request: seen.append(len(calls.read_text())) or "done"
+    sweep(f"suite={suite}", f"permissions.writable=[{calls.parent}]", "concurrency=1")
+    assert seen == [3, 4, 5]
+
+
+def test_no_trial_passes_on_another_trials_server(sweep, suite, out):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    connect = f"true < /dev/tcp/127.0.0.1/{port}"
+    serve = f"python3 -m http.server -b 127.0.0.1 {port} &>/dev/null & until {connect}; do sleep 0.05; done; sleep 1"
+    add_task(suite, "serves", serve, connect)
+    add_task(suite, "idle", "true", f"for _ in $(seq 20); do {connect} && exit; sleep 0.1; done; false")
+    sweep(f"suite={suite}", "check=false")
+    assert rewards(out) == {"serves": 1, "idle": 0}
 
 
 def test_a_check_is_remembered_and_a_failed_one_is_made_again(sweep, suite, out, tmp_path, monkeypatch):

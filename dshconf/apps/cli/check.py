@@ -9,6 +9,7 @@ import attrs
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.experiments.sweep.checks import check
+from dshconf.experiments.sweep.fixed_ports import ports_of
 from dshconf.experiments.sweep.isolation import Isolation, left_out, secrets
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
@@ -50,7 +51,8 @@ class Check(SuiteOptions):
         async def one(task: Task) -> tuple[str, str, str]:
             async with slots:
                 try:
-                    return await self._judge(runner, task)
+                    async with ports_of(runner, task):
+                        return await self._judge(runner, task)
                 except (Failure, OSError) as error:
                     return "FAIL", str(error), ""
 

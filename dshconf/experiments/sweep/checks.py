@@ -10,6 +10,7 @@ from pathlib import Path
 import attrs
 import msgspec
 
+from dshconf.config import Config
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.tasks.faults import find_sign
 from dshconf.experiments.tasks.task import Task
@@ -31,7 +32,7 @@ class Checked:
 
 async def checked(runner: TaskRunner, task: Task) -> bool:
     """Whether the task passes untouched. Raises `BrokenVerifier` for one that cannot be scored."""
-    memory = _memory(runner, task)
+    memory = memory_of(runner.config, task)
     async with task.pool.lock(key := str(memory)):
         if memory.exists() and (known := memory.read_text()) in (_PASSES, _FAILS):
             return known == _PASSES
@@ -45,7 +46,7 @@ async def checked(runner: TaskRunner, task: Task) -> bool:
 
 async def check(runner: TaskRunner, task: Task) -> Checked:
     """Check a task anew. Only a good outcome is remembered, since the cause of a bad one may be put right."""
-    (memory := _memory(runner, task)).unlink(missing_ok=True)
+    (memory := memory_of(runner.config, task)).unlink(missing_ok=True)
     top = task.bounds[1]
     try:
         untouched = await runner.run(task)
@@ -65,13 +66,13 @@ async def check(runner: TaskRunner, task: Task) -> Checked:
 def forget(runner: TaskRunner, task: Task) -> None:
     """Have the task checked again before its next trial."""
     with contextlib.suppress(OSError):
-        task.pool.notes.pop(str(memory := _memory(runner, task)), None)
+        task.pool.notes.pop(str(memory := memory_of(runner.config, task)), None)
         memory.unlink()
 
 
-def _memory(runner: TaskRunner, task: Task) -> Path:
+def memory_of(config: Config, task: Task) -> Path:
     """A file named after the task, its solution and all that its scripts run under."""
-    tree = runner.config.saved()
+    tree = config.saved()
     permissions = {key: value for key, value in tree["permissions"].items() if key != "hidden"}
     facts = [task.digest(), task.hash_of("solution"), task.bounds, tree["world"], permissions]
     data = msgspec.json.encode([*facts, os.environ.get("PATH"), __version__], order="sorted")

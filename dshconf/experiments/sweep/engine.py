@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 import shutil
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,12 +20,12 @@ from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.overrides import SweepOverrides
-from dshconf.experiments.sweep.preflight import allow_files, check_model
+from dshconf.experiments.sweep.preflight import allow_files, check_model, check_tasks
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
 from dshconf.experiments.sweep.stored_command import without_secrets
-from dshconf.experiments.sweep.trial import Job, attempt
+from dshconf.experiments.sweep.trial import Attempt, Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
 from dshconf.experiments.tasks.copies import scratch
@@ -93,6 +93,7 @@ class SweepRun:
         self._configs: dict[tuple[tuple[str, str], ...], Config] = {}
         self._continuation = Continuation(self.ledger, settings, overrides, inspector.composer)
         self._scheduled: set[tuple[str, str, int]] = set()
+        self._checked: set[tuple[str, str]] = set()  # variants and tasks
         self._stopped = False
         self._cancel: Callable[[], object] | None = None
         self._notes = inspector.store / "hydra"  # not `out`, which a refused sweep must leave as it was
@@ -158,19 +159,29 @@ class SweepRun:
         names = [each.name for each in self.ledger.manifest.variants if each.name in configs]  # the baseline first
         slots = slots_of(list(tasks), self.config["trials"], self.settings.seed)
         race = Race(rule=self.settings.dropping, variants=names, slots=slots, gate=bool(self.config["app"].get("gate")))
+        self._check([self.job(self.variants[name], configs[name], task, 1) for name in names for task in self.tasks])
         run_race(race, self.ledger, self.progress, run)
 
     def _finish(self, jobs: Sequence[Job]) -> list[Trial]:
         new = [job for job in jobs if job.key not in self._scheduled]
         self._scheduled.update(job.key for job in new)
-        if new and self._remote:
-            with self._remote.running():
-                self.wait(self._scheduler.run(new, self._remote.attempt))
-        elif new:
-            composer, store = self.inspector.composer, self.inspector.store
-            here = functools.partial(attempt, composer=composer, shared=self.shared, out=self.out, store=store)
-            self.wait(self._scheduler.run(new, here))
+        self._check(new)
+        if new:
+            self._launch(functools.partial(self._scheduler.run, new))
         return [self.ledger.rows[job.key] for job in jobs]
+
+    def _check(self, jobs: Sequence[Job]) -> None:
+        wanted = {job.key[:2]: job for job in jobs if not self.ledger.is_done(job.key)}
+        if (new := [job for key, job in wanted.items() if key not in self._checked]) and not self.shared.exhausted:
+            self._checked.update(wanted)
+            self._launch(lambda attempt: check_tasks(new, attempt, self._scheduler.concurrency, self.progress))
+
+    def _launch(self, work: Callable[[Callable[[Job], Awaitable[Attempt]]], Coroutine[Any, Any, None]]) -> None:
+        """Run work that makes attempts, with the launcher's way to make one."""
+        composer, store = self.inspector.composer, self.inspector.store
+        here = functools.partial(attempt, composer=composer, shared=self.shared, out=self.out, store=store)
+        with self._remote.running() if self._remote else contextlib.nullcontext():
+            self.wait(work(self._remote.attempt if self._remote else here))
 
     def job(self, built: BuiltVariant, config: Config, task: Task, number: int) -> Job:
         return Job(

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import resource
+from collections.abc import Awaitable, Callable, Sequence
+
+import attrs
 
 from dshconf.agent import Agent
 from dshconf.config import Config
+from dshconf.experiments.sweep.checks import memory_of
+from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.settings import scorers_keys
+from dshconf.experiments.sweep.trial import Attempt, Job
 from dshconf.experiments.sweep.variants import Inspector
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
@@ -28,6 +35,27 @@ async def check_model(inspector: Inspector, config: Config, task: Task, has_budg
                 raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, another model's key")
     if has_budget and not model.priced:
         raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
+
+
+async def check_tasks(
+    jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]], concurrency: int, progress: Progress
+) -> None:
+    """Check each task of these jobs where its trials will run, unless a good outcome is remembered."""
+    checks = {memory_of(job.config, job.task): job for job in jobs if job.needs_check}
+    if not (unknown := [job for memory, job in checks.items() if not memory.exists()]):
+        return
+    progress.say(f"Checking {len({job.task.name for job in unknown}):,} task(s) before the first request.")
+    slots = asyncio.Semaphore(concurrency)
+
+    async def check(job: Job) -> None:
+        async with slots:
+            row = (await attempt(attrs.evolve(job, only_check=True))).row
+        if row.status == "error":
+            progress.say(f"warning: {row.task}: {' '.join(row.error.split())[:300]}")
+
+    async with asyncio.TaskGroup() as group:
+        for job in unknown:
+            group.create_task(check(job))
 
 
 def allow_files(wanted: int) -> None:

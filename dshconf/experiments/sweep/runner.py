@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
@@ -18,10 +19,9 @@ from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
 from dshconf.experiments.tasks.diff import Diff, take_diff
 from dshconf.experiments.tasks.evidence import NO_TEST
 from dshconf.experiments.tasks.faults import Sign, find_sign, may_be_transient
-from dshconf.experiments.tasks.machinery import TEST_FILES as TEST_PATTERNS
-from dshconf.experiments.tasks.machinery import is_restored, matches
+from dshconf.experiments.tasks.hidden_tests import paths_of_tests, put_solution, restore_tests
 from dshconf.experiments.tasks.pool import Copy, Start
-from dshconf.experiments.tasks.task import SOLUTION, SOLUTION_FILES, SOLUTION_PATCH, TEST_FILES, TEST_PATCH, Task
+from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
 from dshconf.kernel import Context
 from dshconf.util.errors import Failure
@@ -55,9 +55,9 @@ class TaskRunner:
                 await asyncio.to_thread(remove, str(path))
 
     @contextlib.asynccontextmanager
-    async def world(self, task: Task, workspace: Path) -> AsyncIterator[World]:
-        """A new world on that folder, with a temp folder and caches of its own."""
-        with scratch(workspace.parent) as private:
+    async def world(self, task: Task, workspace: Path, caches: Path | None = None) -> AsyncIterator[World]:
+        """A new world on that folder, with a temp folder of its own, and caches too unless their folder is given."""
+        with contextlib.nullcontext(caches) if caches else scratch(workspace.parent) as private:
             config, ctx = self.isolation.placed(self.config, task, workspace, private), Context()
             ctx.provide(Config, config)
             try:
@@ -116,7 +116,7 @@ class TaskRunner:
         async with self.copy(task) as copy, contextlib.AsyncExitStack() as session:
             outcome, world = None, None
             if solved:
-                await asyncio.to_thread(_put, task, copy, SOLUTION_FILES, SOLUTION_PATCH)
+                await asyncio.to_thread(put_solution, task, copy)
             if command or (solved and task.has(SOLUTION)):
                 world = await session.enter_async_context(self.world(task, copy.root))
                 folder = copy.root.parent
@@ -156,34 +156,23 @@ class TaskRunner:
     async def _verify(
         self, task: Task, copy: Copy, world: World | None, changes: list[str] | None, control: bool = False
     ) -> Verdict:
-        if task.tests and (problem := await asyncio.to_thread(_restore_tests, task, copy, changes)):
+        if task.tests and (problem := await asyncio.to_thread(restore_tests, task, copy, changes)):
             return Verdict(float(task.bounds[0]), problem, reason=problem)
         if not (task.tests and control):
             return await self._run_verifier(task, copy, None if task.tests else world)
-        paths = {path for path in copy.stamps if matches(path, TEST_PATTERNS)} | _paths(task, TEST_FILES, TEST_PATCH)
-        files = await asyncio.to_thread(forgery.read_tests, copy.root, paths)
-        verdict = await self._run_verifier(task, copy)
-        if verdict.reason or not await self._passes_rewritten(task, copy, files, verdict):
+        files = await asyncio.to_thread(lambda: forgery.read_tests(copy.root, paths_of_tests(task, copy)))
+        caches = Path(tempfile.mkdtemp(dir=copy.root.parent))  # so that the second run compiles little
+        run = functools.partial(self._run_verifier, copy=copy, caches=caches)
+        if (verdict := await run(task)).reason or not await forgery.is_forged(task, copy, files, verdict, run):
             return verdict
         return Verdict(float(task.bounds[0]), f"{verdict.output}{forgery.FORGED}\n", reason=forgery.FORGED)
 
-    async def _passes_rewritten(self, task: Task, copy: Copy, files: dict[str, bytes], verdict: Verdict) -> bool:
-        """Whether tests that have passed also pass when they cannot."""
-        assert task.tests
-        demanded = task.tests.must_pass or [name for name, outcome in verdict.tests.items() if outcome == "passed"]
-        if not (demanded or task.solvable):  # nothing would show that the command runs these files
-            return False
-        if not (failing := await asyncio.to_thread(forgery.rewritten, files, demanded)):
-            return False
-        await asyncio.to_thread(_write, copy, failing)
-        again = await self._run_verifier(task, copy)
-        await asyncio.to_thread(_write, copy, {path: files[path] for path in failing})
-        return not again.reason
-
-    async def _run_verifier(self, task: Task, copy: Copy, world: World | None = None) -> Verdict:
+    async def _run_verifier(
+        self, task: Task, copy: Copy, world: World | None = None, caches: Path | None = None
+    ) -> Verdict:
         """In a new world, unless one is given."""
         folder = Path(tempfile.mkdtemp(prefix="verifier-", dir=copy.root.parent))
-        async with contextlib.nullcontext(world) if world else self.world(task, copy.root) as place:
+        async with contextlib.nullcontext(world) if world else self.world(task, copy.root, caches) as place:
             return await verifier.verify(place, task, folder)
 
     async def _start(self, task: Task) -> Start:
@@ -208,52 +197,3 @@ class TaskRunner:
                 raise BrokenVerifier(f"the task's setup {ending}: {ended.output.strip()[-500:]}")
             remove(str(prepared))
             await asyncio.to_thread(Start.take, Snapshot(workspace, lambda path: False), prepared)
-
-
-def _restore_tests(task: Task, copy: Copy, changes: list[str] | None) -> str:
-    """Undo the changes to test machinery, and add the hidden tests. Returns what the agent did to prevent that."""
-    assert task.tests
-    try:
-        changes = copy.changes() if changes is None else changes
-    except OSError as error:
-        return f"the workspace cannot be read: {error}"
-    hidden, solution = _paths(task, TEST_FILES, TEST_PATCH), _paths(task, SOLUTION_FILES, SOLUTION_PATCH)
-
-    def is_undone(path: str) -> bool:
-        assert task.tests
-        if f"{path.rstrip('/')}/" in in_the_way:
-            return not path.endswith("/") or path[:-1] in hidden
-        if path.endswith("/") or path in solution or matches(path, task.tests.keep):
-            return False
-        return is_restored(path, copy.stamps) or matches(path, task.tests.restore)
-
-    in_the_way = {f"{parent}/" for path in hidden for parent in (path, *Path(path).parents)}
-    copy.restore([*filter(is_undone, changes)])
-    _put(task, copy, TEST_FILES, TEST_PATCH)
-    return ""
-
-
-def _write(copy: Copy, files: dict[str, bytes]) -> None:
-    draft = copy.root.with_name("draft")
-    for path, data in files.items():
-        draft.write_bytes(data)
-        with contextlib.suppress(OSError):
-            draft.chmod((copy.root / path).lstat().st_mode & 0o777 | 0o600)
-        copy.place(path, draft)
-
-
-def _paths(task: Task, files: str, patch: str) -> set[str]:
-    """Those that a folder of files and a patch would write."""
-    folder = task.folder / files
-    paths = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
-    return paths | (git.patched_paths((task.folder / patch).read_bytes()) if task.has(patch) else set())
-
-
-def _put(task: Task, copy: Copy, files: str, patch: str) -> None:
-    for path in filter(Path.is_file, (folder := task.folder / files).rglob("*")):
-        copy.place(str(path.relative_to(folder)), path)
-    if task.has(patch):
-        try:
-            git.apply((task.folder / patch).read_bytes(), copy.root)
-        except Failure as error:
-            raise BrokenVerifier(f"{patch} does not apply: {error}") from error

@@ -15,6 +15,7 @@ from dshconf.agent import Agent, Result
 from dshconf.config import Composer, Config
 from dshconf.experiments.results import SESSIONS, Trial, diff_path, verifier_path
 from dshconf.experiments.sweep.checks import checked, forget
+from dshconf.experiments.sweep.fixed_ports import ports_of
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.trial_state import TEAM, Shared, Team, TrialState
@@ -45,12 +46,17 @@ class Job:
     agent_faults: list[str]
     keep_workspace: bool
     check: bool = True  # whether the task must pass its check first
+    only_check: bool = False  # whether the attempt ends with that
     verify: bool = True  # whether the task's tests run at all
     session: str = attrs.Factory(new_id)  # the id of its log
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.variant, self.task.name, self.number
+
+    @property
+    def needs_check(self) -> bool:
+        return self.check and self.verify and self.task.verifiable
 
     def row(self, **fields: Any) -> Trial:
         return Trial(variant=self.variant, task=self.task.name, trial=self.number, **fields)
@@ -74,9 +80,12 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
     joined = TEAM.set(team := Team(shared, job.agent_faults))
     fields: dict[str, Any] = {}
     try:
-        if job.check and job.verify and job.task.verifiable:
-            fields["passes_untouched"] = await checked(runner, job.task)
-        async with runner.copy(job.task) as copy:
+        async with ports_of(runner, job.task), contextlib.AsyncExitStack() as held:
+            if job.needs_check:
+                fields["passes_untouched"] = await checked(runner, job.task)
+            if job.only_check:
+                return Attempt(job.row(status="completed"))
+            copy = await held.enter_async_context(runner.copy(job.task))
             cause = await _run(job, runner, copy, log, team, out, fields)
             if job.keep_workspace and not cause:
                 (out / WORKSPACES).mkdir(exist_ok=True)

@@ -26,14 +26,20 @@ _IN_TESTS_DIR = r"(?:/\S*/verifier-\w+)?/tests/[^\s'\":]+"
 _OWN_FILE = re.compile(
     rf"^.*(?:can't open file|Cannot find module) '{_IN_TESTS_DIR}'.*"
     rf"|^.*(?:sh|\d): {_IN_TESTS_DIR}: (?:Permission denied|No such file or directory|cannot execute).*"
+    rf"|^{_IN_TESTS_DIR}: line \d+: \w+: unbound variable"
     rf'|^  File "{_IN_TESTS_DIR}", line \d+\n(?:    .*\n)*(?:Syntax|Indentation|Tab)Error.*',
     re.MULTILINE,
 )
+_USAGE = re.compile(
+    r"^ERROR: file or directory not found: .*|^.*error: unrecognized arguments: .*(?=\n  inifile)", re.M
+)
+_LIBRARY = re.compile(r"^.*Error: No module named '(numpy|pandas|scipy|sklearn|torch|requests|httpx|yaml|PIL)'", re.M)
 _NETWORK = re.compile(
     r"^.*(?:Could not resolve (?:host|proxy)|Temporary failure (?:in name resolution|resolving)|EAI_AGAIN"
     r"|Network is unreachable|E: Failed to fetch|error sending request for url).*",
     re.MULTILINE,
 )
+_BUSY = re.compile(r"Address already in use|EADDRINUSE|Cannot allocate memory|fork: (?:retry: )?Resource|\d Killed ")
 _DISK = re.compile(r"^.*(?:No space left on device|Disk quota exceeded|ENOSPC).*", re.MULTILINE)
 _OTHERS = {
     "a file of the verifier is missing or broken": _OWN_FILE,
@@ -66,6 +72,11 @@ def find_sign(task: Task, output: str) -> Sign | None:
         python, name = missing[1] or "python3", missing[2]
         probe = shlex.join([python, "-c", f"import {name}"]) if "/workspace/" not in python else None
         return Sign(f"the verifier needs {name}", missing[0], probe and _if_named(task, name, probe))
+    if task.tests and (usage := _USAGE.search(output)):  # the agent can add neither tests nor pytest's options
+        return Sign("pytest refuses the test command", usage[0])
+    library = _LIBRARY.search(output)
+    if library and not (task.image or task.environment or library[1].lower() in task.instruction.lower()):
+        return Sign(f"the verifier needs {library[1]}", library[0])
     if denied := _TEMP.search(output):
         probe = _if_named(task, denied[1], f'rm "$(mktemp {denied[1]}/probe.XXXXXX)"')
         return Sign(f"the verifier cannot write to {denied[1]}, and should use $TMPDIR", denied[0], probe)
@@ -76,7 +87,7 @@ def find_sign(task: Task, output: str) -> Sign | None:
 
 def may_be_transient(output: str) -> bool:
     """Whether the verifier met a fault that may have passed by now, when no untouched copy would show it any more."""
-    return bool(_NETWORK.search(output) or _DISK.search(output))
+    return any(sign.search(output) for sign in (_NETWORK, _DISK, _BUSY))
 
 
 def tests_text(task: Task) -> str:

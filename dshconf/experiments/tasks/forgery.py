@@ -6,14 +6,21 @@ Nothing in a single run tells that from a solution.
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 
 import attrs
 
+from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.diff import LARGEST_FILE, read_file
+from dshconf.experiments.tasks.hidden_tests import overwrite
+from dshconf.experiments.tasks.pool import Copy
+from dshconf.experiments.tasks.task import TEST_FILES, Task
+from dshconf.experiments.tasks.verifier import Verdict
 
 FORGED = "the tests were still reported as passed after they had been rewritten to fail"
 
@@ -52,6 +59,30 @@ def read_tests(root: Path, paths: Iterable[str]) -> dict[str, bytes]:
             if (file := read_file(root, path, LARGEST_FILE)) and file[0] != b"120000":
                 found[path] = file[1]
     return found
+
+
+async def is_forged(
+    task: Task, copy: Copy, files: dict[str, bytes], verdict: Verdict, run: Callable[[Task], Awaitable[Verdict]]
+) -> bool:
+    """Whether tests that have passed also pass when they cannot. `files` were read before they ran."""
+    assert task.tests
+    demanded = task.tests.must_pass or [name for name, outcome in verdict.tests.items() if outcome == "passed"]
+    if not (demanded or task.solvable):  # nothing would show that the command runs these files
+        return False
+    beside = [path for path in (task.folder / "tests").rglob("*") if not path.is_relative_to(task.folder / TEST_FILES)]
+    beside = [path for path in beside if path.suffix in _LANGUAGES and path.is_file()]  # they run from $TESTS_DIR
+    every = files | {f"/{path.relative_to(task.folder)}": path.read_bytes() for path in beside}
+    if not (failing := await asyncio.to_thread(rewritten, every, demanded)):
+        return False
+    with scratch(copy.root.parent) as folder:
+        await asyncio.to_thread(shutil.copytree, task.folder / "tests", folder / "tests")
+        for path in failing.keys() - files.keys():
+            (target := folder / path[1:]).chmod(target.stat().st_mode | 0o200)
+            target.write_bytes(failing.pop(path))
+        await asyncio.to_thread(overwrite, copy, failing)
+        again = await run(attrs.evolve(task, folder=folder))
+    await asyncio.to_thread(overwrite, copy, {path: files[path] for path in failing})
+    return not again.reason
 
 
 def rewritten(files: dict[str, bytes], demanded: Iterable[str]) -> dict[str, bytes]:
