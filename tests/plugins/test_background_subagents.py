@@ -112,3 +112,10 @@ def test_a_worktree_keeps_a_childs_work_apart(server, script, words, repository)
     assert dshconf.run("go", *words).text == "done"
     assert "worktree was removed" in server.results[0] and b"on the branch subagent-1, in" in server.requests[-1].body
     assert git(repository, "show", "subagent-1:a") == "new" and git(repository, "status", "--porcelain") == ""
+
+
+def test_a_script_starts_a_child_that_outlives_it(server, script, words):
+    ended = threading.Event()
+    code = call("run_code", code="print(subagent(task='child task', background=True))")
+    script([code, setting(ended, "waiting"), "done"], [after(ended, bash("echo ran")), "REPORT"])
+    assert dshconf.run("go", *words, "+tools=[run_code]").text == "done" and b"REPORT" in server.requests[-1].body
