@@ -217,5 +217,5 @@ class Wording:
         if tasks == 1:
             notes.append("One task has scores, so the intervals hold for that task only.")
         elif 1 < tasks < _FEW_TASKS:
-            notes.append(f"With {tasks} tasks only a very large difference can show. More tasks help most.")
+            notes.append(f"With {tasks} tasks only a very large difference can show, and it may hold for them alone.")
         return notes

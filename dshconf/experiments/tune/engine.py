@@ -163,6 +163,8 @@ class TuneRun:
         journal.command, self.has_begun = without_secrets(self.overrides.given), True
         journal.store(self.out)
         self.progress.say(f"Searching on {len(search)} tasks, with {len(held_out)} held out")
+        if len(held_out) < report.ENOUGH_TASKS:
+            self.progress.say(f"warning: no gain can be shown on fewer than {report.ENOUGH_TASKS} held-out tasks")
         return Allowance(settings.budget or math.inf, settings.max_trials or math.inf, settings.max_proposals, final)
 
     def _compare(self, sweep: SweepRun) -> None:

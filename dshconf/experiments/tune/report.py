@@ -33,6 +33,7 @@ from dshconf.util.errors import Failure
 from dshconf.util.text import printable, printable_json
 
 BEST, PAGE = "best.yaml", "report.html"
+ENOUGH_TASKS = 5  # so many all turn the right way by luck in at most 1 run of 32, however often each is tried
 UNFINISHED, NO_EDIT = "unfinished", "no edit"
 
 
@@ -120,13 +121,17 @@ def _verdict(journal: Journal, final: Summary | None) -> tuple[str, str, list[st
     words, gain = wording.Wording(final), versus.gain
     start, tuned = (words.score(each.score.value) if each.score else wording.NONE for each in final.standings[:2])
     by = words.change(abs(gain.value)).lstrip("+")
+    size = f"{count(gain.tasks, 'task')} × {count(journal.plan.final_trials, 'trial')}"
+    verdict = versus.verdict
+    change = f"{words.change(gain.value)} (95% interval: {words.interval(gain, True)}; {wording.evidence(versus)})"
+    if verdict == "better" and gain.tasks < ENOUGH_TASKS:
+        verdict = "not distinguishable"
+        change = f"{words.change(gain.value)}, which on fewer than {ENOUGH_TASKS} tasks may be luck in the tasks"
     headline = {
         "better": f"The tuned config is better on the held-out tasks, by {by}",
         "worse": f"No gain: the tuned config is worse on the held-out tasks, by {by}",
-    }.get(versus.verdict, "The gain is not distinguishable from none on the held-out tasks")
-    size = f"{count(gain.tasks, 'task')} × {count(journal.plan.final_trials, 'trial')}"
-    change = f"{words.change(gain.value)} (95% interval: {words.interval(gain, True)}; {wording.evidence(versus)})"
-    return versus.verdict, headline, [f"{words.measure} {start} → {tuned} on {size}: {change}.", *ended]
+    }.get(verdict, "The gain is not distinguishable from none on the held-out tasks")
+    return verdict, headline, [f"{words.measure} {start} → {tuned} on {size}: {change}.", *ended]
 
 
 def _write_patch(journal: Journal, outcome: Outcome) -> None:
