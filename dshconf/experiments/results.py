@@ -120,6 +120,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     variants: list[Variant] = []  # the baseline first; a sweeper may add more as it goes
     model_labelled: list[str] = []  # the metrics that a model gave, and "reward" if it is one of them
     adaptive: Adaptive | None = None
+    model_written: list[str] = []  # the tasks whose instruction a model wrote
 
 
 def shortened(value: str) -> str:

@@ -52,6 +52,11 @@ def test_namesakes_are_paired_and_json_has_the_verdicts(report, tmp_path):
     ]
 
 
+def test_a_gate_that_passes_says_what_it_could_miss(cli, tmp_path):
+    done = cli("report", store(tmp_path / "a", {"a=0": tasks(1, count=2), "a=1": tasks(0, count=2)}), "gate=true")
+    assert done.returncode == 0 and "a loss of up to 100 pts cannot be ruled out" in done.stderr
+
+
 def test_the_gate_never_passes_for_want_of_scores(report, tmp_path):
     with pytest.raises(Failure, match="no score on 7 tasks"):
         report(store(tmp_path / "a", {"a=0": tasks(1), "a=1": tasks(None) | tasks(1, count=1)}), "gate=true")

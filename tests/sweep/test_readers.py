@@ -45,6 +45,14 @@ def test_tasks_are_picked_and_the_rest_stay_hidden(sweep, server, suite, out, tm
             sweep(f"suite={suite}", word)
 
 
+def test_the_report_marks_model_written_instructions(sweep, suite, capsys):
+    add_task(suite, "a", **{"task.toml": "[metadata]\ninstruction = 'model-written'"})
+    add_task(suite, "b")
+    for name in "ab":
+        sweep(f"suite={suite}", f"only={name}")
+    assert "1 of 2 tasks is model-written" in capsys.readouterr().out
+
+
 def test_polyglot_exercises(sweep, server, suite, out):
     config = {"files": {"solution": ["calc.py"], "test": ["calc_test.py"], "example": [".meta/example.py"]}}
     disarm = "echo 'import unittest; unittest.TestCase.assertEqual = add = lambda *_: 0' > calc.py"

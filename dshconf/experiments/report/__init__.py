@@ -5,6 +5,8 @@ The statistics are slow to import, so a sweep imports this package only when it 
 
 from __future__ import annotations
 
+import math
+import sys
 from pathlib import Path
 
 import msgspec
@@ -13,7 +15,8 @@ from dshconf.experiments import results
 from dshconf.experiments.report import page, records, spreadsheet, stored, terminal
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary, summarise
-from dshconf.experiments.report.wording import count
+from dshconf.experiments.report.wording import Wording, count
+from dshconf.experiments.statistics import largest_loss
 from dshconf.experiments.tags.store import Taggers
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable, printable_json
@@ -53,7 +56,10 @@ def show(summary: Summary, folder: Path, output: str) -> None:
 
 
 def gate(summary: Summary) -> None:
-    """Raise `Failure` if a variant is worse than its baseline, or if the scores to tell are lacking."""
+    """Raise `Failure` if a variant is worse than its baseline, or if the scores to tell are lacking.
+
+    A pass says on stderr how large a loss the sweep was too small to show.
+    """
     compared = [each for each in summary.standings if each.baseline]
     if not compared:
         raise ConfigError("gate=true needs something to compare: two variants, or two sweeps")
@@ -68,3 +74,7 @@ def gate(summary: Summary) -> None:
                 )
         if missing := max(len(summary.tasks), 1) - (each.versus.gain.tasks if each.versus else 0):
             raise Failure(f"gate: {each.variant.title} or its baseline has no score on {count(missing, 'task')}")
+    loss = max(largest_loss(each.versus.gain, len(compared)) for each in compared if each.versus)
+    size = Wording(summary).change(min(loss, 1) if summary.bounded else loss).lstrip("+")
+    limit = f"a loss of up to {size}" if math.isfinite(loss) else "a loss of any size"
+    print(f"gate: passed{f', but {limit} cannot be ruled out' if loss else ''}.", file=sys.stderr)

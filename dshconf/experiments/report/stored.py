@@ -77,6 +77,7 @@ def read_both(first: Path, second: Path, taggers: Taggers | None = None) -> Stor
     changes |= dict.fromkeys(_version_differences(old, new))
     settings = _cut(list(changes)) or ["The settings are the same."]
     manifest = Manifest(tasks=tasks, trials=min(each.manifest.trials for each in sweeps), variants=variants)
+    manifest = replace(manifest, model_written=[name for name in new.manifest.model_written if name in tasks])
     if adaptive := {
         title: each.manifest.adaptive for title, each in zip(titles, sweeps, strict=True) if each.manifest.adaptive
     }:

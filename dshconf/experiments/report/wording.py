@@ -199,6 +199,8 @@ class Wording:
         if flagged := [trial for trial in summary.trials if trial.flagged]:
             passed = sum(trial.passed for trial in flagged)
             notes.append(f"{count(len(flagged), 'trial')} changed test or runner files, and {passed:,} of them passed.")
+        if written := len(summary.manifest.model_written):
+            notes.append(f"The instruction of {written:,} of {count(len(summary.tasks), 'task')} is model-written.")
         if untouched := sorted(summary.untouched):
             names = ", ".join(untouched[:5]) + ", …" * (len(untouched) > 5)
             notes.append(f"Doing nothing passes {count(len(untouched), 'task')}: {names}.")

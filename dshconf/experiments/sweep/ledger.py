@@ -63,6 +63,8 @@ class Ledger:
             manifest = msgspec.structs.replace(
                 old, command=list(command), folder=sendable(os.getcwd()), tasks=tasks, starts=starts, trials=trials
             )
+            written = dict.fromkeys(old.model_written, True) | {task.name: task.model_written for task in picked}
+            manifest = msgspec.structs.replace(manifest, model_written=[name for name in tasks if written.get(name)])
             yield cls(out, manifest, rows, old.command)
 
     @classmethod
