@@ -103,7 +103,8 @@ class Toolbox:
         """Run the calls of a step and log their results in order. Neighbours that may overlap run together."""
         (specs, known), self._latest = self._latest, (None, {})
         known = known if specs is self.specs else {}  # a reply's calls were checked when it was logged
-        await self._runner.run([known.pop(_written(call), None) or self._check(call) for call in calls])
+        checked = [known.pop(key) if (key := _written(call)) in known else self._check(call) for call in calls]
+        await self._runner.run(checked)
 
     async def call(self, parent: ToolCall, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Call any mounted tool from the running call `parent`. A refusal or failure is a result with `is_error`.
