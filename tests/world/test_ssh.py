@@ -121,6 +121,15 @@ def test_the_users_own_git_settings_there_stay(server, minimal, sshd, far):
     assert "pager = more" in (far / ".git/config").read_text()
 
 
+def test_a_checkout_of_the_users_tracked_hook_there_asks_nothing(shell, sshd, far):
+    require("git")
+    commit = "git add . && git -c user.name=T -c user.email=t@example.com commit -qm one --allow-empty"
+    make = f"git init -qb main && {commit} && git checkout -qb side && mkdir h && echo mine > h/pre-push && {commit}"
+    subprocess.run(f"{make} && git checkout -q main && git config core.hooksPath h", shell=True, cwd=far, check=True)
+    checkout, edit = shell("git checkout -q side", "echo x > h/pre-push", overrides=sshd.words)
+    assert (checkout, "undone" in edit, (far / "h/pre-push").read_text()) == ("(no output)", True, "mine\n")
+
+
 def test_a_timeout_ends_the_command_and_keeps_the_shell(shell, sshd):
     sleep = unique_sleep()
     steps = f"kept=1; bash -c \"trap '' INT; {sleep}\"", f"echo $kept; pgrep -fxc '{sleep}' || :"
