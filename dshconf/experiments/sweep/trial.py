@@ -18,7 +18,7 @@ from dshconf.experiments.sweep.checks import checked, forget
 from dshconf.experiments.sweep.fixed_ports import ports_of
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.runner import TaskRunner
-from dshconf.experiments.sweep.trial_state import TEAM, Shared, Team, TrialState
+from dshconf.experiments.sweep.trial_state import AGENTS, Shared, TrialAgents, TrialState
 from dshconf.experiments.tasks.diff import without_secrets
 from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import Task
@@ -64,6 +64,8 @@ class Job:
 
 @attrs.frozen
 class Attempt:
+    """The outcome of one try at a trial, from which the sweep decides whether to try again."""
+
     row: Trial
     cause: str = ""  # of an error
 
@@ -77,7 +79,7 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
     """Logs go to `out`, and the working copy into `store`. Nothing but cancellation is raised."""
     log, runner = FileLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
     log.id = job.session
-    joined = TEAM.set(team := Team(shared, job.agent_faults))
+    joined = AGENTS.set(agents := TrialAgents(shared, job.agent_faults))
     fields: dict[str, Any] = {}
     try:
         async with ports_of(runner, job.task), contextlib.AsyncExitStack() as held:
@@ -86,7 +88,7 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
             if job.only_check:
                 return Attempt(job.row(status="completed"))
             copy = await held.enter_async_context(runner.copy(job.task))
-            cause = await _run(job, runner, copy, log, team, out, fields)
+            cause = await _run(job, runner, copy, log, agents, out, fields)
             if job.keep_workspace and not cause:
                 (out / WORKSPACES).mkdir(exist_ok=True)
                 with contextlib.suppress(shutil.Error):  # another disk takes all but pipes, sockets and the like
@@ -97,12 +99,12 @@ async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store
             error = BrokenVerifier(log.secrets.mask(str(error)))
         return Attempt.failed(job, error, **fields | _used(log, job.digest) | {"reward": None})
     finally:
-        TEAM.reset(joined)
+        AGENTS.reset(joined)
     return Attempt(job.row(**fields, **_used(log, job.digest)), cause)
 
 
 async def _run(
-    job: Job, runner: TaskRunner, copy: Copy, log: FileLog, team: Team, out: Path, fields: dict[str, Any]
+    job: Job, runner: TaskRunner, copy: Copy, log: FileLog, agents: TrialAgents, out: Path, fields: dict[str, Any]
 ) -> str:
     """Fill in the row's fields. Returns the cause, if the trial cannot be scored."""
     task, state = job.task, TrialState.row(job.task, job.isolation.notes)
@@ -111,7 +113,7 @@ async def _run(
         agent = await session.enter_async_context(Agent(config, runner.composer, {"plugins.log": log}))
         await confirm_shared(world := agent.ctx.need(World), copy.root)
         result = await agent.run(*await agent.expand(task.instruction))
-        ending, cause = _ending(result, team, config["limits"].get("seconds"))
+        ending, cause = _ending(result, agents, config["limits"].get("seconds"))
         fields |= ending
         if cause:
             return cause
@@ -141,11 +143,11 @@ def is_final(cause: str) -> bool:
     return cause in (BrokenVerifier.__name__, ConfigError.__name__)
 
 
-def _ending(result: Result, team: Team, seconds: float | None) -> tuple[dict[str, Any], str]:
+def _ending(result: Result, agents: TrialAgents, seconds: float | None) -> tuple[dict[str, Any], str]:
     """The row's status and error, and the cause if the trial cannot be scored."""
-    if failure := team.failure:
+    if failure := agents.failure:
         return {"status": "error", "error": failure.error}, failure.cause or "error"
-    if result.cause == "seconds" and seconds and team.waited > seconds / 2:
+    if result.cause == "seconds" and seconds and agents.waited > seconds / 2:
         return {"status": "error", "error": "most of the time limit went on waiting for the provider"}, "rate_limit"
     return {"status": result.status, "error": result.error}, ""
 

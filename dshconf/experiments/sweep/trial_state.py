@@ -64,7 +64,7 @@ class Shared:
 
 
 @attrs.define
-class Team:
+class TrialAgents:
     """A trial's agent and its subagents."""
 
     shared: Shared
@@ -102,7 +102,7 @@ class Team:
             self.failure = self.failure or end
 
 
-TEAM: ContextVar[Team] = ContextVar("team")  # a subagent is built from config alone, so it finds its team here
+AGENTS: ContextVar[TrialAgents] = ContextVar("agents")  # where a subagent, built from config alone, finds its trial
 
 
 @attrs.frozen(kw_only=True)
@@ -128,8 +128,8 @@ class TrialState:
 
     def mount(self, ctx: Context) -> None:
         config, log = ctx.need(Config), ctx.need(Log)
-        if team := TEAM.get(None):
-            team.join(ctx)
+        if agents := AGENTS.get(None):
+            agents.join(ctx)
         elif config["fork"] and not ctx.need(Agent).dry:
             workspace, steps = Path(config["workspace"]), log.history.steps
             if workspace.exists() and not (workspace.is_dir() and not any(workspace.iterdir())):
