@@ -16,12 +16,12 @@ from dshconf.experiments.mining.events import Outcome
 from dshconf.experiments.mining.store import OUTCOMES, read_outcomes
 from dshconf.experiments.sweep.ledger import ran_here
 from dshconf.experiments.sweep.stored_command import without_secrets
-from dshconf.experiments.tune.journal import HELD_OUT, JOURNAL, SEARCH, Journal
+from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, Journal
 from dshconf.util.errors import Failure
 
 REPORT = "report.html"
 PHASES = (SEARCH, HELD_OUT)
-MARKERS = {"sweep": results.MANIFEST, "tune": JOURNAL, "mine": OUTCOMES}  # the file that each writes as it begins
+MARKERS = {"sweep": results.MANIFEST, "tune": results.JOURNAL, "mine": OUTCOMES}  # what each writes as it begins
 _INTERRUPTED = 130
 
 
