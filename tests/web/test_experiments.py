@@ -20,11 +20,11 @@ from dshconf.experiments import results
 
 def shots(page, name):
     if folder := os.environ.get("SHOTS"):
-        for size, scheme in (({"width": 1200, "height": 900}, "light"), (PHONE, "dark")):
+        for size, scheme in ((PHONE, "light"), ({"width": 1200, "height": 900}, "dark")):
             page.set_viewport_size(size)
             page.emulate_media(color_scheme=scheme)
             page.screenshot(path=f"{folder}/{name}-{size['width']}.png")
-        page.set_viewport_size({"width": 1200, "height": 900})
+        page.emulate_media(color_scheme="light")
 
 
 def enter(page, **fields):
@@ -89,7 +89,7 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     shots(page, "resume")
     confirm(page, "Resume")
     click(page.locator(".bar:has([data-state=running])"), "Report", "tab")
-    shows(page, "the trials have changed since", "#run-report")
+    shows(page, "the sweep has run since", "#run-report")
     shots(page, "old")
     gate.set()
     shows(page, "finished 4 of 4 trials", "#run-heading")
@@ -191,6 +191,9 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     shows(page, "held-out", "#run-summary")
     shots(page, "tune")
     click(page, "Report", "tab")
+    page.emulate_media(color_scheme="null")
+    page.locator("[data-theme-switch]").click()
+    expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", "rgb(20, 22, 25)")
     click(page.frame_locator("iframe"), "The held-out comparison", "link")
     expect(page.frame_locator("iframe").locator(".grid")).to_be_visible()
     shots(page, "tune-report")

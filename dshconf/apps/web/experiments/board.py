@@ -41,10 +41,11 @@ class TrialLabel:
     key: Key
     variant: str  # its title
     row: Trial | None  # None while it runs, and for an attempt that was cut short or repeated
+    has_ended: bool
 
     @property
     def outcome(self) -> str:
-        return outcome_of(self.row) if self.row else ""
+        return outcome_of(self.row) if self.row else "superseded" if self.has_ended else "open"
 
 
 @attrs.frozen
@@ -104,8 +105,8 @@ class Board:
     def label(self, session: str) -> TrialLabel | None:
         if not (key := self.sessions.get(session)):
             return None
-        row = self.rows.get(key)
-        return TrialLabel(key, self.titles.get(key[0], key[0]), row if row and row.session == session else None)
+        row = row if (row := self.rows.get(key)) and row.session == session else None
+        return TrialLabel(key, self.titles.get(key[0], key[0]), row, self.unended.get(key) != session)
 
 
 def outcome_of(row: Trial) -> str:

@@ -73,7 +73,7 @@ async def _of_mining(args: Sequence[str], composer: Composer) -> Lines:
 
     fit, read = await asyncio.to_thread(search)
     return [
-        ("Tasks", f"at most {fit:,}: so many of {read:,} commits and merges change both code and tests"),
+        ("Tasks", f"at most {fit:,}: those of the {read:,} commits and merges that change both code and tests"),
         ("Time", f"about {4 * fit:,} runs of the tests, {config['concurrency']} at once"),
         ("Cost", "a request to the model for each task" if settings.describe else "none: no model is called"),
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import shlex
 import time
@@ -116,6 +117,8 @@ async def _begin(experiment: Experiment, args: list[str], folder: str) -> None:
         return max(modified(out / name) for name in MARKERS.values())
 
     before, deadline = written(), time.monotonic() + _REFUSAL
+    made = [path for path in (out, *out.parents) if not path.exists()]
+    out.mkdir(0o700, parents=True, exist_ok=True)  # so that it is listed while the command reads its tasks
     process.start(args, folder)
     while process.is_running and written() == before and time.monotonic() < deadline:
         await asyncio.sleep(0.1)
@@ -123,8 +126,10 @@ async def _begin(experiment: Experiment, args: list[str], folder: str) -> None:
         error = error_in(process.output)
         if kind_of(out) != "mine":  # which has no other note of its command
             process.forget()
+        with contextlib.suppress(OSError):  # one that holds something stays
+            for path in made:
+                path.rmdir()
         raise Failure(error)
-    out.mkdir(0o700, parents=True, exist_ok=True)
 
 
 def _resumable(name: str) -> Experiment:
