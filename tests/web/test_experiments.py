@@ -1,13 +1,12 @@
 """Experiments are planned, run and followed in the page, by the command that it shows."""
 
 import json
-import os
 import shlex
 import subprocess
 import threading
 
 import pytest
-from pages import PHONE, click, confirm, shows
+from pages import click, confirm, shows
 from planted import Planted, write_suite
 from playwright.sync_api import expect
 from scripted import DONE, Raw, chunk
@@ -16,15 +15,6 @@ from suites import add_task, messages, obey, rows, write
 import dshconf
 from dshconf.apps.web.experiments.process import Process
 from dshconf.experiments import results
-
-
-def shots(page, name):
-    if folder := os.environ.get("SHOTS"):
-        for size, scheme in ((PHONE, "light"), ({"width": 1200, "height": 900}, "dark")):
-            page.set_viewport_size(size)
-            page.emulate_media(color_scheme=scheme)
-            page.screenshot(path=f"{folder}/{name}-{size['width']}.png")
-        page.emulate_media(color_scheme="light")
 
 
 def enter(page, **fields):
@@ -71,13 +61,11 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     click(page, "Estimate")
     shows(page, "2 variants × 2 tasks", "#estimate")
     command = shlex.split(page.locator("#command").inner_text())
-    shots(page, "plan")
     click(page, "Start")
     expect(marks(page, "passed")).to_have_count(2)
     expect(marks(page, "running")).to_have_count(2)
     shows(page, "Time leftabout", ".figures")
     assert ["dshconf", *results.read_manifest(out).command] == command and "~tools.editor" in command
-    shots(page, "running")
 
     site.stop()
     page.goto(site.start("profile=minimal").link)
@@ -86,23 +74,19 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     click(page, "Stop")
     shows(page, "stopped 2 of 4 trials", "#run-heading")
     click(page, "Resume…")
-    shots(page, "resume")
     confirm(page, "Resume")
     click(page.locator(".bar:has([data-state=running])"), "Report", "tab")
     shows(page, "the sweep has run since", "#run-report")
-    shots(page, "old")
     gate.set()
     shows(page, "finished 4 of 4 trials", "#run-heading")
     expect(page.locator("#run-old")).to_be_hidden()
     expect(page.frame_locator("iframe").locator("body")).to_contain_text("50%")
     assert len(rows(out)) == 4
     click(page, "Sessions", "tab")
-    shots(page, "sessions")
     click(page, "Progress", "tab")
     page.get_by_title("slow, limits.steps=6, trial 1: failed").click()
     for text in ("slow · trial 1", "failed, reward 0", "my runs", "limits.steps=6"):
         shows(page, text, "#heading")
-    shots(page, "trial")
 
 
 def test_a_terminals_sweep_is_followed_and_a_large_one_is_paged_edited_and_removed(visit, server, suite, minimal, out):
@@ -133,7 +117,6 @@ def test_a_terminals_sweep_is_followed_and_a_large_one_is_paged_edited_and_remov
     results.append_trial(out, results.Trial(variant="b", task=tasks[-1], trial=1, status="error"))
     shows(page, "ended with errors 3,999 of 4,000 trials, 1 error", "#run-heading")
     expect(page.get_by_role("button", name="Resume…")).to_be_hidden()  # its command is someone else's
-    shots(page, "large")
     page.get_by_label("Filter by name").fill("T1999")
     expect(marks(page, "passed")).to_have_count(1)
 
@@ -147,7 +130,6 @@ def test_a_terminals_sweep_is_followed_and_a_large_one_is_paged_edited_and_remov
     shows(page, "big #1", "#run-heading")
     click(page, "Sweeps", "link")
     shows(page, "3,999 of 4,000 trials, 1 error", "#experiments")
-    shots(page, "list")
     page.get_by_role("link", name="big #1").click()
     click(page, "Sweep menu")
     click(page, "Remove from the list…")
@@ -168,11 +150,10 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     enter(page, verify="sh test.sh # a,b ${c}", out=out, more="shortcuts=null")
     click(page, "Estimate")
     shows(page, "at most 1:", "#estimate")
-    shots(page, "mine-plan")
     click(page, "Start")
     shows(page, "finished kept 1 of 2 commits", "#run-heading")
     shows(page, "Count to 2", "#run-grid")
-    shots(page, "mine")
+    assert "sh test.sh # a,b ${c}" in next(out.glob("*/task.toml")).read_text()
     click(page, "Sweep them")
     expect(page.get_by_label("Suite")).to_have_value(str(out))
 
@@ -185,18 +166,14 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     )
     click(page, "Estimate")
     shows(page, "up to 12, on 4 tasks", "#estimate")
-    shots(page, "tune-plan")
     click(page, "Start")
     expect(page.locator("#run-heading")).to_contain_text("finished", timeout=120_000)
     shows(page, "held-out", "#run-summary")
-    shots(page, "tune")
     click(page, "Report", "tab")
-    page.emulate_media(color_scheme="null")
     page.locator("[data-theme-switch]").click()
     expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", "rgb(20, 22, 25)")
     click(page.frame_locator("iframe"), "The held-out comparison", "link")
     expect(page.frame_locator("iframe").locator(".grid")).to_be_visible()
-    shots(page, "tune-report")
 
 
 def test_the_command_keeps_one_providers_address_from_the_others_and_hides_the_link(site, server, tmp_path):

@@ -11,7 +11,8 @@ import msgspec
 from dshconf.apps.web.experiments import catalog
 from dshconf.apps.web.manager import SessionManager, hidden_with_output
 from dshconf.apps.web.screens.composition import Composition, with_switches
-from dshconf.models.overrides import extended, joined, key_of, literal
+from dshconf.config import escaped
+from dshconf.models.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
 
 KINDS = {"sweep": "-m", "tune": "tune", "mine": "mine"}  # and the argument that each command begins with
@@ -60,7 +61,7 @@ class Plan(msgspec.Struct, kw_only=True):
             args = [arg for arg in args if arg in typed or not key_of(arg).startswith("model.")]
         replaced = {key for key, _ in self._varied()} | ({"workspace"} if self.kind == "mine" else set())
         kept = [arg for arg in joined(args) if arg.lstrip("~").partition("=")[0] not in replaced]
-        hidden = [literal("", path).removeprefix("=") for path in hidden_with_output(config)]
+        hidden = [*map(_quoted, hidden_with_output(config))]
         return kept + [f"permissions.hidden=[{','.join(hidden)}]"] * bool(hidden)
 
     def own(self) -> list[str]:
@@ -109,4 +110,11 @@ def split(text: str) -> list[str]:
 def _command(key: str, text: str) -> str:
     """A shell command, quoted if Hydra would read it as anything else."""
     is_plain = re.fullmatch(r"(?i)(?!(true|false|null)$)[a-z./][a-z0-9_ ./-]*", text := text.strip())
-    return f"{key}={text}" if is_plain else literal(key, text)
+    return f"{key}={text if is_plain else _quoted(text)}"
+
+
+def _quoted(text: str) -> str:
+    """In double quotes, which stay readable inside the shell's single ones."""
+    return '"{}"'.format(
+        re.sub(r'(\\*)("|\Z)', lambda found: found[1] * 2 + found[2].replace('"', '\\"'), escaped(text))
+    )
