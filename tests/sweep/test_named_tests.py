@@ -7,6 +7,7 @@ from suites import every_result, rewards, rows, write
 from support import require
 
 from dshconf.experiments.tasks.evidence import outcomes, shortfall
+from dshconf.experiments.tasks.git import check_out
 from dshconf.experiments.tasks.task import NamedTests
 
 FIX = "echo 'def add(a, b): return a + b' > calc.py"
@@ -90,6 +91,8 @@ def test_a_task_from_a_commit_has_the_submodules_that_were_fetched(sweep, suite,
     test = "grep library lib/file && git diff --exit-code && ! git -C lib log --all | grep later"
     write(suite / "a", {"instruction.md": "true", "task.toml": settings, "tests/test.sh": test})
     assert sweep(f"suite={suite}", "check=false")[0]["reward"] == 1
+    check_out(repo, git(repo, "rev-parse", "HEAD"), repo)  # as in an image
+    assert subprocess.run(["bash", "-c", test], cwd=repo).returncode == 0
 
 
 def test_a_task_starts_from_a_commit_and_sees_no_other(sweep, server, suite, out, tmp_path, cli):

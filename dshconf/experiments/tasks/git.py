@@ -67,6 +67,8 @@ def check_out(repository: Path, commit: str, tree: Path) -> None:
     with scratch() as folder:
         if own := repository == tree:
             repository = Path(shutil.move(tree / ".git", folder / "old.git"))
+            for config in filter(Path.is_file, repository.glob("modules/**/config")):  # it names a folder left behind
+                git(folder, "config", f"--file={config}", "--unset", "core.worktree", ok=(0, 5))
         git(tree, "init", "--quiet", "--template=", "--initial-branch=main")
         (tree / ".git/info").mkdir(exist_ok=True)
         (tree / ".git/info/attributes").write_text("" if own else _AS_THEY_ARE)  # so that a commit's patch applies
