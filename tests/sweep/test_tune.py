@@ -244,3 +244,9 @@ def test_what_counts_as_a_quote(text, source):
     task = Task(name="a", instruction="Serve on 8080.", files=files, tests=named)
     assert quoted(text, "", [task], ["expected 31337"]) == source
     assert quoted(text, text, [task], ["expected 31337"]) is None
+
+
+def test_the_held_out_trials_can_be_rescored(tune, suite, out):
+    tune()
+    write(suite, {"tasks.toml": (suite / "tasks.toml").read_text().replace("test -e done", "true")})
+    assert {row["reward"] for row in dshconf.rescore(out / "held-out").rows} == {1}

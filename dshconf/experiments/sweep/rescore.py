@@ -52,9 +52,9 @@ async def rescore(out: Path, overrides: Sequence[str], composer: Composer, progr
             raise ConfigError(f"{out} was not run with this dshconf home, so its command is not used; give suite=DIR")
         stored = [*_anchored(ledger.manifest.command, Path(ledger.manifest.folder))] if is_own else []
         stored = refuse_lacking(stored, overrides)
-        rescorer = _Rescorer(
-            ledger, SweepOverrides.parse(["-m", *stored, *overrides]), composer, store, progress, is_own
-        )
+        tuned = [[*variant.values] for variant in ledger.manifest.variants[:1]] == [["candidate"]]
+        parsed = SweepOverrides.parse(["-m", *stored, *overrides], "tune" if is_own and tuned else "sweep")
+        rescorer = _Rescorer(ledger, parsed, composer, store, progress, is_own and not tuned)
         await rescorer.run()
         if is_own:
             ledger.update(command=without_secrets([*stored, *_anchored(overrides, Path.cwd())]))
@@ -85,7 +85,7 @@ class _Rescorer:
         composer: Composer,
         store: Path,
         progress: Progress,
-        is_own: bool,
+        by_variant: bool,  # whether each variant has overrides of its own to compose
     ) -> None:
         self._ledger, self._out, self._progress = ledger, ledger.out, progress
         self._config = config = composer.compose(variant_args(overrides, overrides.first()))
@@ -97,7 +97,7 @@ class _Rescorer:
         self._tasks, self._panel = {task.name: task for task in suite.tasks}, settings.panel(config)
         self._shared = Shared(settings.budget or math.inf, results.read_spent(self._out), ledger.spend)
         isolation, hidden = settings.isolation.for_tasks(composer, suite.tasks), secrets(suite, self._out)
-        values = {variant.name: variant.values for variant in ledger.manifest.variants if is_own}
+        values = {variant.name: variant.values for variant in ledger.manifest.variants if by_variant}
 
         @functools.cache
         def runner(variant: str) -> TaskRunner:
