@@ -14,6 +14,8 @@ from suites import add_task, messages, obey, rows, write
 
 import dshconf
 from dshconf.apps.web.experiments.process import Process
+from dshconf.apps.web.screens.experiment_form import Plan
+from dshconf.compose.composer import HydraComposer
 from dshconf.experiments import results
 
 
@@ -170,6 +172,7 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     expect(page.locator("#run-heading")).to_contain_text("finished", timeout=120_000)
     shows(page, "held-out", "#run-summary")
     click(page, "Report", "tab")
+    page.emulate_media(color_scheme="null")  # an emulated one would also bind the frame
     page.locator("[data-theme-switch]").click()
     expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", "rgb(20, 22, 25)")
     click(page.frame_locator("iframe"), "The held-out comparison", "link")
@@ -187,3 +190,10 @@ def test_the_command_keeps_one_providers_address_from_the_others_and_hides_the_l
     both = command("model", "deepseek,openai")
     assert server.url not in str(both)
     assert any(arg.startswith("permissions.hidden=") and str(tmp_path / "nohup.out") in arg for arg in both)
+
+
+@pytest.mark.parametrize("text", ['a "b" \\"c ${x} \'d\'', "x\\", "true", "null", "a,b", "'my tests'"])
+def test_a_shell_command_reaches_mining_as_typed(text):
+    plan = Plan(kind="mine", repository=".", out="tasks", verify=text, setup=text)
+    app = HydraComposer().compose(["mine", *plan.own()])["app"]
+    assert (app["verify"], app["setup"]) == (text, text)

@@ -94,7 +94,7 @@ def _ago(then: float) -> str:
 
 
 def _roughly(seconds: float) -> str:
-    size, unit = next(pair for pair in ((3600, "h"), (60, "min"), (1, "s")) if seconds >= 1.5 * pair[0] or pair[0] == 1)
+    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
     return f"{max(seconds / size, 1):.{int(unit == 'h')}f} {unit}"
 
 

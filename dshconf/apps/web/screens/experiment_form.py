@@ -12,7 +12,7 @@ from dshconf.apps.web.experiments import catalog
 from dshconf.apps.web.manager import SessionManager, hidden_with_output
 from dshconf.apps.web.screens.composition import Composition, with_switches
 from dshconf.config import escaped
-from dshconf.models.overrides import extended, joined, key_of
+from dshconf.models.overrides import extended, joined, key_of, literal
 from dshconf.util.errors import ConfigError
 
 KINDS = {"sweep": "-m", "tune": "tune", "mine": "mine"}  # and the argument that each command begins with
@@ -109,6 +109,8 @@ def split(text: str) -> list[str]:
 
 def _command(key: str, text: str) -> str:
     """A shell command, quoted if Hydra would read it as anything else."""
+    if key == "verify":  # which the command line takes as it is, unless it is null or in single quotes
+        return literal(key, text) if (text := text.strip()) == "null" or text.startswith("'") else f"{key}={text}"
     is_plain = re.fullmatch(r"(?i)(?!(true|false|null)$)[a-z./][a-z0-9_ ./-]*", text := text.strip())
     return f"{key}={text if is_plain else _quoted(text)}"
 
