@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Action, Context
 from dshconf.models.base import Delta, Model, ModelCall
@@ -40,12 +41,11 @@ class LimitReached(Exception):
         self.limit = limit
 
 
-@attrs.frozen
-class Woken:
+class Woken(msgspec.Struct, frozen=True):
     """The event of an urgent message. A conversation that is idle starts a turn for it."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class BackgroundWork:
     """Something that a row does outside the steps, and that ends with the agent."""
 
@@ -53,7 +53,7 @@ class BackgroundWork:
     awaited: bool  # a one-shot run, a trial or a subagent does not end before it does
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Inbox:
     """Messages that wait for the next step, since none may come between a call and its result."""
 
@@ -105,7 +105,7 @@ class Inbox:
         return messages
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class DefaultLoop:
     """The built-in loop: ask the model and run its calls, until a reply has none."""
 

@@ -18,7 +18,7 @@ from dshconf.world.base import World
 WORKSPACE = "$WORKSPACE"  # in `texts`, the one thing that is filled in
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Prompt:
     """The `prompt` row, which renders the system prompt from its sections."""
 

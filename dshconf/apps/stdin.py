@@ -21,7 +21,7 @@ _LONGEST = 60  # seconds for a program whose output is piped to us
 _BLIND = 5  # the same, on a system that does not tell whether there is one
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Stdin:
     """The standard input of a command that already has its task."""
 

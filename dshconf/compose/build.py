@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import msgspec
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
@@ -29,8 +30,7 @@ _KEYWORDS: dict[str, tuple[object, ...]] = {
 }
 
 
-@attrs.frozen
-class _Target:
+class _Target(msgspec.Struct, frozen=True):
     """What a `_target_` names."""
 
     call: Callable[..., Any]

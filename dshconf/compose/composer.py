@@ -23,7 +23,7 @@ from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.home import home, home_patch
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class HydraComposer:
     """The composer of the command line and the API. With a `base`, overrides apply to that tree, not to `conf/`."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import attrs
+import msgspec
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -19,8 +20,7 @@ from dshconf.util.text import user_path
 _REQUIRED = ("app", "model", "world", "permissions", "limits", "tools", "plugins", "output")
 
 
-@attrs.frozen
-class Unused:
+class Unused(msgspec.Struct, frozen=True):
     """A setting of a row that is not in the tree."""
 
     row: str  # such as `plugins.hooks`
@@ -34,7 +34,7 @@ class Unused:
         return _is_standing(self.source) or self.source.startswith("bundle/")
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Layers:
     """The files that Hydra picked from a repository."""
 
@@ -119,8 +119,7 @@ def check_required(tree: Tree, repository: Repository) -> None:
             raise ConfigError(f"{key} cannot be {repr(tree[key]) if key in tree else 'removed'}{group}")
 
 
-@attrs.frozen
-class KnownRows:
+class KnownRows(msgspec.Struct, frozen=True):
     """The rows that some tool, bundle or agent defines. Read only when a patch names a row that is not selected."""
 
     repository: Repository

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import attrs
+import msgspec
 
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, private_folder, write_private
@@ -20,8 +20,7 @@ _MOST_FILES, _MOST_BYTES = 200, 1_000_000
 _WARNING = "These settings can run code with your rights, widen the agent's, and send your keys and files anywhere."
 
 
-@attrs.frozen
-class Settings:
+class Settings(msgspec.Struct, frozen=True):
     """The texts of a project's settings, by their paths within it."""
 
     texts: dict[str, str]
@@ -43,8 +42,7 @@ class Settings:
         return hashlib.sha256(json.dumps(self.texts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-@attrs.frozen
-class Project:
+class Project(msgspec.Struct, frozen=True):
     """A folder that may hold settings, and what the user has decided about them."""
 
     root: Path

@@ -8,7 +8,6 @@ import operator
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
-import attrs
 import msgspec
 
 from dshconf.compose import merge
@@ -31,8 +30,7 @@ class _Shape(msgspec.Struct):
     tools: dict[str, Tree] = {}
 
 
-@attrs.frozen
-class Recorded:
+class Recorded(msgspec.Struct, frozen=True):
     """The session that a command line names."""
 
     config: Config

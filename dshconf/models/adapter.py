@@ -45,7 +45,7 @@ class MissingKey(ConfigError):
         self.variable = variable
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class HttpModel(abc.ABC):
     """The base of a `model` row that talks to a provider. A subclass adds the protocol."""
 

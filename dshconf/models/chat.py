@@ -17,7 +17,7 @@ from dshconf.session.history import Request
 from dshconf.util.settings import typed
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class ChatModel(HttpModel):
     """A model behind the chat-completions protocol. Its fields are the ways in which servers differ."""
 

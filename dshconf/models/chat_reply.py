@@ -99,7 +99,7 @@ class _Chunk(msgspec.Struct):
 _CHUNKS = msgspec.json.Decoder(_Chunk, strict=False)
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class _PartialCall:
     index: int | None
     id: str = ""

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import attrs
 import msgspec
 
 from dshconf.session.events import AssistantMessage, Call, Image, Message, ToolResult, UserMessage
@@ -31,8 +30,7 @@ class Notes(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     bad_call: str = ""
 
 
-@attrs.frozen
-class Reader:
+class Reader(msgspec.Struct, frozen=True):
     """The model that a history is encoded for."""
 
     origin: str

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 
 import attrs
 import httpx
+import msgspec
 
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, ModelError
@@ -22,7 +23,7 @@ _ERROR_BYTES = 64 << 10  # how much of an error's body is read
 _ANSWER_BYTES = 16 << 20  # and of any other that is no stream
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Exchange:
     """One attempt at a reply. `run` feeds the stream to the assembler, or raises `ModelError`."""
 
@@ -89,8 +90,7 @@ class Exchange:
             raise ModelError("transport", "the stream ended before the reply did")
 
 
-@attrs.frozen
-class Answer:
+class Answer(msgspec.Struct, frozen=True):
     """A response that is no stream."""
 
     status: int

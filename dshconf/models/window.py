@@ -59,7 +59,7 @@ def _numbers(node: Any, field: str) -> Iterator[int]:
         waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class TruncationCheck:
     """Compares the tokens that a server says it read with the fewest that the request can have."""
 
@@ -91,7 +91,7 @@ class TruncationCheck:
         return None if has_thought and any(isinstance(message, UserMessage) for message in added) else added
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class ServerWindow:
     """The window that a server has stated. Of several queries, the first that gives one is kept."""
 

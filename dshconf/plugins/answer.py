@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _SOURCE = "answer"
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class StructuredAnswer:
     """The row that tells the model the schema, sends back an answer that does not fit, and at last fails the turn."""
 

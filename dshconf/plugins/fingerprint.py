@@ -25,7 +25,7 @@ _LIBRARIES = ("hydra", "omegaconf", "jinja2", "msgspec")  # those that shape a r
 _PLACES = {"world": "cache", "permissions": "hidden"}  # fields that a sweep sets to paths of one trial or run
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Fingerprints:
     """The row that logs a `Fingerprint` whenever the prompt or the tools change."""
 

@@ -25,7 +25,7 @@ _LONGEST_CYCLE = 4  # steps; going round a few calls is repetition too
 _WAITING = 10  # seconds; calls that take longer are waiting for something, so they are not counted
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Limits:
     """The `limits` row. Each limit applies to one turn, and ends it with the status `limit`."""
 

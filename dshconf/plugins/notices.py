@@ -10,7 +10,7 @@ from dshconf.kernel import Context
 from dshconf.util.text import printable
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Notice:
     """Emitted to listeners. One that no front end takes goes to `logging`, and so by default to stderr."""
 

@@ -25,7 +25,7 @@ def _read_only(world: World) -> World:
     return world.under(attrs.evolve(world.policy, mode="read-only"))
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Plan(Tool):
     """The mode, and the tool that ends it. The tool is always offered, so a switch leaves the prefix cached."""
 

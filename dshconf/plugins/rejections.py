@@ -18,7 +18,7 @@ _ABOUT_IMAGES = re.compile("image|vision|multi.?modal|media", re.IGNORECASE)
 _ABOUT_REASONING = re.compile("signature|encrypted|(thinking|reasoning)`? (block|item)", re.IGNORECASE)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Rejections:
     """The row that finds what a provider rejects, by asking without it, and leaves that out from then on.
 

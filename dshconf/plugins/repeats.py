@@ -15,7 +15,7 @@ from dshconf.toolbox import Toolbox
 from dshconf.util.text import render, sendable
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Repeats:
     """The row that posts a reminder after each run of identical steps."""
 

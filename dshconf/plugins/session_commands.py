@@ -19,7 +19,7 @@ from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import total_cost
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class SessionCommands:
     """The row that offers /help, /cost, /context, /new, /resume, /fork, /model and /permissions."""
 

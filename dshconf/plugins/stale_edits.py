@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import Awaitable, Callable
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context, Stage
 from dshconf.session.events import StepStart, ToolResult, select
@@ -21,13 +22,12 @@ _COPIES = 50  # of the files seen last, to show what changed
 _MOST_LINES, _MOST_CHANGED = 20_000, 200  # beyond these a diff could take seconds
 
 
-@attrs.frozen
-class _Version:
+class _Version(msgspec.Struct, frozen=True):
     digest: str
     data: bytes | None = None
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class StaleEdits:
     """What the agent has seen is the `seen` of each result's `meta`, so it outlives a resume."""
 

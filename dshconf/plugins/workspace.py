@@ -26,7 +26,7 @@ DEEPEST = 200  # levels of folders, in a call's path and in a checkpoint
 _DEEP_PATH = re.compile(rf"(?:/[\w.-]{{1,20}}(?=/)){{{DEEPEST}}}")  # short names, so that base64 is not taken for one
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class WorkspaceCheck:
     """Watches the workspace. Without it, the shell would follow a renamed workspace while the editor made a new one."""
 

@@ -38,7 +38,7 @@ def new_id() -> str:
     return os.urandom(6).hex()
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Log:
     """A session held in memory. A subclass stores it, by overriding `write` and `sync`.
 
@@ -151,7 +151,7 @@ class Log:
         """Wait until all that was written would outlive a power cut."""
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class FileLog(Log):
     """An owner-only JSONL file, locked against a second writer. It appears with the first event."""
 

@@ -6,7 +6,6 @@ import contextlib
 import re
 from pathlib import Path
 
-import attrs
 import msgspec
 
 from dshconf.session import codec, store
@@ -37,8 +36,7 @@ def recorded_config(path: Path, step: int | None) -> SessionStart | ConfigChange
     return last_configured(Past.read(path).events)
 
 
-@attrs.frozen
-class Past:
+class Past(msgspec.Struct, frozen=True):
     """A stored session's events, read to be continued."""
 
     path: Path

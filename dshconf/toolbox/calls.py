@@ -7,6 +7,7 @@ import errno
 from typing import Any
 
 import attrs
+import msgspec
 
 from dshconf.session.events import Call, Image
 
@@ -58,16 +59,14 @@ class ToolStarted:
     call: Call
 
 
-@attrs.frozen
-class PartialOutput:
+class PartialOutput(msgspec.Struct, frozen=True):
     """What a cancelled tool had to show so far. The tool emits it, and it opens the call's `interrupted` result."""
 
     call: str
     text: str
 
 
-@attrs.frozen
-class LeftRunning:
+class LeftRunning(msgspec.Struct, frozen=True):
     """A tool emits it for a command that may go on after the call, so that its changes count as the agent's."""
 
     command: str

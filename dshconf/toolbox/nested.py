@@ -11,7 +11,7 @@ import attrs
 from dshconf.session.events import ToolResult
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class NestedCalls:
     """Admits them in the order that they were made: up to `parallel` that may overlap at once, any other alone."""
 

@@ -35,7 +35,7 @@ class CheckedCall:
         return isinstance(self.action, Output) or self.action.tool.may_overlap(self.action.arguments)
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class CallRunner:
     """The part of the `Toolbox` that runs calls, the model's and the nested ones alike."""
 

@@ -9,12 +9,10 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-import attrs
 import msgspec
 
 
-@attrs.frozen
-class Signature:
+class Signature(msgspec.Struct, frozen=True):
     """A tool's parameters: the schema that the model sees, and the parser of its arguments."""
 
     struct: type[msgspec.Struct]

@@ -56,7 +56,7 @@ class ToolRegistry(Protocol):
     def add(self, tool: Tool, owner: Context) -> None: ...
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Tool:
     """Subclass it and write `__call__`, sync or async. Its type hints become the schema that the model sees.
 

@@ -9,7 +9,7 @@ from dshconf.permissions.approval import Asker, Question
 from dshconf.toolbox import Tool, ToolCall, ToolError
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class AskUser(Tool):
     """The tool that puts one question to the user."""
 

@@ -22,7 +22,7 @@ from dshconf.world.base import World
 _EXEC = re.compile(r"\bexec\s.{0,200}(sh|SH|\$0)")
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Bash(Tool):
     """The tool that runs commands, in a shell that keeps its state between calls.
 

@@ -10,7 +10,7 @@ from dshconf.util import secrets
 _SMALL = 4096  # bytes; pieces are joined up to this size
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Clip:
     """The two ends of a stream, of which `text` gives `limit / 2` characters each."""
 

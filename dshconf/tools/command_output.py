@@ -27,7 +27,7 @@ def needs_secrets(clip: Clip) -> bool:
     return clip.size > clip.limit or has_controls(clip.start.decode("latin-1"))
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class CommandOutput:
     """The text of a clip as a terminal would leave it."""
 

@@ -32,7 +32,7 @@ class SeenFiles(Protocol):
     def has_seen(self, path: str) -> bool: ...
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Editor(Tool):
     """The tool that views, creates and edits text files, and lists folders."""
 

@@ -15,7 +15,7 @@ from dshconf.toolbox import Output, Tool, ToolError
 from dshconf.world.base import World
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class ReadImage(Tool):
     """The tool that shows the model a picture, scaled to fit."""
 

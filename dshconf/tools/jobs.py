@@ -27,7 +27,7 @@ from dshconf.world.base import Process, World
 _START = ["bash", "-c", 'exec 2>&1; IFS= read -r -d "" __dshconf_start; eval "$__dshconf_start"']
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Job:
     """A background command, with the output that the model has not read yet."""
 
@@ -48,7 +48,7 @@ class JobChanged:
     job: Job
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Jobs(Tool):
     """The tool that runs background commands. It is also a service: a front end lists `ctx.get(Jobs).jobs`."""
 

@@ -56,7 +56,7 @@ def _filter(glob: str) -> tuple[str, list[str]]:
     return folder, [f"--type-add=wanted:{name}", "--type=wanted", *depth]
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class _Ripgrep(Tool):
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "search"
@@ -137,7 +137,7 @@ class _Ripgrep(Tool):
         return self._report(found, [*map(found.path, first)], len(first))
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Glob(_Ripgrep):
     """The tool that finds files by name."""
 
@@ -145,7 +145,7 @@ class Glob(_Ripgrep):
         return self._paths(await self._search(world, path or ".", pattern, ["--files"], b"\0"))
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Grep(_Ripgrep):
     """The tool that finds lines by pattern."""
 

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal, Protocol, runtime_checkable
 
 import attrs
+import msgspec
 
 from dshconf.tools.clip import Clip
 from dshconf.tools.shell_scripts import BASH, END_NEW_JOBS, RUN, SAVE_STATE, SETUP, quoted
@@ -31,8 +32,7 @@ class Outcome:
     restarted: bool = False  # the state was lost before this command, and no outcome has said so
 
 
-@attrs.frozen
-class ShellState:
+class ShellState(msgspec.Struct, frozen=True):
     """What a shell hands to the programs that it starts."""
 
     folder: str

@@ -15,7 +15,7 @@ from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Spill:
     """The row that saves long output to a file, and gives the model its two ends and the path."""
 

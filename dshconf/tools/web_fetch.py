@@ -12,6 +12,7 @@ from typing import ClassVar
 
 import attrs
 import httpx
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.models.transport import DirectTransport, transport_for
@@ -62,14 +63,13 @@ def _markdown(html: str, url: str) -> str:
     return convert(html, options).content or ""
 
 
-@attrs.frozen
-class _Page:
+class _Page(msgspec.Struct, frozen=True):
     response: httpx.Response
     body: bytes
     whole: bool = True
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class WebFetch(Tool):
     """The tool that gets a page as Markdown."""
 

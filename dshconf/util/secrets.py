@@ -20,7 +20,7 @@ _PROGRESS_BYTES, _PROGRESS_SECONDS = 4096, 0.05
 LONGEST_SECRET = 4096  # characters; a longer value is masked in pieces
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Secrets:
     """A session's secrets and the mask of each. The log holds one, and masks every event with it."""
 

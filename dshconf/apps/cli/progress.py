@@ -41,7 +41,7 @@ def _closing_line(result: Result) -> str:
     return " · ".join(parts if result.status == "completed" else [result.status, *parts])
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class SilenceLines:
     """The lines that tell of a silent provider: one at once, then one every half minute."""
 
@@ -56,7 +56,7 @@ class SilenceLines:
             self.say(str(silence), "yellow")
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Progress:
     """The row that prints a single task as it runs."""
 

@@ -25,7 +25,7 @@ from dshconf.world.base import World
 _OUTPUTS = ("text", "json", "events")
 
 
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class Run:
     """The default command: one task, or else the chat."""
 

@@ -27,7 +27,7 @@ class Briefed(Event, tag="context/briefed"):
         return EventDisplay(hidden=True)
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Briefing:
     """The topics that one row keeps the model told of."""
 

@@ -44,7 +44,7 @@ def with_arguments(body: str, line: str) -> str:
     return text if used or not line else f"{text}\n\n{line}"
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class CustomCommands:
     """The row that offers them. Files are read only when a command is looked for, and the first of a name wins."""
 

@@ -20,7 +20,7 @@ _HEAD = re.compile(r"ref: refs/heads/(\S{1,200})|[0-9a-f]{40,64}")
 _LARGEST = 4096  # bytes of a file that names a branch or a folder
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Environment:
     """The row that tells the model about its workspace, and of later changes."""
 

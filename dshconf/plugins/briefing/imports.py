@@ -25,7 +25,7 @@ _SECRET_TEXT = re.compile(
 )
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Imports:
     """One pass over the instruction files, in which each imported file is read once.
 

@@ -26,7 +26,7 @@ _WORD = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|([^\s;&|<>()'"=:]+)""")
 _SCANNED = 2000  # characters of a command in which paths are looked for
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Instructions:
     """The row that tells the model what the instruction files say."""
 

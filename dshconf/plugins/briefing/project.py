@@ -32,7 +32,7 @@ async def lineage(world: World) -> list[str]:
     return folders[:1]
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Reader:
     """The reader of such files. One that is absent or denied gives '', as does an unusable one, with a warning."""
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import attrs
+import msgspec
 
 from dshconf.plugins.briefing.front_matter import split_front_matter
 from dshconf.world.base import World, run
@@ -18,8 +18,7 @@ _NAME = re.compile(r"\w[\w .:-]{0,63}")
 _DESCRIPTION = 1024  # characters
 
 
-@attrs.frozen
-class Skill:
+class Skill(msgspec.Struct, frozen=True):
     """A skill as its file describes it."""
 
     name: str

@@ -31,7 +31,7 @@ from dshconf.world.base import World
 _POSITIVE = attrs.validators.gt(0)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Skills(Tool):
     """The row that finds skills, the tool that loads one, and a command for each."""
 

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 import attrs
+import msgspec
 
 _EDITS = ("create", "change", "delete")
 _MOST_KEPT = 10  # paths that are named
@@ -16,8 +17,7 @@ def one_line(path: str) -> str:
     return path if path.isprintable() else ascii(path)
 
 
-@attrs.frozen
-class Change:
+class Change(msgspec.Struct, frozen=True):
     """One path in a preview."""
 
     action: (
@@ -92,8 +92,7 @@ class Preview:
         return "\n".join(lines)
 
 
-@attrs.frozen
-class SavedState:
+class SavedState(msgspec.Struct, frozen=True):
     """The files as a rewind found them. Its `point` leads back."""
 
     point: str  # saved-1, saved-2, ...
@@ -108,8 +107,7 @@ class SavedState:
         return f"{self.point}  {when}before the rewind to {one_line(self.to)}{unfinished} (paths: {len(self.paths)})"
 
 
-@attrs.frozen
-class FileDiff:
+class FileDiff(msgspec.Struct, frozen=True):
     """What the agent did to one file."""
 
     action: str  # create, change or delete

@@ -24,7 +24,7 @@ _FRESH_PER_PATH = 150e-6  # seconds; about fifty times what it takes to look at 
 _FRESH = 0.05, 3  # the least and the most
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Recorder:
     """`begin` starts a snapshot and `finish` waits for it."""
 

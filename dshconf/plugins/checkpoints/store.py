@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import msgspec
 
 from dshconf.permissions.policy import Policy
 from dshconf.plugins.checkpoints.activity import Activity
@@ -62,7 +63,7 @@ class Limits:
     store_megabytes: float = attrs.field(default=5000, validator=attrs.validators.gt(0))
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Settings:
     """The fields of the checkpoints row that its store and worker need."""
 
@@ -77,8 +78,7 @@ class Settings:
         return [*_REBUILDABLE.split(), *self.rebuildable]
 
 
-@attrs.frozen
-class Snapshot:
+class Snapshot(msgspec.Struct, frozen=True):
     """The worker's answer to a request for a snapshot."""
 
     tree: str
@@ -100,7 +100,7 @@ def _nearest(world: World) -> World:
     return (world.nearby() if isinstance(world, Distant) else None) or world
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Store:
     """One session's checkpoints of one folder. The worker starts with the first request."""
 

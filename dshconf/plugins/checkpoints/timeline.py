@@ -22,7 +22,7 @@ Position = tuple[float, int]  # a place in the log, then a rewind's number among
 Rewinds = list[dict[str, Any]]
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Timeline:
     """A session's checkpoints. A point is a step's number (0 is the start), `turn`, `undo` or `saved-N`."""
 

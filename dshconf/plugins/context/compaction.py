@@ -22,7 +22,7 @@ _WORTHWHILE = 0.1  # of the capacity: while the request still fits, less than th
 _SHORTEST_SUMMARY = 400  # bytes
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Compaction:
     """The row that keeps requests inside the window. The shares are of the room: the window less the reply's part."""
 

@@ -25,7 +25,7 @@ def weight(message: Message) -> int:
     return _FRAME + length(message.text) + thought + sum(2 * _FRAME + length(call.arguments) for call in message.calls)
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Gauge:
     """A service. A status line shows `fraction`, or `tokens` of `room`."""
 

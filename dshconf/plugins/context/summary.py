@@ -23,7 +23,7 @@ _WORD = 8  # bytes
 _REQUESTS = 8  # the user's messages that are quoted
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Summariser:
     """Writes the summary that replaces the oldest messages."""
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from dshconf.plugins.git.checker import Checker
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class GitGuard:
     """Takes out hooks, config and redirections that would make git run a program, and puts back what is approved."""
 

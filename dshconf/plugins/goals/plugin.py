@@ -45,7 +45,7 @@ class Goal(Event, tag="goal/state"):
         return EventDisplay("goal", title, tone="good" if is_met else "plain", quiet=not is_met)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Goals:
     """The row behind `goal=`, `verify=` and /goal. All rounds belong to one turn, so its limits cover them."""
 

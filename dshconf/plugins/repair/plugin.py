@@ -25,7 +25,7 @@ _CD = re.compile(r"\bcd +([\w./-]+)")
 _MOST_NAMES = 5  # of one failed call that are looked up
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Repair:
     """Runs a call that would be refused although its intent is plain. Each change is listed in the result's `meta`."""
 

@@ -17,7 +17,7 @@ _JSON_START = re.compile(r"\s*(?:[-\d\[{]|true|false)")
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class StringDecoder:
     """Walks one call's arguments. A string stays as it is wherever the schema may allow one."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 import attrs
+import msgspec
 
 from dshconf.plugins.rules import worlds
 from dshconf.plugins.rules.reading import Reading
@@ -12,8 +13,7 @@ from dshconf.toolbox import Output, ToolError
 from dshconf.world.base import FileInfo, World
 
 
-@attrs.frozen
-class Need:
+class Need(msgspec.Struct, frozen=True):
     """A wider world for one call."""
 
     world: World

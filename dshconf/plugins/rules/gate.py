@@ -29,7 +29,7 @@ from dshconf.world.base import World
 _TAIL = 2000  # characters of a result in which a refusal by the sandbox is looked for
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Rules:
     """The row that allows, denies or asks about each call."""
 

@@ -42,7 +42,7 @@ class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return self.confined and not self.fixed
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Reading:
     """A tool call, taken apart for the rules."""
 

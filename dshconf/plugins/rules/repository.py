@@ -32,7 +32,7 @@ class Reach(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     when: str  # a shell test, run in the command's folder with its operands as arguments, $TOP and $WORKSPACE
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Repository:
     """The repository around the workspace, and whether the agent may write to all of it."""
 

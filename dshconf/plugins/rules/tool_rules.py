@@ -10,7 +10,7 @@ from dshconf.plugins.rules.rule import Rule
 from dshconf.plugins.rules.shell import UNKNOWN, Part
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class ToolRules:
     """A tool's share of each list of rules, and which of its arguments is what."""
 

@@ -28,7 +28,7 @@ from dshconf.world.base import Distant, World
 _LARGEST_EDITED = 100_000_000  # bytes
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class SecretMasking:
     """Finds secrets in the environment and in `.env` files, whenever text that may hold a new one is to be logged."""
 

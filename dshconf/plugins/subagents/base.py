@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # its library is slow to import
     from dshconf.util.json_schema import AnswerSchema
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Mailbox:
     """The parent's messages for a child in the background."""
 

@@ -47,7 +47,7 @@ class Child(Event, tag="subagent/state"):
 Runner = Callable[[ToolCall, Child, Mailbox], Awaitable[Output]]
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class SubagentControl(Tool):
     """The tool for the children that the `subagent` tool starts in the background. That tool mounts it."""
 

@@ -25,8 +25,7 @@ from dshconf.util.text import render
 from dshconf.world.base import World
 
 
-@attrs.frozen
-class _Borrowed:
+class _Borrowed(msgspec.Struct, frozen=True):
     """The parent's world, which outlives the child."""
 
     world: World
@@ -35,7 +34,7 @@ class _Borrowed:
         ctx.provide(World, self.world)
 
 
-@attrs.frozen(kw_only=True, field_transformer=typed)
+@attrs.frozen(kw_only=True, repr=False, field_transformer=typed)
 class InProcess:
     """A subagent that is another `Agent` in this process."""
 

@@ -25,7 +25,7 @@ from dshconf.util.errors import ConfigError
 _HEADLINE = 120  # characters
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class ParentLink:
     """Mount it last."""
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dshconf.util.json_schema import AnswerSchema
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Subagent(Tool):
     """The tool that hands a task to one of the configured agents."""
 

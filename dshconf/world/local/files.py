@@ -40,7 +40,7 @@ def _info(status: os.stat_result) -> FileInfo:
     return FileInfo(kind_of(status.st_mode), status.st_size, stamp, bool(status.st_mode & 0o100))
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class LocalFiles:
     """The file operations of a local world."""
 

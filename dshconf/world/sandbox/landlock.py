@@ -17,7 +17,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 _SHARED_TEMP = ("/tmp", "/dev/shm")
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Landlock:
     """The sandbox that needs no user namespaces."""
 

@@ -23,7 +23,7 @@ _RULES = {
 }
 
 
-@attrs.frozen
+@attrs.frozen(repr=False)
 class Seatbelt:
     """The sandbox of macOS."""
 
