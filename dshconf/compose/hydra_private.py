@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import warnings
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import hydra
@@ -13,8 +15,9 @@ from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.defaults_list import DefaultsList, create_defaults_list
+from hydra._internal.defaults_list import DefaultsList
 from hydra._internal.utils import create_config_search_path
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import setup_globals
 from hydra.plugins.config_source import ConfigResult, ConfigSource
@@ -36,20 +39,38 @@ warnings.filterwarnings("ignore", r"hydra\.utils\.instantiate\(\) resolved", mod
 
 _NO_CONTENT = OmegaConf.create(flags={"readonly": True})
 
-if _IS_1_3:
-    # For every file, 1.3 builds the values that its defaults list could interpolate, which takes most of the time of
-    # picking. 1.4 builds them only for a list that has an interpolation, and so does this.
-    _every_map = getattr(defaults_list, "_create_interpolation_map")  # noqa: B009  # 1.4 has none
 
-    def _needed_map(overrides: Any, entries: list[Any], self_added: bool) -> Any:
+def _with_maps_on_demand() -> Any:
+    """Hydra 1.3's `create_defaults_list`, less the work that takes most of its time.
+
+    For every file, 1.3 builds the values that its defaults list could interpolate. 1.4 builds them only for a list that
+    has an interpolation, and so does this. It runs Hydra's code in a copy of the module's namespace, since the process
+    may be a user's own Hydra app.
+    """
+    theirs = vars(defaults_list)
+    ours = dict(theirs)
+    for name, function in theirs.items():
+        if isinstance(function, FunctionType) and function.__globals__ is theirs:
+            ours[name] = FunctionType(function.__code__, ours, name, function.__defaults__)
+            ours[name].__kwdefaults__ = function.__kwdefaults__
+
+    def needed_map(overrides: Any, entries: list[Any], self_added: bool) -> Any:
         is_needed = any(entry.is_interpolation() for entry in entries if not entry.is_self())
-        return _every_map(overrides, entries, self_added) if is_needed else None
+        return theirs["_create_interpolation_map"](overrides, entries, self_added) if is_needed else None
 
-    vars(defaults_list)["_create_interpolation_map"] = _needed_map
+    ours["_create_interpolation_map"] = needed_map
+    return ours["create_defaults_list"]
+
+
+create_defaults_list: Callable[..., DefaultsList] = (
+    _with_maps_on_demand() if _IS_1_3 else defaults_list.create_defaults_list
+)
 
 
 def start_hydra() -> None:
-    """Register Hydra's resolvers, and turn off what 1.3 keeps for 1.1."""
+    """Register Hydra's resolvers, and turn off what 1.3 keeps for 1.1. A running Hydra app keeps its own choices."""
+    if GlobalHydra.instance().is_initialized():
+        return
     setup_globals()
     if _IS_1_3:
         hydra.version.setbase(None)

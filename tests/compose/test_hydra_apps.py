@@ -6,12 +6,16 @@ import sys
 
 import hydra
 import pytest
+from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from scripted import bash, call
 from suites import messages
 from support import ROOT
 
 import dshconf
+from dshconf.compose.composer import HydraComposer
+from dshconf.compose.hydra_node import HydraLoader
+from dshconf.compose.sources import BUILT_IN
 
 
 @pytest.fixture
@@ -100,3 +104,40 @@ def test_fields_with_no_row_are_refused(composed, override, cause):
 def test_the_wrong_node_is_named(composed):
     with pytest.raises(dshconf.ConfigError, match=r"cfg\.agent"):
         dshconf.agent_for(OmegaConf.create({"agent": composed()}))
+
+
+def test_importing_it_replaces_nothing_of_hydras():
+    code = """
+import sys, hydra
+def names():
+    modules = [module for name, module in sys.modules.items() if name.partition(".")[0] in ("hydra", "omegaconf")]
+    return {(module, key): value for module in modules for key, value in vars(module).items() if callable(value)}
+before = names()
+from dshconf.compose.composer import HydraComposer
+HydraComposer().compose([])
+after = names()
+assert not (changed := [key for key in before if after[key] is not before[key]]), changed
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=90)
+
+
+def test_a_running_app_keeps_its_resolvers():
+    with hydra.initialize_config_module("dshconf.conf", version_base="1.3"):
+        OmegaConf.register_new_resolver("now", lambda pattern: "frozen", replace=True)
+        try:
+            HydraLoader([BUILT_IN]).load([])
+            assert OmegaConf.create({"at": "${now:%Y}"}).at == "frozen"
+        finally:
+            setup_globals()
+
+
+def test_a_defaults_list_may_interpolate_a_pick(tmp_path):
+    files = {
+        "patch/by_size": "defaults:\n  - /size: small\n  - /budget@_global_: ${size}\n",
+        "size/small": "{}",
+        "budget/small": "limits:\n  steps: 7\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / f"{name}.yaml").write_text(text)
+    assert HydraComposer((tmp_path,)).compose(["patch=[by_size]"])["limits"]["steps"] == 7
