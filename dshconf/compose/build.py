@@ -8,6 +8,7 @@ import inspect
 import logging
 import re
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ import attrs
 import msgspec
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from dshconf.config import Tree, escaped, mapped
 from dshconf.util.errors import ConfigError, nearest
@@ -36,6 +37,20 @@ class _Target(msgspec.Struct, frozen=True):
     call: Callable[..., Any]
     parameters: Mapping[str, inspect.Parameter]
     hints: dict[str, Any]
+
+
+class _PartialRow(threading.local):
+    """The node that asks Hydra for a partial. It is used again, since making one is a third of the call's time."""
+
+    def __init__(self) -> None:
+        self._node = OmegaConf.create({"_target_": "???", "_partial_": True})
+
+    def of(self, target: str) -> DictConfig:
+        self._node["_target_"] = escaped(target)
+        return self._node
+
+
+_PARTIAL_ROW = _PartialRow()
 
 
 def build(node: Any, key: str, folders: tuple[Path, ...], convert: str = "all") -> Any:
@@ -99,7 +114,7 @@ def _locate(name: str, folders: tuple[Path, ...]) -> _Target:
     before = sys.path[:]
     sys.path += map(str, () if name.startswith("dshconf.") else folders)  # only meanwhile: one may be the workspace
     try:
-        partial = instantiate({"_target_": escaped(name), "_partial_": True})
+        partial = instantiate(_PARTIAL_ROW.of(name))
     finally:
         sys.path[:] = before
     factory = partial.func

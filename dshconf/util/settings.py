@@ -8,6 +8,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import attrs
@@ -41,12 +42,18 @@ def converted(value: Any, hint: Any, key: str) -> Any:
 
 def hint_in(owner: Any, name: str, annotation: Any) -> Any:
     """The type that a field's annotation names, in the module of the class that declares the field."""
+    if not isinstance(annotation, str):
+        return annotation
     bases = (base for base in getattr(owner, "__mro__", ()) if name in inspect.get_annotations(base))
-    module = next(bases, owner).__module__
     try:
-        return eval(annotation, vars(sys.modules[module])) if isinstance(annotation, str) else annotation
+        return eval(_expression(annotation), vars(sys.modules[next(bases, owner).__module__]))
     except NameError:  # imported only for type checkers
         return Any
+
+
+@functools.cache
+def _expression(annotation: str) -> CodeType:
+    return compile(annotation, "<annotation>", "eval")
 
 
 def typed(cls: type, fields: list[attrs.Attribute[Any]]) -> list[attrs.Attribute[Any]]:

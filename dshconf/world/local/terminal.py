@@ -13,8 +13,6 @@ import tty
 from collections.abc import Callable
 from typing import BinaryIO
 
-from ptyprocess import PtyProcess
-
 from dshconf.world.local import watchdog
 from dshconf.world.local.output import OutputReader
 from dshconf.world.local.process import Command, end_tree, script
@@ -28,6 +26,8 @@ class LocalTerminal:
     def __init__(
         self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
     ) -> None:
+        from ptyprocess import PtyProcess
+
         self._loop, self._command, self._input = asyncio.get_running_loop(), command, writer
         self._shell = self._reaper = 0
         self.exited: asyncio.Future[int] = self._loop.create_future()

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 import attrs
 
 from dshconf.util.errors import ConfigError
-from dshconf.world.sandbox import restrict
 from dshconf.world.sandbox.layout import Layout, inside
 from dshconf.world.script import script
 
@@ -24,6 +23,8 @@ class Landlock:
     reaps = False
 
     def problem(self) -> str | None:
+        from dshconf.world.sandbox import restrict  # it loads ctypes, and most sessions use bubblewrap
+
         if restrict.abi() < 3:  # a process could truncate any file
             return "Landlock needs Linux 6.2 or later with Landlock enabled"
         return None if os.uname().machine in restrict.MACHINES else "Landlock is supported on x86-64 and ARM64 only"
@@ -31,6 +32,8 @@ class Landlock:
     @property
     def guards_sockets(self) -> bool:
         """Whether it can tell the host's Unix sockets from a command's own. If not, a supervisor does."""
+        from dshconf.world.sandbox import restrict
+
         return restrict.abi() >= 9
 
     @property
@@ -53,6 +56,8 @@ class Landlock:
         return attrs.evolve(layout, rules={**dict.fromkeys(shared, "write"), **layout.rules})
 
     def wrap(self, argv: list[str], layout: Layout, cwd: str, detached: bool) -> list[str]:
+        from dshconf.world.sandbox import restrict
+
         hidden = ["/dev", *(path for path, access in layout.rules.items() if access == "none")]
         grants = [f"w{path}" for path in _DEVICES] + ([] if layout.network else ["offline"])
         grants += [] if self.guards_sockets else ["supervised"]
