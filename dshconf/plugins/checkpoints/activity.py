@@ -29,7 +29,7 @@ from dshconf.session.events import (
 from dshconf.toolbox import Detour, Output, ToolCall
 from dshconf.toolbox.calls import LeftRunning
 from dshconf.tools.jobs import JobChanged
-from dshconf.world.base import Finished
+from dshconf.world.base import Finished, World
 from dshconf.world.side_program import SideProgram
 
 _FOREVER = 1e11
@@ -170,11 +170,26 @@ class Activities:
         self.recent.append(activity := Activity(time.time(), command=left.command, background=True))
         left.ended.add_done_callback(ended)
 
-    def spawned(self, spawned: Spawned) -> None:
+    def spawned(self, spawned: Spawned, workspace: str) -> None:
         """The child's own calls stand in for the one that started it."""
         for activity in _CURRENT.get([]):
             activity.end = min(activity.end, time.time())
-        self.follow(spawned.child)
+        world = spawned.child.need(World)
+        if world.workspace == workspace or world.policy.mode == "full-access":
+            self.follow(spawned.child)
+        else:
+            self._follow_in_worktree(spawned.child)
+
+    def _follow_in_worktree(self, ctx: Context) -> None:
+        """Of this workspace, its sandbox lets it change only the git folder."""
+
+        async def start(call: ToolCall, proceed: Proceed) -> Output:
+            await self.before_call(ctx, call)
+            return await proceed(call)
+
+        self.recent.append(activity := Activity(time.time(), path=".git"))
+        ctx.effect(lambda: setattr(activity, "end", time.time()))
+        ctx.wrap(ToolCall, start, order=Stage.FINAL)
 
     async def _end(self, call: ToolCall, proceed: Proceed) -> Output:
         own: list[Activity] = []

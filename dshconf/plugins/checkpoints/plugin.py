@@ -154,7 +154,7 @@ class Checkpoints(Settings):
 
         spawned.child.wrap(Step, step, order=Stage.PREPARE)
         spawned.child.wrap(ToolCall, self._tool, order=Stage.RECORD)
-        self._recorder.activities.spawned(spawned)
+        self._recorder.activities.spawned(spawned, self._ctx.need(World).workspace)
 
     def _job_ended(self) -> None:
         if self._ctx.get(Checkpoints):  # not while it unmounts

@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import json
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from dshconf.plugins.checkpoints.worker.places import MAIN, TOP, Places
 _TICK = 0.011  # seconds by which a file's time can lag behind the clock
 _SOON = 1  # seconds after a call, within which a folder's time is taken for that of a deletion in it
 NAMED, LIKELY, UNSURE = "named", "likely", "unsure"
+_WORKTREE = re.compile(r"(.*/)?\.worktrees/[^/]*", re.DOTALL)  # `config.WORKTREES`, which the worker cannot import
 
 
 class Change(NamedTuple):
@@ -54,6 +56,24 @@ def differences(repository: Repository, old: Entry, new: Entry, path: str = "") 
     for name in sorted(before.keys() | after.keys()):
         if (pair := (before.get(name, ABSENT), after.get(name, ABSENT)))[0] != pair[1]:
             yield from differences(repository, *pair, f"{path}/{name}" if path else name)
+
+
+def worktree_of(path: str) -> str:
+    """The worktree of another session or of a subagent that holds a path, if any."""
+    return found[0] if (found := _WORKTREE.match(path)) else ""
+
+
+def outside_worktrees(changes: list[Change], activities: list[Activity], places: Places) -> list[Change]:
+    """Others work in a worktree all the time, so only two things count there: its loss, and a path named in full."""
+    named = {os.path.normpath(os.path.join(places.root, name)) for one in activities for name in one.names}
+
+    def counts(path: str) -> bool:
+        if not (worktree := worktree_of(path)) or not os.path.lexists(top := places.full(worktree)):
+            return True
+        inside = [name for name in named if name.startswith(f"{top}/")]
+        return any(f"{places.full(path)}/".startswith(f"{name}/") for name in inside)
+
+    return [change for change in changes if counts(change.path)]
 
 
 def attributed(

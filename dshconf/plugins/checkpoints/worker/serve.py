@@ -68,7 +68,7 @@ class Worker:
         record = ""
         if activities and previous not in ("", whole):
             timed = [Activity(*fields) for fields in activities]
-            found = plan.exactly(repository, previous, whole)
+            found = changes.outside_worktrees(plan.exactly(repository, previous, whole), timed, places)
             span, sources = (since, time.time()), Tree(repository, tree)
             if ours := list(changes.attributed(found, timed, places, span, sources.has_file)):
                 record = changes.save_record(repository, self._session, places, ours, min(one.start for one in timed))
@@ -126,7 +126,8 @@ class Worker:
         edits = plan.plan(self._repository, self._scope, Tree(self._repository, now), ours, chosen, request["first"])
         copied = [one for one in everything if SKIPPED[0] not in (one.old[0], one.new[0])]  # so known to differ
         others = [one.path for one in copied if one.path not in touched]
-        return edits, [shown(path) for path in others if not (gitdir.split(path)[0] or path.endswith("/"))]
+        files = [path for path in others if not (gitdir.split(path)[0] or path.endswith(("/", "worktrees/.gitignore")))]
+        return edits, [*dict.fromkeys(shown(changes.worktree_of(path) or path) for path in files)]
 
     def preview(self, now: str, request: dict[str, Any]) -> dict[str, Any]:
         edits, kept = self._plan(now, request)
@@ -194,7 +195,7 @@ class Worker:
         repository, empty = self._repository, self._repository.put_tree({}).hex()
         wanted = [one for one in plan.exactly(repository, tree, empty) if one.old != SKIPPED]
         shared = re.compile(r"(^|/)\.git($|/worktrees/)")  # these point to the original's git folder, and back
-        wanted = [one for one in wanted if not shared.search(one.path)]
+        wanted = [one for one in wanted if not (shared.search(one.path) or changes.worktree_of(one.path))]
         edits = plan.plan(repository, self._scope, Tree(repository, empty), wanted, (), first)
         restore.verify(repository, todo := [edit for edit in edits if edit.action in EDITS])
         lost = {edit.path: edit.reason for edit in edits if edit.action == "lost"}
