@@ -80,7 +80,7 @@ class Grants(set[str]):
     def is_saved(self, request: Approval) -> bool:
         """Never in a trial, whose score must not depend on who runs the sweep."""
         config = self._ctx.get(Config)
-        if not config or "trial" in config["plugins"]:
+        if not config or "trial" in config.tree:
             return False
         return SavedGrant.of(config, request.action, request.folder).path.exists()
 
