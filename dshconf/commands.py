@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import attrs
 
+from dshconf.config import Config
 from dshconf.kernel import Action, Context
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, nearest
@@ -22,6 +23,7 @@ class Switch:
 
     args: tuple[str, ...]
     message: str = ""
+    config: Config | None = None  # in place of what they compose
 
 
 @attrs.frozen

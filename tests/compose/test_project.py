@@ -9,8 +9,10 @@ from editor import editing
 
 import dshconf
 from dshconf.apps.cli.main import dispatch
+from dshconf.apps.conversation.driver import Conversation
+from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.compose.composer import HydraComposer
-from dshconf.compose.project import Project
+from dshconf.compose.project import Project, Settings
 
 PATCH = "limits: {steps: 7}\nprompt: {sections: {house: true}}\n"
 
@@ -109,3 +111,24 @@ def test_an_editor_is_told_and_can_trust(project, server):
         assert "House rule one." in server.requests[0].json["messages"][0]["content"]
 
     asyncio.run(test())
+
+
+def test_trusting_midway_reaches_the_session_and_what_follows_from_it(project, server):
+    (project / ".dshconf/patch.yaml").write_text(PATCH + "permissions: {mode: full-access}\n")
+    server.fallback = "ok"
+
+    async def test():
+        composer = HydraComposer(projects=True)
+        talk = Conversation(composer, FrontEnd())
+        words = [f"model.base_url={server.url}", "~plugins.checkpoints", "permissions=read-only"]
+        await talk.open(composer.compose(words))
+        try:
+            for line in ("go", f"/trust {Settings.read(project).code}", "go", "/fork", "go", "/new", "go"):
+                await talk.submit(line)
+                await talk.finished()
+            assert (talk.agent.config["limits"]["steps"], talk.agent.config["permissions"]["mode"]) == (7, "read-only")
+        finally:
+            await talk.close()
+
+    asyncio.run(test())
+    assert [b"House rule one." in request.body for request in server.requests] == [False, True, True, True]

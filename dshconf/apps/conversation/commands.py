@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import attrs
 
+from dshconf.agent import Agent
+from dshconf.apps.conversation.switching import resuming
 from dshconf.commands import Command, Commands, Switch
 from dshconf.compose.default_model import save_model
 from dshconf.compose.project import Project, Settings
-from dshconf.compose.trusting import accept, settled
+from dshconf.compose.trusting import accept, carried_over, default_config, settled
 from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.saved import saved_grants
@@ -50,11 +52,15 @@ class SettingsCommands:
         if not code:
             how = f"To trust them, send: /trust {settings.code}"
             return settled(project, settings) or f"{project.review(settings)}\n{how}"
+        before, log = default_config(project), self._ctx.need(Log)
         accept(project, settings, code)
-        if config.takes_project and not self._ctx.need(Log).history.messages:
+        if config.takes_project and not log.history.messages:
             args = tuple(arg for arg in config.args if not arg.startswith(("task=", "task_file=")))
             return Switch(args, "Trusted. This new session uses them.")
-        return "Trusted, for sessions that you start afresh. This one, its forks and /new keep their settings."
+        if not (log.path and (config.takes_project or _is_continued(config))):
+            return "Trusted, for other sessions. This one takes no project settings."
+        changed = carried_over(resuming(self._ctx.need(Agent)), before, default_config(project))
+        return Switch((), "Trusted. This session uses them from now on, except where you chose otherwise.", changed)
 
     async def _allowed(self, rest: str) -> str:
         grants = {grant.id[:_SHORT_ID]: grant for grant in saved_grants()}
@@ -66,3 +72,7 @@ class SettingsCommands:
                 grants[id].path.unlink(missing_ok=True)
                 return f"{grants[id].action!r} needs approval again."
         raise ConfigError("write /allowed forget ID, with an ID that /allowed lists")
+
+
+def _is_continued(config: Config) -> bool:
+    return bool(config["resume"] or config["fork"]) or any(arg.startswith("--like") for arg in config.args)

@@ -245,7 +245,7 @@ class Conversation:
         outcome = await self._cancellable(self._outcome(line))
         if not isinstance(outcome, Switch):
             return Reply(cancelled=True) if outcome is _CANCELLED else Reply(str(outcome or ""))
-        config = self._composer.compose(outcome.args)
+        config = outcome.config or self._composer.compose(outcome.args)
         if not (self._front_end.follows_switches or self._holder.is_same_session(config)):
             return Reply(outcome.message, elsewhere=outcome.args)
         return Reply("\n".join(filter(None, [outcome.message, await self._change(config)])), switched=True)
