@@ -113,7 +113,7 @@ class Toolbox:
         """
         text = msgspec.json.encode(arguments, enc_hook=str).decode()
         checked = self._check(Call(self._runner.next_id(parent.id), name, text), parent.id)
-        return await self._runner.run_nested(parent.id, attrs.evolve(checked, call=_annotated(checked)))
+        return await self._runner.run_nested(parent.id, _annotated(checked))
 
     def refuse(self, calls: Sequence[Call], note: str) -> None:
         """Answer calls with one of the `notes`, without running them."""
@@ -143,9 +143,9 @@ class Toolbox:
         reply = await proceed(request)
         if request.request or not reply.calls:
             return reply
-        checked = [self._check(call) for call in reply.calls]
+        checked = [_annotated(self._check(call)) for call in reply.calls]
         self._latest = self.specs, {_written(each.call): each for each in checked}
-        return msgspec.structs.replace(reply, calls=[*map(_annotated, checked)])
+        return msgspec.structs.replace(reply, calls=[each.call for each in checked])
 
     def _check(self, written: Call, parent: str = "") -> CheckedCall:
         tools, repairer = self.tools if parent else self.offered, self._ctx.get(CallRepairer)
@@ -169,8 +169,8 @@ def _written(call: Call) -> tuple[str, str, str]:
     return call.id, call.name, call.arguments
 
 
-def _annotated(checked: CheckedCall) -> Call:
+def _annotated(checked: CheckedCall) -> CheckedCall:
     action = checked.action
     display = action.tool.call_display(action.arguments) if isinstance(action, ToolCall) else CallDisplay()
     display = msgspec.convert(msgspec.to_builtins(display, enc_hook=str), CallDisplay)  # or the log would not open
-    return msgspec.structs.replace(checked.call, display=display)
+    return CheckedCall(msgspec.structs.replace(checked.call, display=display), action, checked.repairs)

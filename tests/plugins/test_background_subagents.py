@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 
 import pytest
@@ -119,3 +120,24 @@ def test_a_script_starts_a_child_that_outlives_it(server, script, words):
     code = call("run_code", code="print(subagent(task='child task', background=True))")
     script([code, setting(ended, "waiting"), "done"], [after(ended, bash("echo ran")), "REPORT"])
     assert dshconf.run("go", *words, "+tools=[run_code]").text == "done" and b"REPORT" in server.requests[-1].body
+
+
+def test_a_script_fans_out_children_and_waits_for_them(server, words):
+    code = """
+parallel(lambda n: subagent(f"child-{n}", background=True), range(3))
+print(*(subagent_control("wait", id=n) for n in (1, 2, 3)))
+"""
+    parent = [call("run_code", code=code), "done"]
+
+    def step(request):
+        is_child = b"You are a subagent" in request.body
+        return "REPORT-" + re.search(r"child-(\d)", request.body.decode())[1] if is_child else parent.pop(0)
+
+    server.fallback = step
+    assert dshconf.run("go", *words, "+tools=[run_code]").text == "done"
+    assert sorted(re.findall(r"REPORT-(\d)", server.results[0])) == ["0", "1", "2"]
+
+
+def test_a_single_task_heads_a_call_with_its_tools_title(script, words, cli, repository):  # noqa: F811
+    script([call("subagent", task="look", worktree=True), "done"], ["nothing"])
+    assert "● subagent look (worktree)\n" in cli(*words, "task=go").stderr

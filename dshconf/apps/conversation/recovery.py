@@ -139,14 +139,19 @@ class Recovery:
         elif arguments is None or tool.is_read_only(arguments):
             pass
         elif isinstance(tool, Bash):
-            shell.ran(arguments["command"])
+            shell.ran(self._command(call))
         elif tool.is_named(*self.stateless):
             shell.was_used = True  # it may have made a temporary file
         else:
             shell.is_lost = True
 
     def _command(self, call: Call) -> str:
-        return str((self._parsed(call)[1] or {}).get("command") or "")
+        """The shell code that a call runs, as its tool describes it."""
+        tool, arguments = self._parsed(call)
+        if not (tool and arguments):
+            return ""
+        languages = tool.call_display(arguments).code
+        return "\n".join(str(arguments.get(name) or "") for name in languages if languages[name] == "bash")
 
     def _parsed(self, call: Call) -> tuple[Tool | None, dict[str, Any] | None]:
         tool = self._ctx.need(Toolbox).tools.get(call.meant.name)
