@@ -35,3 +35,21 @@ def test_a_background_child_asks_and_reports_between_prompts(server, minimal, wo
 
     asyncio.run(test())
     assert (workspace / "made").exists()
+
+
+def test_a_wake_up_fires_between_prompts_and_another_is_cancelled(server, minimal, workspace):
+    server.script("awake")
+
+    async def test():
+        async with editing(*minimal, "+tools=[schedule]") as zed:
+            await zed.new(workspace)
+            for line in ("/schedule in 1h later", "/schedule in 0.1s look"):
+                assert await zed.say(line) == "end_turn"
+            await zed.until(lambda: "awake" in zed.said())
+            await zed.say("/schedule cancel 1")
+            zed.updates.clear()
+            await zed.say("/schedule")
+            assert zed.said() and "later" not in zed.said()
+
+    asyncio.run(test())
+    assert b"[Wake-up 2]" in server.requests[0].body

@@ -1,9 +1,10 @@
 import asyncio
 
 import pytest
-from scripted import bash, call
+from scripted import HANG, Raw, bash, call
 
 import dshconf
+from dshconf.loop import Inbox
 
 
 async def settled(opener, talk, server, requests):
@@ -65,3 +66,21 @@ def test_a_background_child_asks_while_its_parent_is_idle(opener, server, minima
 
     opener.run(test)
     assert (workspace / "made").exists()
+
+
+def test_an_unread_wake_up_arrives_once_after_the_agent_reopens(opener, server, minimal):
+    server.script(Raw([HANG]))
+    server.fallback = "awake"
+
+    async def test():
+        talk = (await opener(*minimal, "+tools=[schedule]")).conversation
+        await talk.submit("go")
+        await opener.until(lambda: server.requests)
+        await talk.submit("/schedule in 0.01s look")
+        await opener.until(lambda: talk.agent.ctx.need(Inbox).waiting)
+        talk.cancel()
+        await talk.submit("/permissions read-only")
+        await settled(opener, talk, server, 2)
+
+    opener.run(test)
+    assert server.requests[-1].body.count(b"[Wake-up 1]") == 1

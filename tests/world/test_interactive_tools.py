@@ -7,6 +7,8 @@ from podman import IMAGE
 from scripted import call
 from support import running, unique_sleep
 
+import dshconf
+
 TOOLS = ["+tools=[terminal,run_code]", "tools.terminal.wait=60", "plugins.rules.deny=[{command: rm}]"]
 SCRIPT = call("run_code", code="bash('echo 7 > n'); print(int(open('n').read()) * 6)")
 
@@ -41,3 +43,12 @@ def test_a_script_in_a_container(play, podman):
     words = [*podman.words, f"world.image={IMAGE}", f"world.run_options={json.dumps(podman.run_options + mounts)}"]
     python = f"tools.run_code.python={sys.base_prefix}/bin/python3"
     assert play(SCRIPT, overrides=[*words, *TOOLS, python]) == ["42"]
+
+
+def test_a_wake_up_and_a_search_over_ssh(server, minimal, sshd):
+    server.script("the heron is grey", call("schedule", action="add", when="in 0.2s", message="look"))
+    dshconf.run("remember", *minimal, *sshd.words)
+    search = call("search_sessions", query="heron")
+    server.fallback = lambda request: search if "[Wake-up" in str(request.json["messages"][-1]) else "ok"
+    dshconf.run("go", *minimal, *sshd.words, "+tools=[schedule,search_sessions]")
+    assert "is grey" in server.results[-1]

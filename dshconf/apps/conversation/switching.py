@@ -149,8 +149,9 @@ class AgentHolder:
             await self.rehearse(config, check)
         before = resuming(old)
         unused_id, was_planning = "" if log.path else log.id, planning(old.ctx)
-        unread = old.ctx.need(Inbox).waiting[:]
-        await self.close()
+        posted = (inbox := old.ctx.need(Inbox)).waiting[:]
+        await self.close()  # a row takes back what it will post again from the log
+        unread = [message for message in posted if any(message is other for other in inbox.waiting)]
         try:
             await self.open(config, unused_id if is_same else "", check)
         except Exception:

@@ -95,6 +95,7 @@ class Web:
             try:
                 warm()
                 gc.freeze()  # a full collection would stall every stream to walk the libraries
+                await manager.reopen_scheduled()
                 await asyncio.shield(serving)
             finally:
                 server.should_exit = True

@@ -20,6 +20,7 @@ from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict, verdict_of
 from dshconf.plugins.notices import Notice
+from dshconf.plugins.schedule.tool import Schedules
 from dshconf.session.events import AssistantMessage, AttemptFailed, Event, ToolResult, TurnEnd
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.tools.jobs import Job, JobChanged, Jobs
@@ -57,6 +58,10 @@ class LiveSession(FrontEnd):
     @property
     def is_in_use(self) -> bool:
         return self.conversation.busy or bool((inbox := self.agent.ctx.get(Inbox)) and inbox.background)
+
+    @property
+    def has_wake_ups(self) -> bool:
+        return bool((tool := self.agent.ctx.get(Schedules)) and tool.waiting)
 
     def mount(self, ctx: Context) -> None:
         for service in (Approver, Asker):

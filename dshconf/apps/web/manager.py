@@ -21,8 +21,12 @@ from dshconf.compose import unused
 from dshconf.compose.default_model import default_model
 from dshconf.config import Composer, Config
 from dshconf.session import store
+from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import private_folder
+from dshconf.util.text import printable
 
 _KEPT = 40  # logs held in memory, besides those of open agents
+_SCHEDULED = "scheduled"  # the folder with an empty file for each session that a server keeps open for its wake-ups
 
 
 @attrs.define(eq=False)
@@ -42,6 +46,7 @@ class SessionManager:
     has_new_default: bool = False  # the user has made a model the default since, which wins over the command line
     _idle_watch: dict[LiveSession, asyncio.Task[None]] = attrs.Factory(dict)
     _locks: dict[str, asyncio.Lock] = attrs.Factory(dict)  # by session, held while it opens or closes
+    _scheduled: set[str] = attrs.Factory(set)  # the sessions that this server has noted there
 
     @property
     def composer(self) -> Composer:
@@ -80,6 +85,19 @@ class SessionManager:
         await live.conversation.change(config)
         return live
 
+    async def reopen_scheduled(self) -> None:
+        """Open the sessions that had wake-ups waiting when a server stopped."""
+        for mark in sorted(private_folder(_SCHEDULED).iterdir()):
+            try:
+                if not (self.closed or self.view(mark.name).elsewhere):
+                    self._scheduled.add(mark.name)
+                    await self.live(mark.name)
+            except (ConfigError, Failure) as error:
+                mark.unlink(missing_ok=True)
+                self._scheduled.discard(mark.name)
+                problem = printable(f"the wake-ups of session {mark.name} wait until it is opened: {error}")
+                logging.getLogger(__name__).warning("dshconf: %s", problem)
+
     async def change(self, session: str, overrides: Sequence[str]) -> str:
         """Go on under other settings. Returns a warning of what that ended, if anything."""
         config = self._compose([self.view(session).resuming, *overrides])
@@ -102,6 +120,8 @@ class SessionManager:
             finally:
                 self._changed(live)
                 self.views[live.id].live = None
+                if not self.closed:
+                    self._note_scheduled(live.id, False)
 
     async def delete(self, session: str) -> None:
         """Close it here, and remove its log and those of its subagents."""
@@ -143,7 +163,15 @@ class SessionManager:
     def _changed(self, live: LiveSession) -> None:
         if view := self.views.get(live.id):
             view.version += 1
+            if view.live is live and live.conversation.is_open:
+                self._note_scheduled(live.id, live.has_wake_ups)
         self.wake()
+
+    def _note_scheduled(self, session: str, has_wake_ups: bool) -> None:
+        if has_wake_ups != (session in self._scheduled):
+            self._scheduled ^= {session}
+            mark = private_folder(_SCHEDULED) / session
+            mark.touch() if has_wake_ups else mark.unlink(missing_ok=True)
 
 
 def hidden_with_output(config: Config) -> list[str]:

@@ -60,6 +60,7 @@ class Schedules(Tool):
         log, commands, _ = ctx.need(Log), ctx.need(Commands), ctx.need(Inbox)
         super().mount(ctx)
         self._ctx = ctx
+        ctx.provide(Schedules, self)
         usage, about = "[in 10m|at 14:30|every 1h TEXT|cancel ID]", "list, set or cancel wake-ups"
         commands.add(Command("schedule", usage, about, self._command, while_busy=True), ctx)
         ctx.on(UserMessage, lambda _: self._said.set())

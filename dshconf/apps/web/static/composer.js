@@ -135,7 +135,7 @@ function commandMenu(form, box, changed) {
   const menu = form.querySelector(".commands");
   const offered = () => [...menu.children].filter((option) => !option.hidden);
   let chosen = 0;
-  let loaded;
+  let isNaming = false;
 
   function draw() {
     for (const option of menu.children) option.hidden = !option.dataset.command.startsWith(box.value);
@@ -154,8 +154,9 @@ function commandMenu(form, box, changed) {
 
   box.addEventListener("input", () =>
     attempt(form, async () => {
-      if (!loaded && /^\/[\w:-]*$/.test(box.value)) {
-        loaded = true;
+      const isNew = !isNaming; // each command asks afresh, since files and servers add to the list
+      isNaming = /^\/[\w:-]*$/.test(box.value);
+      if (isNaming && (isNew || box.value === "/")) {
         menu.innerHTML = await call(form.dataset.commands);
       }
       chosen = 0;
