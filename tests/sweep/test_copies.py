@@ -13,10 +13,11 @@ from dshconf.experiments.results import diff_path
 from dshconf.experiments.sweep.isolation import left_out
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.tasks import git, pool
+from dshconf.experiments.tasks.checkout import check_out_shared
 from dshconf.experiments.tasks.diff import take_diff
-from dshconf.experiments.tasks.pool import Copy, Start
 from dshconf.experiments.tasks.staging import stage
 from dshconf.experiments.tasks.suite import SuiteOptions
+from dshconf.experiments.tasks.working_copy import Copy, Start
 from dshconf.util.errors import ConfigError
 
 NAMES = ["a", "b", "a/a", "a/b", "b/a", "a/a/a", '窗 "\n', "b/:(top)*"]
@@ -70,6 +71,58 @@ def test_a_reused_copy_equals_a_new_one_and_its_diff_applies(tmp_path):
         copy.reuse(tmp_path / str(number))
         assert state(copy.root) == state(start) and not copy.changes()
     assert state(outside) == untouched
+
+
+def test_a_copy_that_moves_to_another_commit_keeps_nothing_of_the_last(tmp_path):
+    require("git")
+    repo, outside = write(tmp_path / "repo", FILES | {"same": "kept"}), write(tmp_path / "outside", {"a": "mine"})
+    choice, copy, untouched = random.Random(1), None, state(outside)
+    git.init(repo)
+    for number in range(12):
+        git.git(repo, "add", "--all")
+        git.git(repo, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "--allow-empty", "-m", str(number))
+        for _ in range(10):
+            meddle(repo, outside, choice)
+    for number in range(12):  # the later commits first
+        start, plain = (tmp_path / f"{name}{number}" for name in ("start", "plain"))
+        start.mkdir(), plain.mkdir()
+        commit = git.git(repo, "rev-parse", f"HEAD~{number}").decode().strip()
+        check_out_shared(repo, commit, start, tmp_path / "shared")
+        git.check_out(repo, commit, plain)
+        if copy:
+            kept = copy.stamps["same"]
+            copy.reuse(tmp_path / f"copy{number}", Start.at(start))
+            assert copy.stamps["same"] == kept
+        copy = copy or Copy.make(Start.at(start), tmp_path / "copy")
+        assert state(copy.root) == state(start) and not copy.changes()
+        files = [{k: v for k, v in state(root).items() if not k.startswith(".git/")} for root in (copy.root, plain)]
+        assert files[0] == files[1]
+        assert len({(copy.root / path).lstat().st_mtime for path in files[0] if path != ".git"}) == 1
+        for words in ("cat-file --batch-all-objects --batch-check", "log --all", "status --short", "fsck"):
+            assert git.git(copy.root, *words.split()) == git.git(plain, *words.split())
+        for _ in range(10):
+            meddle(copy.root, outside, choice)
+    assert state(outside) == untouched
+
+
+@pytest.mark.parametrize("setup", ["true", "echo built >> version; mkdir made; touch made/it"])
+def test_tasks_from_one_repository_share_a_copy(sweep, server, suite, out, tmp_path, monkeypatch, setup):
+    require("git")
+    git.init(repo := write(tmp_path / "repo", {"same": "kept\n"}))
+    for name in "cba":
+        write(repo, {"version": f"{name}\n"})
+        git.git(repo, "add", "--all")
+        git.git(repo, "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-m", name)
+        commit = git.git(repo, "rev-parse", "HEAD").decode().strip()
+        settings = f'[workspace]\nrepository = "{repo}"\ncommit = "{commit}"\nsetup = "{setup}"'
+        add_task(suite, name, "cat same version; ls; echo spoilt >> same; touch done", **{"task.toml": settings})
+        shutil.rmtree(suite / name / "workspace")
+    made, make = [], Copy.make
+    monkeypatch.setattr(Copy, "make", lambda *args: made.append(args) or make(*args))
+    assert [row["reward"] for row in sweep(f"suite={suite}", "trials=2", "concurrency=1")] == [1] * 6
+    built = [] if setup == "true" else ["built", "made"]
+    assert [text.split() for text in every_result(server)] == [["kept", n, *built, "same", "version"] for n in "abcabc"]
+    assert len(made) == 1
 
 
 def test_a_trial_keeps_its_diff_from_before_the_verifier(sweep, suite, out, tmp_path):

@@ -15,14 +15,14 @@ import attrs
 from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.tasks import forgery, git, verifier
-from dshconf.experiments.tasks.copies import Snapshot, clone, scratch
+from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.diff import Diff, take_diff
 from dshconf.experiments.tasks.evidence import NO_TEST
 from dshconf.experiments.tasks.faults import Sign, find_sign, may_be_transient
 from dshconf.experiments.tasks.hidden_tests import paths_of_tests, put_solution, restore_tests
-from dshconf.experiments.tasks.pool import Copy, Start
 from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
+from dshconf.experiments.tasks.working_copy import Copy, Start
 from dshconf.kernel import Context
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
@@ -42,13 +42,14 @@ class TaskRunner:
     store: Path
 
     @contextlib.asynccontextmanager
-    async def copy(self, task: Task) -> AsyncIterator[Copy]:
-        """A clean working copy. Its parent folder takes the other private files of one run."""
+    async def copy(self, task: Task, start: Start | None = None) -> AsyncIterator[Copy]:
+        """A clean working copy, by default from after the setup. Its parent takes one run's other private files."""
         copy = None
         task.pool.hold(task.folder)
         with scratch(self.store) as folder:
             try:
-                yield (copy := await task.pool.take(task.folder, await self._start(task), folder / "workspace"))
+                start = start or await self._start(task)
+                yield (copy := await task.pool.take(task.folder, start, folder / "workspace", task.repository))
             finally:
                 dropped = task.pool.release(task.folder, copy)
             for path in (folder, *dropped):
@@ -186,14 +187,12 @@ class TaskRunner:
             return Start.at(prepared)
 
     async def _set_up(self, task: Task, command: str, start: Start, prepared: Path) -> None:
-        with scratch(self.store) as folder:
-            workspace = folder / "workspace"
-            await asyncio.to_thread(clone, Path(start.folder), workspace, start.origin, start.anchored)
-            async with self.world(task, workspace) as world:
+        async with self.copy(task, start) as copy:
+            async with self.world(task, copy.root) as world:
                 argv = ["bash", "-c", command]
                 ended = await verifier.run_command(verifier.writing(world), argv, {}, task.setup_seconds)
             if ended.status != 0:
                 ending = "ran out of time" if ended.status is None else f"exited with status {ended.status}"
                 raise BrokenVerifier(f"the task's setup {ending}: {ended.output.strip()[-500:]}")
             remove(str(prepared))
-            await asyncio.to_thread(Start.take, Snapshot(workspace, lambda path: False), prepared)
+            await asyncio.to_thread(copy.save, prepared)

@@ -20,9 +20,9 @@ from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.trial_state import AGENTS, Shared, TrialAgents, TrialState
 from dshconf.experiments.tasks.diff import without_secrets
-from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
+from dshconf.experiments.tasks.working_copy import Copy
 from dshconf.session.events import Fingerprint, ToolResult, select
 from dshconf.session.log import FileLog, Log, new_id
 from dshconf.util.errors import ConfigError, Failure

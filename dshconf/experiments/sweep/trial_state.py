@@ -18,9 +18,9 @@ from dshconf.config import Config, Tree
 from dshconf.experiments.sweep.isolation import left_out
 from dshconf.experiments.tasks.copies import clone, scratch
 from dshconf.experiments.tasks.images import Engine
-from dshconf.experiments.tasks.pool import Start
 from dshconf.experiments.tasks.staging import stage
 from dshconf.experiments.tasks.task import Image, Task
+from dshconf.experiments.tasks.working_copy import Start
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached
 from dshconf.models.base import ModelCall

@@ -15,7 +15,7 @@ import attrs
 from dshconf.experiments.tasks import git
 from dshconf.experiments.tasks.copies import DERIVED
 from dshconf.experiments.tasks.machinery import INSTALLED, is_flagged, matches, meddles
-from dshconf.experiments.tasks.pool import Copy
+from dshconf.experiments.tasks.working_copy import Copy
 
 LARGEST_FILE = 10 << 20
 LARGEST_TOTAL = 50 << 20

@@ -18,9 +18,9 @@ import attrs
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.diff import LARGEST_FILE, read_file
 from dshconf.experiments.tasks.hidden_tests import overwrite
-from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import TEST_FILES, Task
 from dshconf.experiments.tasks.verifier import Verdict
+from dshconf.experiments.tasks.working_copy import Copy
 
 FORGED = "the tests were still reported as passed after they had been rewritten to fail"
 

@@ -59,6 +59,12 @@ def patched_paths(patch: bytes) -> frozenset[str]:
     return frozenset(os.fsdecode(row.split(b"\t", 2)[2]) for row in rows.split(b"\0")[:-1])
 
 
+def init(tree: Path, converts: bool = False) -> None:
+    git(tree, "init", "--quiet", "--template=", "--initial-branch=main")
+    (tree / ".git/info").mkdir(exist_ok=True)
+    (tree / ".git/info/attributes").write_text("" if converts else _AS_THEY_ARE)  # so that a commit's patch applies
+
+
 def check_out(repository: Path, commit: str, tree: Path) -> None:
     """Make `tree` a repository that holds this commit and no other. Files that git does not track stay.
 
@@ -69,9 +75,7 @@ def check_out(repository: Path, commit: str, tree: Path) -> None:
             repository = Path(shutil.move(tree / ".git", folder / "old.git"))
             for config in filter(Path.is_file, repository.glob("modules/**/config")):  # it names a folder left behind
                 git(folder, "config", f"--file={config}", "--unset", "core.worktree", ok=(0, 5))
-        git(tree, "init", "--quiet", "--template=", "--initial-branch=main")
-        (tree / ".git/info").mkdir(exist_ok=True)
-        (tree / ".git/info/attributes").write_text("" if own else _AS_THEY_ARE)  # so that a commit's patch applies
+        init(tree, converts=own)
         if own and (repository / "index").is_file():  # so that the files of later commits are removed
             shutil.copy(repository / "index", tree / ".git")
         fetch = ["-c", "fetch.unpackLimit=1", "fetch", "--quiet", "--depth=1", "--no-tags", "--no-write-fetch-head"]
@@ -79,10 +83,10 @@ def check_out(repository: Path, commit: str, tree: Path) -> None:
         git(tree, "reset", "--quiet", "--hard", "refs/start")
         git(tree, "update-ref", "-d", "refs/start")
         remove(str(tree / ".git/logs"))
-        _check_out_submodules(repository, tree)
+        check_out_submodules(repository, tree)
 
 
-def _check_out_submodules(repository: Path, tree: Path) -> None:
+def check_out_submodules(repository: Path, tree: Path) -> None:
     if not (tree / ".gitmodules").is_file():
         return
     modules = (git_folder(repository) or repository) / "modules"

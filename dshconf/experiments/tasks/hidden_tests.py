@@ -7,9 +7,9 @@ from pathlib import Path
 
 from dshconf.experiments.tasks import git, machinery
 from dshconf.experiments.tasks.machinery import is_restored, matches
-from dshconf.experiments.tasks.pool import Copy
 from dshconf.experiments.tasks.task import SOLUTION_FILES, SOLUTION_PATCH, TEST_FILES, TEST_PATCH, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier
+from dshconf.experiments.tasks.working_copy import Copy
 from dshconf.util.errors import Failure
 
 

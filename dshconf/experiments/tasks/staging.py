@@ -8,10 +8,11 @@ import subprocess
 from pathlib import Path
 
 from dshconf.experiments.tasks import git
+from dshconf.experiments.tasks.checkout import check_out_shared
 from dshconf.experiments.tasks.copies import Snapshot, copy_scripts, scratch
 from dshconf.experiments.tasks.images import Engine
-from dshconf.experiments.tasks.pool import Start
 from dshconf.experiments.tasks.task import Task
+from dshconf.experiments.tasks.working_copy import Start
 from dshconf.util.errors import ConfigError
 
 
@@ -35,7 +36,9 @@ def _fill(task: Task, folder: Path, engine: Engine | None) -> None:
         engine.copy_out(image, workspace)
     elif image and (task.tests or task.commit or task.setup or os.path.isdir(task.origin)):
         raise ConfigError(f"task {task.name} needs a working folder other than /; give its image a WORKDIR")
-    if task.commit:
+    if task.commit and task.repository and not image and not os.path.isdir(task.origin):
+        check_out_shared(task.repository, task.commit, workspace, task.folder.with_name("shared-files"))
+    elif task.commit:
         git.check_out(task.repository or workspace, task.commit, workspace)
     if os.path.isdir(task.origin):
         Start.take(Snapshot(Path(task.origin), task.leaves_out), workspace)
