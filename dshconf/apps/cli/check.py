@@ -11,6 +11,7 @@ from dshconf.apps.base import Launch, run_async
 from dshconf.experiments.sweep.checks import check
 from dshconf.experiments.sweep.fixed_ports import ports_of
 from dshconf.experiments.sweep.isolation import Isolation, left_out, secrets
+from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
 from dshconf.experiments.sweep.shortcuts import Shortcut, falls_for
@@ -46,7 +47,7 @@ class Check(SuiteOptions):
         return 0
 
     async def _all(self, runner: TaskRunner, tasks: list[Task]) -> list[str]:
-        slots = asyncio.Semaphore(count(runner.config, "concurrency"))
+        slots = asyncio.Semaphore(fit_concurrency(count(runner.config, "concurrency"), print))
 
         async def one(task: Task) -> tuple[str, str, str]:
             async with slots:

@@ -19,8 +19,9 @@ from dshconf.experiments.sweep.continuation import Continuation
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.multirun import Multirun
+from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.overrides import SweepOverrides
-from dshconf.experiments.sweep.preflight import allow_files, check_model, check_tasks
+from dshconf.experiments.sweep.preflight import check_model, check_tasks
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
@@ -38,7 +39,6 @@ T = TypeVar("T")
 Values = dict[str, str]  # a variant's swept keys and values, as the command line spells them
 RunAsync = Callable[[Coroutine[Any, Any, Any]], Any]
 
-_FILES_PER_TRIAL = 16
 _MANY_VARIANTS = 20
 
 
@@ -58,13 +58,14 @@ def open_sweep(
         if config[key]:
             raise ConfigError(f"{key}= does not go with a sweep; the same out= goes on with one")
     out = out_folder(config)
-    allow_files(concurrency * _FILES_PER_TRIAL)
+    progress = progress or Progress()
+    concurrency = fit_concurrency(concurrency, progress.say)
     with scratch() as store:
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
         with Ledger.open(out, without_secrets(overrides.given), tasks, trials) as ledger:
             scheduler = Scheduler(
                 ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
-                progress=progress or Progress(), concurrency=concurrency, retries=settings.retries,
+                progress=progress, concurrency=concurrency, retries=settings.retries,
                 retry_wait=settings.retry_wait, hopeless=settings.hopeless, panel=settings.panel(config),
             )  # fmt: skip
             inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)

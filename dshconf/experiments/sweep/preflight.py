@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
-import resource
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
@@ -56,10 +54,3 @@ async def check_tasks(
     async with asyncio.TaskGroup() as group:
         for job in unknown:
             group.create_task(check(job))
-
-
-def allow_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < wanted:
-        with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))

@@ -23,6 +23,7 @@ from dshconf.experiments.scoring.panel import known
 from dshconf.experiments.sweep.checks import checked
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.ledger import Ledger, ran_here, start_of
+from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.runner import TaskRunner
@@ -130,7 +131,7 @@ class _Rescorer:
 
         try:
             async with asyncio.TaskGroup() as workers:
-                for _ in range(count(self._config, "concurrency")):
+                for _ in range(fit_concurrency(count(self._config, "concurrency"), self._progress.say)):
                     workers.create_task(work())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
