@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 import attrs
+import msgspec
 
 from dshconf.config import Config
 from dshconf.kernel import Action, Context
@@ -37,8 +38,7 @@ class Command:
     while_busy: bool = False  # safe in the middle of a turn
 
 
-@attrs.frozen
-class Message:
+class Message(msgspec.Struct, frozen=True):
     """What the user says to the model."""
 
     text: str
@@ -76,12 +76,11 @@ class FindCommands(Action[None]):
     name: str = ""  # the one that is wanted, if any
 
 
-@attrs.frozen
-class CommandsChanged:
+class CommandsChanged(msgspec.Struct, frozen=True):
     """Emitted when the list of commands has changed."""
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Commands:
     """The slash commands that the mounted rows offer."""
 

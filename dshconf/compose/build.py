@@ -76,12 +76,12 @@ def build(node: Any, key: str, folders: tuple[Path, ...], convert: str = "all") 
         raise ConfigError(f"{key}: cannot load {node['_target_']}: {_root_cause(error)}") from error
 
     def argument(name: str, value: Any, hint: Any = Any) -> Any:
-        is_nested = keywords["_recursive_"] and _holds_target(value)
-        if is_nested:
+        holds_target = _holds_target(value)
+        if holds_target and keywords["_recursive_"]:
             value = build(value, f"{key}.{name}", folders, keywords["_convert_"])
         if keywords["_convert_"] == "none" and isinstance(value, dict | list):
             return OmegaConf.create(mapped(value, escaped), flags={"allow_objects": True})
-        return value if is_nested or _holds_target(value) else converted(value, hint, f"{key}.{name}")
+        return value if holds_target else converted(value, hint, f"{key}.{name}")
 
     is_partial = keywords["_partial_"]
     settings = {

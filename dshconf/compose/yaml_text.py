@@ -23,6 +23,11 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
     yaml_implicit_resolvers = get_yaml_loader().yaml_implicit_resolvers
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if node.tag == self.DEFAULT_SCALAR_TAG and isinstance(node, yaml.ScalarNode):
+            return node.value  # most nodes are text, which needs no constructor
+        return super().construct_object(node, deep)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
         for key, value in node.value:

@@ -17,7 +17,6 @@ from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.tools.bash import Bash
 from dshconf.tools.clip import Clip
-from dshconf.tools.command_output import CommandOutput, new_clip
 from dshconf.tools.shell import ShellState
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import first_line, sendable
@@ -108,6 +107,8 @@ class Jobs(Tool):
         await asyncio.wait([job.watcher])
 
     async def _start(self, world: World, command: str) -> Job:
+        from dshconf.tools.command_output import new_clip  # not before the first request
+
         if not command.strip() or "\0" in command:
             raise ToolError(self.note("bad_command"))
         ended = [job.id for job in self.jobs.values() if job.watcher.done()]
@@ -147,6 +148,8 @@ class Jobs(Tool):
         self._ctx.emit(JobChanged(job))
 
     async def _read(self, job: Job) -> Output:
+        from dshconf.tools.command_output import CommandOutput, new_clip
+
         await self._ctx.need(Log).secrets.update()
         inbox = self._ctx.need(Inbox)
         inbox.waiting = [message for message in inbox.waiting if message is not job.notice]  # this result says it

@@ -44,11 +44,16 @@ def hint_in(owner: Any, name: str, annotation: Any) -> Any:
     """The type that a field's annotation names, in the module of the class that declares the field."""
     if not isinstance(annotation, str):
         return annotation
-    bases = (base for base in getattr(owner, "__mro__", ()) if name in inspect.get_annotations(base))
+    bases = (base for base in getattr(owner, "__mro__", ()) if name in _declared(base))
     try:
         return eval(_expression(annotation), vars(sys.modules[next(bases, owner).__module__]))
     except NameError:  # imported only for type checkers
         return Any
+
+
+@functools.lru_cache(1024)
+def _declared(cls: type) -> frozenset[str]:
+    return frozenset(inspect.get_annotations(cls))
 
 
 @functools.cache

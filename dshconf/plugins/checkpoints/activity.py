@@ -50,7 +50,7 @@ _REWRITES = re.compile(r"fix|format|fmt|write|update|generate|clean|(^| )-u( |$)
 Proceed = Callable[[ToolCall], Awaitable[Output]]
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Activity:
     """A call or a job, from its start to its end."""
 
@@ -119,7 +119,7 @@ def unrecorded(events: Sequence[Event], last: Checkpoint) -> Iterator[Activity]:
 _CURRENT: ContextVar[list[Activity]] = ContextVar("activities")  # of the call that this task runs
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class Activities:
     """Follows the calls and jobs of an agent and of its subagents."""
 

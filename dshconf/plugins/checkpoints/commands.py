@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, approved
 from dshconf.plugins.checkpoints.preview import FileDiff, one_line
-from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.util.errors import ConfigError
+
+if TYPE_CHECKING:
+    from dshconf.plugins.checkpoints.timeline import Timeline
 
 _MOST_QUESTIONS = 10  # more conflicts are decided together
 _LONGEST_DIFF = 100_000  # characters

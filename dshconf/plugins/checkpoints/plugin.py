@@ -8,6 +8,7 @@ import hashlib
 import os
 import time
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -24,7 +25,6 @@ from dshconf.plugins.checkpoints.preview import one_line
 from dshconf.plugins.checkpoints.recorder import Recorder
 from dshconf.plugins.checkpoints.rewind import clean, far_place
 from dshconf.plugins.checkpoints.store import Owner, Settings, Store
-from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.plugins.notices import warn
 from dshconf.plugins.subagents.base import Spawned
 from dshconf.session.events import AssistantMessage, UserMessage, select
@@ -36,13 +36,16 @@ from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
+if TYPE_CHECKING:
+    from dshconf.plugins.checkpoints.timeline import Timeline
+
 _PATIENCE = 2  # seconds that an interrupted turn, or closing, waits for a snapshot
 _DAY = 86400
 
 NextStep = Callable[[Step], Awaitable[AssistantMessage]]
 
 
-@attrs.define(kw_only=True, eq=False, field_transformer=typed)
+@attrs.define(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Checkpoints(Settings):
     """Snapshots of the workspace. It is also a service, whose `timeline` rewinds and compares them."""
 
@@ -89,6 +92,8 @@ class Checkpoints(Settings):
 
     @property
     def timeline(self) -> Timeline:
+        from dshconf.plugins.checkpoints.timeline import Timeline  # most sessions never rewind
+
         return Timeline(self._owned_store(), self._ctx.need(Log).events, self._catch_up)
 
     def _owned_store(self) -> Store:

@@ -6,18 +6,21 @@ import contextlib
 import os
 from collections.abc import AsyncIterator
 from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
 
 from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.store import Owner, Store
-from dshconf.plugins.checkpoints.timeline import Timeline
 from dshconf.session import codec, trust
 from dshconf.session.events import ConfigChange, SessionStart, select
 from dshconf.session.store import entries, find
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
 from dshconf.world.base import World
+
+if TYPE_CHECKING:
+    from dshconf.plugins.checkpoints.timeline import Timeline
 
 
 def has_checkpoints(log: Path) -> bool:
@@ -79,6 +82,8 @@ async def open_timeline(
     config: Config, composer: Composer, session: str, workspace: str | None = None
 ) -> AsyncIterator[Timeline]:
     """A stored session's checkpoints, by default in its own workspace. A live agent's are `Checkpoints.timeline`."""
+    from dshconf.plugins.checkpoints.timeline import Timeline
+
     path = find(session, config["workspace"])
     events = codec.read(path)
     configs = [event.config for event in events if isinstance(event, SessionStart | ConfigChange)]

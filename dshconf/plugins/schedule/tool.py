@@ -41,7 +41,7 @@ class Schedule(Event, tag="schedule/state"):
         return EventDisplay("schedule", f"{self.id} {self.state}: {first_line(self.text, 120)}", quiet=True)
 
 
-@attrs.define(kw_only=True, eq=False)
+@attrs.define(kw_only=True, eq=False, repr=False)
 class Schedules(Tool):
     """The tool that sets wake-ups. Each counts as fired once its message is in the log, so a crash loses none."""
 

@@ -15,7 +15,6 @@ from dshconf.loop import Inbox
 from dshconf.permissions.approval import Approver, Asker
 from dshconf.plugins.answer import StructuredAnswer
 from dshconf.plugins.subagents.base import Assignment, Mailbox, Report
-from dshconf.plugins.subagents.parent_link import ParentLink
 from dshconf.session.events import Event, Parent, StepStart, UserMessage, select
 from dshconf.session.log import FileLog, Log
 from dshconf.session.past import Past
@@ -45,6 +44,8 @@ class InProcess:
     notes: dict[str, str] = attrs.Factory(dict)
 
     async def run(self, assignment: Assignment) -> Report:
+        from dshconf.plugins.subagents.parent_link import ParentLink
+
         config, world = self._config(assignment), assignment.call.world
         rows: dict[str, Plugin] = {"plugins.log": self._log(assignment), "world": _Borrowed(world)}
         async with Agent(config, assignment.parent.need(Composer), rows) as child:
