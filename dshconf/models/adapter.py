@@ -6,7 +6,7 @@ import abc
 import contextlib
 import fnmatch
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import attrs
@@ -16,13 +16,13 @@ import msgspec
 from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, ErrorKind, Model, ModelError
-from dshconf.models.encoding import Encoder, Notes, Reader
+from dshconf.models.encoding import Blocks, Encoder, Notes, Reader
 from dshconf.models.exchange import Answer, Exchange, fetch
 from dshconf.models.failures import Outcome, announces_calls, outcome_of, reclassify, stopped
 from dshconf.models.prices import Catalogue, Prices
 from dshconf.models.quirks import Quirks
 from dshconf.models.silence import Silence, SilenceWatch
-from dshconf.models.transport import CONNECT_SECONDS, transport_for
+from dshconf.models.transport import post_of, transport_for
 from dshconf.models.window import ServerWindow, WindowQuery
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
@@ -78,6 +78,7 @@ class HttpModel(abc.ABC):
     _stated: ServerWindow = attrs.field(init=False)
     _url: httpx.URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
+    _blocks: Blocks = attrs.field(init=False, factory=Blocks)
     _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
     _conceal: Callable[[str], None] = attrs.field(init=False)
     _emit: Callable[[Silence], None] = attrs.field(init=False)
@@ -111,13 +112,17 @@ class HttpModel(abc.ABC):
             self.max_tokens, self.params = quirks.capped(self.max_tokens), quirks.fitted(self.params)
 
     @abc.abstractmethod
-    def encode(self, request: Request) -> bytes: ...
+    def pieces(self, request: Request) -> list[bytes]:
+        """The body of the request, in a few pieces."""
 
     @abc.abstractmethod
     def assembler(self, request: Request) -> Assembler: ...
 
     @abc.abstractmethod
     def encoder(self, reader: Reader) -> Encoder: ...
+
+    def encode(self, request: Request) -> bytes:
+        return b"".join(self.pieces(request))
 
     def applies(self, setting: bool | list[str]) -> bool:
         """Whether a setting is on, for all models or for a pattern that this one's name matches."""
@@ -187,12 +192,13 @@ class HttpModel(abc.ABC):
             self._encoder.extend_to(request.messages)
         return self._encoder.encoded()
 
-    def body(self, fields: dict[str, Any], list_name: str, parts: Sequence[bytes]) -> bytes:
+    def body(self, fields: dict[str, Any], list_name: str, parts: list[bytes]) -> list[bytes]:
         """JSON with the conversation last, so that each request extends the one before. Parts begin with a comma."""
         given = fields | {key: _without_nulls(value) for key, value in self.params.items()}
         head = msgspec.json.encode({key: value for key, value in given.items() if value is not None})
         first = parts[0][1:] if parts else b""
-        return b"".join([head[:-1], b',"%s":[' % list_name.encode(), first, *parts[1:], b"]}"])
+        blocks, rest = self._blocks.split(parts[1:])
+        return [b'%s,"%s":[%s' % (head[:-1], list_name.encode(), first), *blocks, b"".join([*rest, b"]}"])]
 
     async def fetch(self, url: httpx.URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
         """Ask the provider for something other than a reply."""
@@ -215,8 +221,7 @@ class HttpModel(abc.ABC):
         if not self._key:
             self.check()
         assembler, reply = self.assembler(request), None
-        headers, limits = self.request_headers(), {"timeout": {"connect": CONNECT_SECONDS}}
-        post = httpx.Request("POST", self._url, headers=headers, content=self.encode(request), extensions=limits)
+        post = post_of(self._url, self.request_headers(), self.pieces(request))
         try:
             with SilenceWatch(self._emit) as watch:
                 exchange = Exchange(assembler, on_delta, watch, self.stall, self.idle, self.without_key)

@@ -32,7 +32,7 @@ class MessagesModel(HttpModel):
     # own: signed thinking goes back to the model that wrote it. always: every reply carries thinking, signed or not.
     replay_reasoning: Literal["own", "always", "never"] = "own"
 
-    def encode(self, request: Request) -> bytes:
+    def pieces(self, request: Request) -> list[bytes]:
         system = {"type": "text", "text": request.system, **(_BREAKPOINT if self.cache_breakpoints else {})}
         tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
         fields = {

@@ -37,7 +37,7 @@ class ChatModel(HttpModel):
     def priced(self) -> bool:
         return self.reports_cost or self.prices_of(self.name) is not None
 
-    def encode(self, request: Request) -> bytes:
+    def pieces(self, request: Request) -> list[bytes]:
         fields = {
             "model": self.name,
             "stream": True,

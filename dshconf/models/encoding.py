@@ -18,6 +18,7 @@ _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_BLOCK, _UNSETTLED = 200, 30  # parts; the newest may still be merged, or gain and lose a cache breakpoint
 
 
 class Notes(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -106,6 +107,23 @@ class Encoder(abc.ABC):
         return Call(
             sent, _NOT_IN_A_NAME.sub("_", call.name)[:64], call.arguments if is_object(call.arguments) else "{}"
         )
+
+
+class Blocks:
+    """Joins the older parts of a growing list once, so that a request does not copy the whole conversation."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._blocks: list[bytes] = []
+
+    def split(self, parts: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+        """Blocks that hold the first parts, and the other parts."""
+        if parts[: len(self._parts)] != self._parts:
+            self._parts, self._blocks = [], []
+        while len(parts) > (start := len(self._parts)) + _BLOCK + _UNSETTLED:
+            self._parts += parts[start : start + _BLOCK]
+            self._blocks.append(b"".join(self._parts[start:]))
+        return self._blocks, parts[start:]
 
 
 def element(item: Json) -> bytes:

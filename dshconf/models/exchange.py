@@ -6,7 +6,8 @@ import asyncio
 import contextlib
 import math
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterable, Callable, Mapping
+from typing import cast
 
 import attrs
 import httpx
@@ -46,7 +47,7 @@ class Exchange:
                 if response.status_code != 200:
                     body = self.without_key((await _beginning(response, _ERROR_BYTES)).decode(errors="replace"))
                     raise http_error(response.status_code, body, response.headers, str(post.url))
-                await self._read(response, timer, str(post.url))
+                await self._read(response, timer, post.url)
         except TimeoutError:
             if not assembler.done:
                 seconds, key = (self.stall, "stall") if timer.when() == self._stalls_at else (self.idle, "idle")
@@ -60,7 +61,7 @@ class Exchange:
     def _deadline(self, now: float) -> float:
         return min(self._stalls_at, now + (self.idle or math.inf))
 
-    async def _read(self, response: httpx.Response, timer: asyncio.Timeout, url: str) -> None:
+    async def _read(self, response: httpx.Response, timer: asyncio.Timeout, url: httpx.URL) -> None:
         splitter, assembler, now, beginning = EventSplitter(), self.assembler, asyncio.get_running_loop().time, b""
 
         def take(events: list[bytes]) -> None:
@@ -79,15 +80,22 @@ class Exchange:
                 self.watch.heard()
             timer.reschedule(self._deadline(now()))
 
-        async for chunk in response.aiter_bytes():
+        async for chunk in _chunks(response):
             if len(beginning) < _ERROR_BYTES:
                 beginning += chunk[:_ERROR_BYTES]
             take(splitter.feed(chunk))
-        take(splitter.end())
+        if not assembler.done:
+            take(splitter.end())
         if not (assembler.done or assembler.finish):
             if beginning.lstrip().startswith((b"{", b"[", b"<")):
-                raise not_a_stream(self.without_key(beginning.decode(errors="replace")), url)
+                raise not_a_stream(self.without_key(beginning.decode(errors="replace")), str(url))
             raise ModelError("transport", "the stream ended before the reply did")
+
+
+def _chunks(response: httpx.Response) -> AsyncIterable[bytes]:
+    """We ask for no compression, so httpx's decoders, which each chunk would pass through, are seldom needed."""
+    is_encoded = "content-encoding" in response.headers
+    return response.aiter_bytes() if is_encoded else cast(httpx.AsyncByteStream, response.stream)
 
 
 class Answer(msgspec.Struct, frozen=True):

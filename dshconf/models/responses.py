@@ -22,7 +22,7 @@ class ResponsesModel(HttpModel):
 
     PATH: ClassVar[str] = "/responses"
 
-    def encode(self, request: Request) -> bytes:
+    def pieces(self, request: Request) -> list[bytes]:
         # Left to its default, `strict` makes the model fill in every optional parameter.
         tools = [{"type": "function", **msgspec.structs.asdict(spec), "strict": False} for spec in request.tools]
         opening = msgspec.json.encode([request.system, *(message.text for message in request.messages[:1])])

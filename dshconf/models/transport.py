@@ -11,7 +11,8 @@ import functools
 import os
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from typing import cast
 
 import httptools
 import httpx
@@ -20,7 +21,27 @@ from dshconf.util.errors import ConfigError
 
 _IDLE_SECONDS = 50  # servers and gateways commonly drop a connection that has been idle for a minute
 _MAX_HEAD = 1 << 20
+_ONE_WRITE = 1 << 16  # bytes that cost less to copy than to send apart
 CONNECT_SECONDS = 30
+
+
+class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
+    def __init__(self, pieces: list[bytes]) -> None:
+        self._pieces = pieces
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._pieces)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            yield piece
+
+
+def post_of(url: httpx.URL, headers: dict[str, str], body: list[bytes]) -> httpx.Request:
+    """A request whose body is sent without being joined first. The names of the headers are in lower case."""
+    headers = {"host": url.netloc.decode(), **headers, "content-length": str(sum(map(len, body)))}
+    limits = {"timeout": {"connect": CONNECT_SECONDS}}
+    return httpx.Request("POST", url, headers=headers, stream=_Pieces(body), extensions=limits)
 
 
 def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
@@ -111,9 +132,12 @@ class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
 
     async def send(self, request: httpx.Request) -> httpx.Response:
         self.received, self._status, self._complete = 0, 0, False
-        head = b"".join(b"%s: %s\r\n" % header for header in request.headers.raw)
-        self.socket.write(b"%s %s HTTP/1.1\r\n%s\r\n" % (request.method.encode(), request.url.raw_path, head))
-        self.socket.write(memoryview(request.content))
+        headers = b"\r\n".join(map(b": ".join, request.headers.raw))
+        head = b"%s %s HTTP/1.1\r\n%s\r\n\r\n" % (request.method.encode(), request.url.raw_path, headers)
+        pieces = [head, *cast(httpx.SyncByteStream, request.stream)]
+        for piece in pieces if sum(map(len, pieces)) > _ONE_WRITE else [b"".join(pieces)]:
+            if not self.socket.is_closing():  # as after a write that failed
+                self.socket.write(memoryview(piece))
         try:
             while not self._status:
                 await self._more()
