@@ -130,10 +130,10 @@ class Tool:
         return self._signature.parse(arguments)
 
     async def invoke(self, call: ToolCall) -> str | Output:
-        method = typing.cast(Any, self).__call__
-        given = {name: call.world if kind is World else call for name, kind in self._signature.given.items()}
+        method, signature = typing.cast(Any, self).__call__, self._signature
+        given = {name: call.world if kind is World else call for name, kind in signature.given.items()}
         run = functools.partial(method, **call.arguments, **given)
-        result = await (run() if self._signature.is_async else in_daemon_thread(run))
+        result = await (run() if signature.is_async else in_daemon_thread(run))
         if isinstance(result, dict | list):
             return msgspec.json.encode(result, enc_hook=str).decode()
         return result if isinstance(result, Output) else "" if result is None else str(result)

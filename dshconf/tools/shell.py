@@ -64,6 +64,7 @@ class Shell:
         self._held = b""  # output that may be the beginning of a marker
         self._output, self._later = self._new_clip(), self._new_clip()
         self._status: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+        self._waiter: asyncio.Future[None] | None = None
         self._on_output: Callable[[bytes], None] | None = None
         self._turn = asyncio.Lock()
         self._stopping: asyncio.Task[bool] | None = None  # goes on if its caller is cancelled
@@ -88,7 +89,7 @@ class Shell:
             outcome = await self._run(terminal, command, timeout, on_output, on_cancel)
             restarted, self._restarted = self._restarted, False
             self._used = outcome.ending in ("finished", "timeout")
-            return attrs.evolve(outcome, restarted=restarted)
+            return attrs.evolve(outcome, restarted=True) if restarted else outcome
 
     async def state(self) -> ShellState | None:
         """None if no shell is running. What background jobs have printed stays for the next command."""
@@ -108,11 +109,25 @@ class Shell:
 
     async def _answered(self, seconds: float = _STATE_SECONDS) -> bool:
         """Wait for a script of ours. A shell that does not finish it is ended."""
-        await asyncio.wait([self._status], timeout=seconds)
+        await self._wait(seconds)
         if self._is_ready():
             return True
         await self.close()
         return False
+
+    async def _wait(self, seconds: float) -> None:
+        """For the status. `asyncio.wait` would take one more round of the event loop."""
+        if not self._status.done():
+            loop = self._status.get_loop()
+            self._waiter, timer = loop.create_future(), loop.call_later(seconds, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
 
     async def _idle(self) -> Terminal | None:
         if self._stopping:
@@ -147,7 +162,7 @@ class Shell:
         self._send(terminal, RUN % (quoted(command), target), marking)
         output = self._output
         try:
-            await asyncio.wait([self._status], timeout=timeout)
+            await self._wait(timeout)
         except asyncio.CancelledError:
             await self._stop(terminal)
             if on_cancel:
@@ -180,7 +195,7 @@ class Shell:
             if group != self._group:
                 groups.append(group)
                 await terminal.signal(group, number)
-            await asyncio.wait([self._status], timeout=_GRACE)
+            await self._wait(_GRACE)
         for group in groups:  # a program that obeyed may have left its children behind
             await terminal.signal(group, signal.SIGKILL)
         if self._is_ready():
@@ -210,6 +225,7 @@ class Shell:
                 data, self._held = data[:start], data[start:]
         else:
             self._status.set_result(int(data[start + len(self._marker) : start + full]))
+            self._wake()
             self._later.add(data[start + full :])
             data = data[:start]
         self._output.add(data)
@@ -221,3 +237,4 @@ class Shell:
         if terminal is self._terminal and not self._status.done():
             self._output.add(self._held)
             self._status.set_result(None)
+            self._wake()

@@ -64,6 +64,7 @@ class Progress:
     diff_lines: int
     _console: Console | None = attrs.field(init=False, default=None)
     _streams: bool = attrs.field(init=False, factory=lambda: sys.stdout.isatty())
+    _is_styled: bool = attrs.field(init=False, factory=lambda: sys.stderr.isatty())
     _mid_line: bool = attrs.field(init=False, default=False)
     _thinking: bool = attrs.field(init=False, default=False)
     _open: dict[str, Call] = attrs.field(init=False, factory=dict)  # only the first has been announced
@@ -91,7 +92,7 @@ class Progress:
 
     def say(self, text: str, style: str = "") -> None:
         self._end_line()
-        if not sys.stderr.isatty():
+        if not self._is_styled:
             sys.stderr.write(printable(text) + "\n")
             return
         if not self._console:

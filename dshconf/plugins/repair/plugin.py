@@ -13,7 +13,7 @@ import msgspec
 
 from dshconf.kernel import Context, Stage
 from dshconf.plugins.repair.lookalikes import complained_of, lookalikes, lookalikes_in
-from dshconf.plugins.repair.schema import StringDecoder
+from dshconf.plugins.repair.schema import Schema, StringDecoder
 from dshconf.session.events import Call
 from dshconf.toolbox import CallRepairer, Output, Tool, ToolCall
 from dshconf.util.text import render
@@ -37,6 +37,7 @@ class Repair:
     editors: list[str]
     notes: dict[str, str]
     tool_noise: list[str] = attrs.Factory(list)  # regular expressions for what models put around a tool's name
+    _schemas: dict[str, tuple[Tool, Schema]] = attrs.field(init=False, factory=dict)  # by name
 
     def __attrs_post_init__(self) -> None:
         try:
@@ -69,8 +70,13 @@ class Repair:
             found = [tool for tool in tools.values() if tool.name.lower() == name.lower()]
         return found[0] if len(found) == 1 else None
 
+    def _schema(self, tool: Tool) -> Schema:
+        if tool.name not in self._schemas or self._schemas[tool.name][0] is not tool:
+            self._schemas[tool.name] = tool, tool.spec().parameters
+        return self._schemas[tool.name][1]
+
     def _arguments(self, tool: Tool, given: Any) -> tuple[Any, Repairs]:
-        decoder = StringDecoder(tool.spec().parameters)
+        decoder = StringDecoder(self._schema(tool))
         decoded = decoder.arguments if self.decode_strings else lambda value: value
         if isinstance(given, str):  # all of them, as one string
             given = decoded(given)

@@ -49,21 +49,19 @@ class Reading:
     call: ToolCall
     arguments: Arguments
     programs: Programs
+    command: str = attrs.field(init=False)
     parts: list[Part] = attrs.field(init=False, factory=list)
     state: dict[str, str] = attrs.field(init=False, factory=dict)  # of the shell, once it has been asked
     held: str = attrs.field(init=False, default="")  # what the shell had left to say when it was asked
     _inherited: set[str] = attrs.field(init=False, factory=set)
 
     def __attrs_post_init__(self) -> None:
+        self.command = self._value(self.arguments.command)
         self._read({})
 
     def _value(self, name: str) -> str:
         value = self.call.arguments.get(name)
         return "" if value is None else str(value)
-
-    @property
-    def command(self) -> str:
-        return self._value(self.arguments.command)
 
     @property
     def url(self) -> str:
@@ -213,9 +211,10 @@ class Reading:
         world, refused = self.call.world, []
         if not world.policy.hide_home:
             return []
-        if any(map(_UPWARDS.search, self._opened())):
+        if any(map(_UPWARDS.search, opened := self._opened())):
             await self.settle()
-        for path in dict.fromkeys(self._opened()):
+            opened = self._opened()
+        for path in dict.fromkeys(opened):
             leads_out = path.startswith(("~", "/")) and not lies_in(path, world.workspace, ())
             if (leads_out or not self.command or _UPWARDS.search(path)) and await _is_private(world, path):
                 refused.append(await world.resolve(path))

@@ -29,7 +29,8 @@ class LocalTerminal:
         from ptyprocess import PtyProcess
 
         self._loop, self._command, self._input = asyncio.get_running_loop(), command, writer
-        self._shell = self._reaper = 0
+        self._shell = b""  # its pid
+        self._child_lists: list[int] = []  # of its parent and of itself; opening them costs far more than reading
         self.exited: asyncio.Future[int] = self._loop.create_future()
 
         def prepare() -> None:
@@ -90,14 +91,17 @@ class LocalTerminal:
     def busy(self) -> bool:
         """Whether it holds a process besides its program. True where that cannot be told."""
         try:
-            if not self._shell:
+            if not self._child_lists:
                 line = [self._pty.pid, *watchdog.descendants(self._pty.pid)]
                 guards = 1 if self._command.inherited else 2  # our watchdog, or bubblewrap and its first process
                 guards += "supervised" in self._command.argv  # Landlock's supervisor of sockets
                 if len(line) != guards + 1 or line[-1] != os.tcgetpgrp(self._fd):
                     return True
-                self._reaper, self._shell = line[-2:]
-            return bool(_children(self._shell)) or len(_children(self._reaper)) > 1
+                self._shell = b"%d" % line[-1]
+                for pid in line[-2:]:
+                    self._child_lists.append(os.open(f"/proc/{pid}/task/{pid}/children", os.O_RDONLY))
+            of_parent, own = self._child_lists
+            return bool(os.pread(own, 64, 0)) or os.pread(of_parent, 64, 0).split() != [self._shell]
         except (OSError, ValueError):
             return True
 
@@ -120,6 +124,8 @@ class LocalTerminal:
             self._output.close()
             os.close(self._pipe)
             self._pty.close()
+        while self._child_lists:
+            os.close(self._child_lists.pop())
         for handover in self._handovers:
             handover.close()
 
@@ -158,14 +164,6 @@ def _make_raw(fd: int) -> None:
     mode = termios.tcgetattr(fd)
     mode[tty.CC][termios.VMIN] = 0
     termios.tcsetattr(fd, termios.TCSANOW, mode)
-
-
-def _children(pid: int) -> list[bytes]:
-    fd = os.open(f"/proc/{pid}/task/{pid}/children", os.O_RDONLY)
-    try:
-        return os.read(fd, 64).split()
-    finally:
-        os.close(fd)
 
 
 def _group_of(pid: int) -> int | None:
