@@ -232,6 +232,13 @@ class Spend(Event, tag="model/spend"):
     cost: float | None = None
 
 
+class SubagentStart(Event, tag="subagent/start"):
+    """The session that a call has handed its task to. A call that is interrupted has no result to name it."""
+
+    call: str
+    session: str
+
+
 class Pruned(Event, tag="history/prune"):
     """Tool results that the model sees in a shorter form from here on."""
 

@@ -87,7 +87,7 @@ def _step(event: Event, source: str, message: str, **more: Any) -> Json:
 
 
 def _sessions(card: Card) -> list[str]:
-    return [session for inner in card.with_nested() if (session := inner.meta("session"))]
+    return [session for inner in card.with_nested() if (session := inner.session)]
 
 
 def _call(card: Card) -> Json:

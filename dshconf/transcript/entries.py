@@ -61,6 +61,7 @@ class Card:
     result: log.ToolResult | None = None
     seconds: float | None = None  # since the reply, or the result before this one
     pruned: str | None = None  # what the model sees of the result after a prune
+    subagent: str = ""  # the session that it started, which is known before any result
 
     @classmethod
     def of(cls, call: log.Call) -> Card:
@@ -127,6 +128,11 @@ class Card:
         return value if isinstance(value, str) else ""
 
     @property
+    def session(self) -> str:
+        """The id of its subagent's session, if it has one."""
+        return self.meta("session") or self.subagent
+
+    @property
     def plan(self) -> list[tuple[str, str]]:
         """The status and the text of each item."""
         items = self.result.meta.get("plan") if self.result else None
@@ -155,7 +161,8 @@ def as_json(value: Any, indent: int = 2) -> str:
 
 def is_bookkeeping(event: log.Event) -> bool:
     """Whether the event is routine, with nothing to read."""
-    return isinstance(event, log.Fingerprint) or bool((display := _display(event)) and display.hidden)
+    is_hidden = bool((display := _display(event)) and display.hidden)
+    return is_hidden or isinstance(event, log.Fingerprint | log.SubagentStart)
 
 
 def note_for(event: log.Event) -> Note:

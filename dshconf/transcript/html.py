@@ -34,6 +34,7 @@ class Options:
     request_url: Callable[[int], str] | None = None  # where the exact request of a step is
     running: Mapping[str, str] | None = None  # for a step still under way: the output so far, by call id
     subagents: Subagents | None = None  # their steps are then drawn inside their calls
+    is_trial: bool = False
 
     def inside(self, session: str) -> tuple[Transcript, Options] | None:
         """A subagent's transcript, and the options to draw it with."""
@@ -46,7 +47,7 @@ _DEFAULT = Options()
 
 def fragment(events: Iterable[Event], options: Options = _DEFAULT) -> Markup:
     """A whole session, for a page that has the `stylesheet`."""
-    return Markup(_macros().transcript(Transcript.of(events), options))
+    return Markup(_macros().transcript(Transcript.of(events, options.is_trial), options))
 
 
 def summary(transcript: Transcript) -> Markup:

@@ -59,7 +59,7 @@ def _card(card: Card, subagents: Subagents | None) -> Iterator[str]:
         yield from (fence(card.result.text), _images(card.result.images))
     if card.pruned is not None:
         yield from ("After pruning, the model sees:", fence(card.pruned))
-    if session := card.meta("session"):
+    if session := card.session:
         yield f"**Subagent** {_span(session)}"
         if subagents and (events := subagents(session)):
             yield _quoted(document(events, subagents).rstrip("\n"))

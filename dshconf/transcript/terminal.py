@@ -76,7 +76,7 @@ class Terminal:
         if card.result:
             yield from self._body(card.result.text, "dim", "  │ ")
             yield from self._images(card.result.images)
-        if session := card.meta("session"):
+        if session := card.session:
             yield self._paint(f"  subagent: dshconf show {session}", "tool")
 
     def _heading(self, label: str, style: str, aside: str) -> str:

@@ -42,6 +42,7 @@ class Block:
 class Transcript:
     """A session as blocks, with its totals. Add events to it one by one to follow a live log."""
 
+    is_trial: bool = False  # then it is not for the agent to say that the task is done
     id: str = ""
     parent: log.Parent | None = None
     title: str = ""
@@ -62,8 +63,8 @@ class Transcript:
     _clock: float = 0.0  # when the latest reply or result came
 
     @classmethod
-    def of(cls, events: Iterable[log.Event]) -> Transcript:
-        transcript = cls()
+    def of(cls, events: Iterable[log.Event], is_trial: bool = False) -> Transcript:
+        transcript = cls(is_trial)
         for event in events:
             transcript.add(event)
         return transcript
@@ -96,6 +97,8 @@ class Transcript:
                 return [block]
             case log.ToolResult():
                 return [self._result(event)]
+            case log.SubagentStart():
+                return self._subagent(event)
             case _ if is_bookkeeping(event):
                 return []
             case log.SessionStart():
@@ -158,6 +161,14 @@ class Transcript:
         block.events.append(event)
         return block
 
+    def _subagent(self, event: log.SubagentStart) -> list[Block]:
+        """One in the background may start after its call has returned."""
+        for block in reversed(self.blocks):
+            for card in (card for outer in block.cards for card in outer.with_nested() if card.call.id == event.call):
+                card.subagent = event.session
+                return [block]
+        return []
+
     def _spend(self, event: log.Spend) -> Block:
         """A block has one note for each source, however many requests it makes."""
         self._count(event)
@@ -177,7 +188,10 @@ class Transcript:
             if card.result and card.result.is_error and event.time - card.result.time < 1:  # answered only just now
                 counted = 0.0 if isinstance(card.result, log.NestedResult) else card.seconds or 0.0
                 self.tool_seconds, card.seconds = self.tool_seconds - counted, None
-        return list(dict.fromkeys([*late, self._put(event, note_for(event))]))
+        note = note_for(event)
+        if self.is_trial and event.status == "completed":
+            note = Note(event.seq, "ended", "the agent gave its answer")
+        return list(dict.fromkeys([*late, self._put(event, note)]))
 
     def _compaction(self, event: log.Pruned | log.Summary) -> list[Block]:
         if isinstance(event, log.Summary):

@@ -37,3 +37,20 @@ def test_switches_and_overrides_hold_until_they_start_one_session(visit):
     expect(page.get_by_role("switch", name="editor")).not_to_be_checked()
     click(page, "New session", "link")
     expect(page.locator(".start [name=overrides]")).to_have_value("")
+
+
+def test_warnings_of_a_preview_and_of_an_agent_that_fails_to_open_reach_the_page(site, workspace):
+    (skill := workspace / ".agents/skills/broken").mkdir(parents=True)
+    (skill / "SKILL.md").write_bytes(b"\xff")
+    (workspace / "noisy.py").write_text(
+        "from dshconf.plugins.notices import warn\n"
+        "from dshconf.util.errors import Failure\n"
+        "class Row:\n"
+        "    def mount(self, ctx):\n"
+        "        warn(ctx, 'the tide is out')\n"
+        "        raise Failure('aground')\n"
+    )
+    client = site.start().client()
+    assert "is not UTF-8 text" in client.post("/api/composition", json={}).text
+    opening = {"text": "go", "overrides": "+plugins.noisy._target_=noisy.Row"}
+    assert client.post("/api/sessions", json=opening).json()["error"].endswith("aground\nWarning: the tide is out")

@@ -5,6 +5,7 @@ import io
 import os
 import re
 import threading
+from urllib.parse import urlsplit
 
 from pages import PHONE, box, click, ends, menu, say, shows
 from PIL import Image
@@ -37,7 +38,9 @@ def test_a_question_keeps_its_text_and_takes_an_answer_from_the_message_box(visi
     shows(page, "The second?", "#asks")
     page.keyboard.type("n")  # the shortcut for a new session
     expect(page.get_by_label("Your answer").first).to_have_value("green")
-    page.keyboard.press("Enter")
+    page.reload()
+    expect(page.get_by_label("Your answer").first).to_have_value("green")
+    page.get_by_label("Your answer").first.press("Enter")
     expect(page.locator(".ask")).to_have_count(1)
     expect(box(page)).to_have_attribute("placeholder", "Your answer")
     say(page, "/login is blue")
@@ -70,8 +73,13 @@ def test_stop_compact_a_lost_response_and_hand_over(visit, site, server):
     say(page, "only once " * 500)
     shows(page, "cannot be reached", ".dock .problem")
     page.unroute("**/send")
-    box(page).press("Enter")
-    expect(box(page)).to_have_value("")
+    shows(page, "Once.")
+    ends(page)
+    site.stop()
+    page.goto(site.start().link.replace("/?", f"{urlsplit(page.url).path}?"))
+    expect(box(page)).to_have_value("only once " * 500)
+    with page.expect_response("**/send"):
+        box(page).press("Enter")
     say(page, "/compact")
     shows(page, "a summary replaced")
     assert len(server.requests) == 4
@@ -140,3 +148,30 @@ def test_a_subagent_leads_to_the_card_that_waits(visit, server):
     click(page, "make it", "link")
     click(page, "Answer it in the parent session", "link")
     expect(page.get_by_role("button", name="Allow once")).to_be_visible()
+    click(page, "Stop")
+    ends(page, "interrupted")
+    expect(page.get_by_role("link", name="Open its transcript")).to_be_attached()
+    for kind in ("Markdown", "HTML", "ATIF"):
+        with page.expect_download() as download:
+            menu(page, f"Export as {kind}")
+        assert "call_2_0" in (text := download.value.path().read_text()) or "**Call** `bash` `touch made`" in text
+
+
+def test_a_first_message_starts_one_session_across_a_restart_and_a_command_needs_no_answer(site, server):
+    server.script("Done.")
+    site.words.append("profile=minimal")
+
+    def post(path, id="", **body):
+        return client.post(f"/api{path}", json=body, headers={"x-once": id}).json()
+
+    client = site.start().client()
+    session = post("/sessions", "one", text="go")["go"]
+    wait_for(lambda: 'data-state="completed"' in client.get(f"/api/screen{session}").text)
+    site.stop()
+    client = site.start().client()
+    assert post("/sessions", "one", text="go") == {"go": session} and len(server.requests) == 1
+
+    fork = post(f"{session}/fork", step=1)["go"]
+    for each in (session, fork):
+        assert "hi" in post(f"{each}/send", text="!echo hi")["output"]
+        assert ">Continue<" not in client.get(f"/api/screen{each}").text

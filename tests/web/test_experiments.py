@@ -9,14 +9,18 @@ import pytest
 from pages import click, confirm, shows
 from planted import Planted, write_suite
 from playwright.sync_api import expect
-from scripted import DONE, Raw, chunk
+from scripted import DONE, Raw, bash, chunk
 from suites import add_task, messages, obey, rows, write
 
 import dshconf
+from dshconf.apps.web.experiments.experiment import Experiment
 from dshconf.apps.web.experiments.process import Process
 from dshconf.apps.web.screens.experiment_form import Plan
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments import results
+from dshconf.experiments.mining.store import OUTCOMES, Progress
+from dshconf.experiments.sweep.attempts import marked
+from dshconf.experiments.tune.journal import SEARCH, Journal
 
 
 def enter(page, **fields):
@@ -79,6 +83,8 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     confirm(page, "Resume")
     click(page.locator(".bar:has([data-state=running])"), "Report", "tab")
     shows(page, "the sweep has run since", "#run-report")
+    click(page, "Write one now")
+    expect(page.locator("#run-old")).to_be_hidden()
     gate.set()
     shows(page, "finished 4 of 4 trials", "#run-heading")
     expect(page.locator("#run-old")).to_be_hidden()
@@ -89,6 +95,8 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     page.get_by_title("slow, limits.steps=6, trial 1: failed").click()
     for text in ("slow · trial 1", "failed, reward 0", "my runs", "limits.steps=6"):
         shows(page, text, "#heading")
+    shows(page, "failed, reward 0")
+    expect(page.locator("#log")).not_to_contain_text("completed")
 
 
 def test_a_terminals_sweep_is_followed_and_a_large_one_is_paged_edited_and_removed(visit, server, suite, minimal, out):
@@ -168,6 +176,7 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     )
     click(page, "Estimate")
     shows(page, "up to 12, on 4 tasks", "#estimate")
+    shows(page, "more, with max_proposals=1", "#estimate")
     click(page, "Start")
     expect(page.locator("#run-heading")).to_contain_text("finished", timeout=120_000)
     shows(page, "held-out", "#run-summary")
@@ -189,7 +198,31 @@ def test_the_command_keeps_one_providers_address_from_the_others_and_hides_the_l
     assert f"model.base_url={server.url}" in command("profile", "minimal,standard")
     both = command("model", "deepseek,openai")
     assert server.url not in str(both)
-    assert any(arg.startswith("permissions.hidden=") and str(tmp_path / "nohup.out") in arg for arg in both)
+    add_task(tmp_path / "tasks", "peek")
+    server.script(bash(f"cat {tmp_path}/nohup.out"), "Done.")
+    own = [arg for arg in command("profile", "minimal")[2:] if not arg.startswith("suite=")]
+    dshconf.sweep(*own, f"suite={tmp_path / 'tasks'}")
+    assert "token=" not in server.results[0] and "~/.ssh" not in str(own)
+    assert (
+        str(tmp_path / "nohup.out") in next(tmp_path.glob("state/sweeps/x/sessions/*.jsonl")).read_text().split("\n")[0]
+    )
+
+
+def test_mining_and_a_search_tell_the_time_left(tmp_path, monkeypatch):
+    (mined := tmp_path / "mined").mkdir()
+    (mined / OUTCOMES).touch()
+    assert Experiment("", mined).seconds_left() is None
+    monkeypatch.setattr("time.time", lambda: 110.0)
+    Progress(began=100, total=4).advance(mined)
+    assert Experiment("", mined).seconds_left() == 30
+
+    search = tmp_path / "tuned" / SEARCH
+    results.write_manifest(search, results.Manifest(tasks={"a": "", "b": ""}, variants=[results.Variant(name="v")]))
+    Journal(max_trials=9).store(search.parent)
+    with marked(search, ("v", "a", 1), run=100):
+        results.append_trial(search, results.Trial(variant="v", task="a", trial=1, status="completed", reward=1.0))
+    with marked(search, ("v", "b", 1), run=100):
+        assert Experiment("", search.parent).seconds_left() == 80
 
 
 @pytest.mark.parametrize("text", ['a "b" \\"c ${x} \'d\'', "x\\", "true", "null", "a,b", "'my tests'"])

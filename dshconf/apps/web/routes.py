@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import secrets
 import typing
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ from dshconf.apps.web.screens import (
 )
 from dshconf.apps.web.stream import stream
 from dshconf.models.adapter import MissingKey
+from dshconf.plugins.notices import untaken_warnings
 from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
@@ -148,20 +149,27 @@ def _route(manager: SessionManager, method: str, path: str, handler: Handler) ->
     outcomes = Outcomes()
 
     async def endpoint(request: Request) -> Response:
+        id = request.headers.get("x-once", "")[:64]
         try:
             body = msgspec.json.decode(await request.body() or b"{}", type=dict[str, Any]) if method == "POST" else {}
-            given = msgspec.convert({**request.query_params, **body, **request.path_params}, kind, strict=False)
+            fields = {**request.query_params, **body, **request.path_params, "once": id}
+            given = msgspec.convert(fields, kind, strict=False)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             return JSONResponse({"error": sendable(f"cannot read the request: {error}")}, 400)
         try:
-            id = request.headers.get("x-once", "")[:64]
-            answer = await (outcomes.once(id, lambda: handler(manager, given)) if id else handler(manager, given))
+            with untaken_warnings() as warnings:
+                answer = await (outcomes.once(id, lambda: handler(manager, given)) if id else handler(manager, given))
         except MissingKey as error:
-            return JSONResponse({"error": f"that model has no key ({error.variable}); add one in Settings"}, 400)
+            return _refusal(f"that model has no key ({error.variable}); add one in Settings", warnings)
         except (Failure, OSError) as error:
-            return JSONResponse({"error": sendable(str(error))}, 400)
+            return _refusal(str(error), warnings)
         if isinstance(answer, Response):
             return answer
         return HTMLResponse(sendable(answer)) if isinstance(answer, str) else JSONResponse(answer)
 
     return Route(path, endpoint, methods=[method])
+
+
+def _refusal(error: str, warnings: Iterable[str]) -> Response:
+    """An agent that failed to open has no page for its warnings, and they may say why."""
+    return JSONResponse({"error": sendable("\n".join([error, *(f"Warning: {text}" for text in warnings)]))}, 400)

@@ -13,7 +13,16 @@ from dshconf.apps.web.experiments.catalog import TrialOf, trial_of
 from dshconf.apps.web.live import LiveSession
 from dshconf.config import Config
 from dshconf.session import codec, store
-from dshconf.session.events import AssistantMessage, ConfigChange, Event, SessionStart, Summary, ToolResult, UserMessage
+from dshconf.session.events import (
+    AssistantMessage,
+    ConfigChange,
+    Event,
+    SessionStart,
+    Summary,
+    ToolResult,
+    TurnEnd,
+    UserMessage,
+)
 from dshconf.session.history import History
 from dshconf.session.requests import last_config
 from dshconf.transcript.entries import Card
@@ -37,7 +46,9 @@ class SessionView:
     is_handed_over: bool = False  # the user closed it here, so only a message opens it again
     notices: list[str] = attrs.Factory(list)  # shared with its open agent, which they outlast
     events: list[Event] = attrs.field(factory=list, repr=False)
-    transcript: Transcript = attrs.field(factory=Transcript, repr=False)
+    transcript: Transcript = attrs.field(
+        default=attrs.Factory(lambda self: Transcript(self.is_trial), True), repr=False
+    )
     history: History = attrs.field(factory=History, repr=False)
     pending: Pending = attrs.Factory(lambda self: Pending(self.path.stem), takes_self=True)
     config: Config = attrs.Factory(lambda: Config({}))
@@ -46,6 +57,7 @@ class SessionView:
     context: int = 0  # tokens in the newest request and its reply
     window: int = 0  # that of the model which gave the reply, if its config does not say
     _touched: list[list[Block]] = attrs.field(factory=list, repr=False)  # by each event
+    _ended_short: bool = False  # as the last turn ended: a later summary or `!command` asks for no answer
     _given_title: str = ""
     _own_title: str = ""  # the first message that it did not inherit
     _offset: int = 0
@@ -67,8 +79,11 @@ class SessionView:
     @property
     def can_continue(self) -> bool:
         """Whether the last turn stopped short of an answer, and nothing else is under way."""
-        is_short = self.transcript.status != "completed" and (self.history.unanswered or is_cut_off(self.history))
-        return is_short and self.history.turns > 0 and not (self.busy or self.asks)
+        return (self._ended_short or self.history.in_turn) and self._lacks_answer and not (self.busy or self.asks)
+
+    @property
+    def _lacks_answer(self) -> bool:
+        return self.history.unanswered or is_cut_off(self.history)
 
     @property
     def resuming(self) -> str:
@@ -153,6 +168,8 @@ class SessionView:
                 self.plan = next((card.plan for card in blocks[0].cards if card.result is event), self.plan)
             case UserMessage(source="user") if event.time >= self.transcript.started and not self._own_title:
                 self._own_title = first_line(event.text, 100)
+            case TurnEnd():
+                self._ended_short = event.status != "completed" and self._lacks_answer
             case Summary():
                 self.context = 0
             case SessionStart() | ConfigChange():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from dshconf.experiments.mining.history import Commit, History
 from dshconf.experiments.mining.layout import Dependencies
 from dshconf.experiments.mining.proof import Proof, runner_for
 from dshconf.experiments.mining.settings import MineSettings
-from dshconf.experiments.mining.store import Store
+from dshconf.experiments.mining.store import Progress, Store
 from dshconf.experiments.sweep.isolation import left_out, secrets
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
@@ -81,7 +82,9 @@ class _Search:
         self.emit(Searched(len(commits), len(candidates), any(commit.id in self.history.edge for commit in commits)))
         for outcome in outcomes.values():
             self.emit(outcome)
-        running = [asyncio.create_task(self._settle(commit, source)) for commit in candidates]
+        digest = self.settings.digest(self.needs)
+        progress = Progress(time.time(), sum(not self._earlier(commit, digest) for commit in candidates))
+        running = [asyncio.create_task(self._settle(commit, source, progress)) for commit in candidates]
         try:
             outcomes |= {outcome.commit: outcome for outcome in await asyncio.gather(*running)}
         finally:
@@ -111,15 +114,20 @@ class _Search:
                 )
         return dropped
 
-    async def _settle(self, commit: Commit, source: dict[str, str | None]) -> Outcome:
-        known, digest = self.store.known.get(commit.id), self.settings.digest(self.needs)
+    def _earlier(self, commit: Commit, digest: str) -> Outcome | None:
+        """What an earlier run found, if that still holds."""
+        known = self.store.known.get(commit.id)
+        return known if known and (known.task or (known.status == "dropped" and known.settings == digest)) else None
+
+    async def _settle(self, commit: Commit, source: dict[str, str | None], progress: Progress) -> Outcome:
+        known = self._earlier(commit, digest := self.settings.digest(self.needs))
         outcome = Outcome(commit=commit.id, subject=_subject(commit), status="kept", tried=True, settings=digest)
         costs: list[float] = []
         async with self.slots:
             try:
                 if known and known.task:
                     outcome = replace(outcome, task=known.task, earlier=True)
-                elif known and known.status == "dropped" and known.settings == digest:
+                elif known:
                     outcome = replace(known, earlier=True)
                 else:
                     outcome = replace(outcome, task=await self._try(commit, source))
@@ -134,6 +142,8 @@ class _Search:
                 reason = "it could not be described" if outcome.task else "it could not be tested"
                 outcome = replace(outcome, status="error", reason=reason, detail=" ".join(str(error).split()))
         self.store.record(replace(outcome, earlier=False))
+        if not known:
+            progress.advance(self.store.folder)
         self.emit(outcome := replace(outcome, cost=sum(costs), earlier=outcome.earlier and not costs))
         return outcome
 

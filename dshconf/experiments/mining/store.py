@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shutil
+import time
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,8 +23,30 @@ from dshconf.util.home import write_private
 from dshconf.util.text import read_text, sendable
 from dshconf.world.local.folders import remove
 
-OUTCOMES, REPOSITORY = "mined.jsonl", "repo.git"
+OUTCOMES, REPOSITORY, PROGRESS = "mined.jsonl", "repo.git", ".progress.json"
 Tables = dict[str, dict[str, Any]]
+
+
+class Progress(msgspec.Struct):
+    """How far a running search is with the commits that it has to test, for other processes to read."""
+
+    began: float
+    total: int
+    done: int = 0
+
+    @classmethod
+    def read(cls, folder: Path) -> Progress | None:
+        try:
+            return msgspec.json.decode((folder / PROGRESS).read_bytes(), type=cls)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+
+    def advance(self, folder: Path) -> None:
+        self.done += 1
+        write_private(folder / PROGRESS, msgspec.json.encode(self).decode())
+
+    def seconds_left(self) -> float:
+        return (time.time() - self.began) / max(self.done, 1) * max(self.total - self.done, 0)
 
 
 @attrs.frozen
@@ -46,7 +69,11 @@ class Store:
                 raise ConfigError(f"out: another search is running in {folder}") from None
             file.truncate((folder / OUTCOMES).read_bytes().rfind(b"\n") + 1)  # a kill may have cut the last line short
             git(folder, "init", "--quiet", "--bare", "--template=", REPOSITORY)
-            yield cls(folder, read_outcomes(folder))
+            (folder / PROGRESS).unlink(missing_ok=True)  # that of a search which was killed
+            try:
+                yield cls(folder, read_outcomes(folder))
+            finally:
+                (folder / PROGRESS).unlink(missing_ok=True)
 
     def tasks(self) -> list[str]:
         return sorted(path.parent.name for path in self.folder.glob("[!.]*/task.toml"))

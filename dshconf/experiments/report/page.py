@@ -93,7 +93,7 @@ def _transcript(out: Path, trial: Trial, prefix: str) -> str:
     try:
         diff = _diff(results.diff_path(out, session))
         printed, notes = _tail(results.verifier_path(out, session)), _tail(results.notes_path(out, session))
-        body = html.fragment(codec.read(results.session_path(out, session)), html.Options(prefix=prefix))
+        body = html.fragment(codec.read(results.session_path(out, session)), html.Options(prefix, is_trial=True))
     except (Failure, OSError) as error:
         body = _macros().unreadable(str(error))
     return str(_macros().trial(trial, body, printed, diff, notes))

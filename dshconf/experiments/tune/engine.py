@@ -161,6 +161,7 @@ class TuneRun:
             journal.proposer, journal.ended = settings.proposer.name, ""
         sweep.add([{CANDIDATE: START}])
         journal.command, self.has_begun = without_secrets(self.overrides.given), True
+        journal.budget, journal.max_trials = settings.budget, settings.max_trials
         journal.store(self.out)
         self.progress.say(f"Searching on {len(search)} tasks, with {len(held_out)} held out")
         if len(held_out) < report.ENOUGH_TASKS:

@@ -15,7 +15,7 @@ from dshconf.experiments.asking import connected
 from dshconf.models.base import Model, ModelError
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
-from dshconf.session.events import AssistantMessage, Event, ToolResult, UserMessage
+from dshconf.session.events import AssistantMessage, Event, ToolResult, Usage, UserMessage
 from dshconf.session.history import Request
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.settings import typed
@@ -77,7 +77,7 @@ class Proposer:
 
     async def prepare(self, config: Config, composer: Composer, texts: Sequence[str], priced: bool) -> None:
         """Raise `ConfigError` if it could suggest nothing, or cannot say what it spends."""
-        row = dict(self.model) if "_target_" in self.model else config["model"] | self.model
+        row = self._row(config)
         self._build = lambda: composer.build(config.changed({"app.proposer.model": row}), "app.proposer.model")
         async with connected(self._build()) as model:
             model.check()
@@ -95,6 +95,17 @@ class Proposer:
                 f"a text to tune has {longest:,} characters, and the proposer can write {self.max_characters:,}; "
                 "raise proposer.max_characters and proposer.max_tokens, or give it a model with a larger window"
             )
+
+    def most_cost(self, config: Config, composer: Composer) -> float | None:
+        """The dollars for one edit, if its requests and replies are as long as they may be. None with no prices."""
+        model = composer.build(config.changed({"app.proposer.model": self._row(config)}), "app.proposer.model")
+        if not (prices := hasattr(model, "prices_of") and model.prices_of(model.name)):
+            return None
+        read = self.max_evidence + self.max_characters + length(self.notes["system"] + self.notes["question"])
+        return (self.reminders + 1) * float(prices.cost(Usage(read // _BYTES_PER_TOKEN, self.max_tokens)))
+
+    def _row(self, config: Config) -> dict[str, Any]:
+        return dict(self.model) if "_target_" in self.model else config["model"] | self.model
 
     async def propose(self, question: Question) -> Proposal:
         """Raises `Failure` if the provider does. A reply that cannot be used is a proposal with a problem."""

@@ -17,7 +17,7 @@ from dshconf.plugins.limits import Limits
 from dshconf.plugins.notices import Notice
 from dshconf.plugins.plan import Plan
 from dshconf.plugins.subagents.base import Assignment, Spawned
-from dshconf.session.events import ApprovalDecided, AssistantMessage, Spend
+from dshconf.session.events import ApprovalDecided, AssistantMessage, Spend, SubagentStart
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolCall, ToolError, ToolProgress, ToolStarted
 from dshconf.util.errors import ConfigError
@@ -52,6 +52,7 @@ class ParentLink:
         ctx.on(Spawned, parent.emit)
         ctx.wrap(Step, self._follow, order=Stage.SYNC)
         ctx.wrap(ToolCall, self._follow, order=Stage.SYNC)
+        parent.need(Log).append(SubagentStart(assignment.call.id, ctx.need(Log).id))
         parent.emit(Spawned(ctx))
 
     def _spent(self, event: AssistantMessage | Spend) -> None:

@@ -93,14 +93,21 @@ class Board:
         """The sessions that are under way, if the sweep is."""
         return {mark.key: mark.session for mark in self.last_run if not mark.ended}
 
-    def seconds_left(self) -> float | None:
-        """At the pace of the run that is under way. It tries the errors of earlier runs again."""
-        ended = {mark.key for mark in self.last_run} - self.unended.keys()
-        if not (ended and self.unended):
-            return None
-        again = sum(row.status == "error" and key not in ended for key, row in self.rows.items())
-        left = sum(count.left for count in self.counts.values()) + again
-        return (time.time() - self.last_run[0].run) / len(ended) * left
+    @functools.cached_property
+    def _ended(self) -> set[Key]:
+        return {mark.key for mark in self.last_run} - self.unended.keys()
+
+    @property
+    def trials_left(self) -> int:
+        """Those of the run that is under way, which tries the errors of earlier runs again."""
+        again = sum(row.status == "error" and key not in self._ended for key, row in self.rows.items())
+        return sum(count.left for count in self.counts.values()) + again
+
+    def seconds_for(self, trials: float) -> float | None:
+        """At the pace of the run that is under way."""
+        return (
+            (time.time() - self.last_run[0].run) / len(self._ended) * trials if self._ended and self.unended else None
+        )
 
     def label(self, session: str) -> TrialLabel | None:
         if not (key := self.sessions.get(session)):

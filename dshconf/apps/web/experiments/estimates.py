@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,10 +54,14 @@ async def _of_tuning(args: Sequence[str], composer: Composer) -> Lines:
     if not limits:
         return [("Cost", "unknown: the model has no prices, so give the most trials instead of a budget")]
     share = min(limits) / found.to_run
-    cost = f"{spelled(total([found.cost], share), dollars)} for those, and the proposer's" if found.cost else "unknown"
+    cost = f"{spelled(total([found.cost], share), dollars)} for those" if found.cost else "unknown"
+    each, edits = settings.proposer.most_cost(config, composer), settings.max_proposals
+    share_of = "of that budget" if settings.budget else "more"
+    proposing = f"at most {dollars(min(each * edits, settings.budget or math.inf))} {share_of}" if each else ""
     return [
         ("Trials", f"up to {'about ' * (min(limits) != settings.max_trials)}{min(limits):,}, on {found.tasks:,} tasks"),
         ("Cost", cost + (f"; it stops at {dollars(settings.budget)}" if settings.budget else "")),
+        ("Proposer", f"{proposing}, with max_proposals={edits}" if each else "unknown: its model has no prices"),
         ("Time", spelled(total([found.seconds], share), duration)),
         *(line for line in _lines(found) if line[0] == "From"),
     ]

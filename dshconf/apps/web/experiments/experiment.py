@@ -9,11 +9,11 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.apps.web.experiments.board import Count, count_of
+from dshconf.apps.web.experiments.board import Board, Count, count_of
 from dshconf.apps.web.experiments.process import Process, error_in, is_locked
 from dshconf.experiments import results
 from dshconf.experiments.mining.events import Outcome
-from dshconf.experiments.mining.store import OUTCOMES, read_outcomes
+from dshconf.experiments.mining.store import OUTCOMES, Progress, read_outcomes
 from dshconf.experiments.sweep.ledger import ran_here
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, Journal
@@ -98,6 +98,26 @@ class Experiment:
     @property
     def spent(self) -> float:
         return sum(map(results.read_spent, self.sweeps))
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether it is a tuning run before its final comparison, which picks its trials as it goes."""
+        return self.kind == "tune" and len(self.sweeps) < len(PHASES)
+
+    def seconds_left(self) -> float | None:
+        """At the pace of the run that is under way, once that has one. A search may end before its limits."""
+        if self.kind == "mine":
+            return progress.seconds_left() if (progress := Progress.read(self.out)) else None
+        if not self.sweeps:
+            return None
+        board, journal, limits = Board.read(self.sweeps[-1]), self.journal, []
+        if not self.is_searching:
+            return board.seconds_for(board.trials_left)
+        if journal.max_trials:
+            limits.append(float(journal.max_trials))
+        if journal.budget and (spent := self.spent):
+            limits.append(journal.budget / spent * len(board.rows))
+        return board.seconds_for(max(min(limits) - len(board.rows), 0)) if limits else None
 
     @functools.cached_property
     def damage(self) -> str:

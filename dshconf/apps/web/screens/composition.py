@@ -21,6 +21,7 @@ from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.preview import Preview, preview
 from dshconf.config import Composer, Config, Tree
+from dshconf.plugins.notices import untaken_warnings
 from dshconf.session import trust
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import read_text
@@ -59,14 +60,14 @@ async def result(manager: SessionManager, given: Composition) -> str:
     warnings = unused.warnings(config.unused)
     if given.session and trust.foreign_count(events := manager.view(given.session).events) == len(events):
         warnings.append(f"{trust.FOREIGN} {given.session}")
-    before = await preview(base, manager.composer, "", manager.placeholder)
+    before, noticed = await _previewed(manager, base)
 
     def switches(seen: Preview) -> list[tuple[str, bool, bool, int]]:
         sizes = {key: _size(key, config, seen) or _size(key, base, before) for key in usual}
         return [(key, on != (key in flipped), key in flipped, sizes[key]) for key, on in usual.items()]
 
     try:
-        after = await preview(config, manager.composer, "", manager.placeholder) if changes else before
+        after, noticed = await _previewed(manager, config) if changes else (before, noticed)
     except Failure as error:
         blamed = [key for key in flipped if re.search(rf"{re.escape(key)}\b", str(error))]
         return draw("composition.refused", switches(before), str(error), blamed, _bundles(manager.composer, blamed))
@@ -75,7 +76,7 @@ async def result(manager: SessionManager, given: Composition) -> str:
     return draw(
         "composition.result",
         switches=switches(after),
-        warnings=warnings,
+        warnings=[*warnings, *noticed],
         size=len(after.body),
         change=len(after.body) - len(before.body),
         request=after.request,
@@ -86,6 +87,12 @@ async def result(manager: SessionManager, given: Composition) -> str:
         rows=await _mounted(config, manager.composer),
         merged=_as_yaml({key: node for key, node in config.saved().items() if key != "app"}),
     )
+
+
+async def _previewed(manager: SessionManager, config: Config) -> tuple[Preview, list[str]]:
+    """The first request, and what the rows warned of on the way to it."""
+    with untaken_warnings() as warnings:
+        return await preview(config, manager.composer, "", manager.placeholder), [*warnings]
 
 
 def with_switches(manager: SessionManager, given: Composition) -> list[str]:

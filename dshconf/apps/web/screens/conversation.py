@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import msgspec
 
 from dshconf.agent import Agent
 from dshconf.apps.conversation.parsing import command_in
-from dshconf.apps.web import drawing
+from dshconf.apps.web import drawing, receipts
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import PAGE, draw
 from dshconf.apps.web.live import LiveSession
@@ -35,6 +36,7 @@ class Message(Session):
     images: list[Image] = []
     queue: bool = False  # during a run: wait for its end, rather than steer it
     answers: int | None = None  # the question that the page showed above the box
+    once: str = ""  # its id, which is the same when it is sent again
 
 
 class Older(Session):
@@ -84,13 +86,26 @@ def _before(view: SessionView, end: int) -> str:
 
 
 async def send(manager: SessionManager, message: Message) -> dict[str, Any]:
+    if arrived_in(manager, message.once, message.text):
+        return {}
     return await deliver(manager, await manager.live(message.session), message)
+
+
+def arrived_in(manager: SessionManager, id: str, text: str) -> str:
+    """The session in which an earlier server took this message, if one did."""
+    with contextlib.suppress(ConfigError):  # the session is gone
+        receipt = receipts.receipts().get(id)
+        if receipt and receipt.has_arrived(text.rstrip(), manager.view(receipt.session).events):
+            return receipt.session
+    return ""
 
 
 async def deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
     if any(image.media_type not in _IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
     text = message.text.rstrip()
+    if message.once:
+        receipts.note(message.once, receipts.Receipt(live.id, len(live.agent.log.events)))
     if text and not message.queue and _is_asked(manager, message) and not await command_in(live.agent.ctx, text):
         if message.images:  # an answer is only text
             await live.conversation.submit(text, message.images)

@@ -61,8 +61,10 @@ class Plan(msgspec.Struct, kw_only=True):
             args = [arg for arg in args if arg in typed or not key_of(arg).startswith("model.")]
         replaced = {key for key, _ in self._varied()} | ({"workspace"} if self.kind == "mine" else set())
         kept = [arg for arg in joined(args) if arg.lstrip("~").partition("=")[0] not in replaced]
-        hidden = [*map(_quoted, hidden_with_output(config))]
-        return kept + [f"permissions.hidden=[{','.join(hidden)}]"] * bool(hidden)
+        if output := hidden_with_output(config)[-1:]:
+            usual = manager.composer.compose(["mine"])["app"]["isolation"]["hidden"]  # all three kinds share it
+            kept.append(f"isolation.hidden=[{','.join(map(_quoted, [*usual, *output]))}]")
+        return kept
 
     def own(self) -> list[str]:
         """The experiment's own overrides."""

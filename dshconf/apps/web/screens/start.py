@@ -10,7 +10,7 @@ import msgspec
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.screens.conversation import Message, deliver
+from dshconf.apps.web.screens.conversation import Message, arrived_in, deliver
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
@@ -22,6 +22,7 @@ class Opening(Choices):
 
     text: str = ""
     images: list[Image] = []  # noqa: RUF012
+    once: str = ""
 
 
 class Folder(msgspec.Struct):
@@ -41,9 +42,12 @@ async def page(manager: SessionManager, _: Folder) -> str:
 async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
     if not (opening.text.strip() or opening.images):
         raise ConfigError("write what the agent should do")
+    if session := arrived_in(manager, opening.once, opening.text):
+        return {"go": f"/s/{session}"}
     live = await manager.open(opening.for_new_session(manager))
+    message = Message(live.id, opening.text, opening.images, once=opening.once)
     try:
-        return {"go": f"/s/{live.id}"} | await deliver(manager, live, Message(live.id, opening.text, opening.images))
+        return {"go": f"/s/{live.id}"} | await deliver(manager, live, message)
     except Failure:
         if not manager.view(live.id).history.messages:  # a refused message leaves no empty session behind
             await manager.delete(live.id)

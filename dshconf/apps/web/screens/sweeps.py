@@ -89,12 +89,10 @@ def _parts(experiment: Experiment, view: View) -> dict[str, str]:
     """By the id of the element that each fills."""
     boards = {} if experiment.damage else {out: Board.read(out) for out in experiment.sweeps}
     board = next(reversed(boards.values()), None)
-    is_planned = experiment.kind == "sweep" or len(boards) == len(PHASES)  # a search picks its trials as it goes
-    left = board.seconds_left() if board and is_planned and experiment.state == "running" else None
     return {
         "run-heading": draw("sweeps.heading", experiment),
         "run-actions": draw("sweeps.actions", experiment, catalog.place(experiment.name).is_symlink()),
-        "run-summary": draw("sweeps.summary", experiment, _command(experiment), board, is_planned, left),
+        "run-summary": draw("sweeps.summary", experiment, _command(experiment), board),
         "run-grid": _grid(experiment, board, view) if board else draw("sweeps.commits", experiment, view.q, _SESSIONS),
         "run-output": draw("sweeps.output", experiment.output),
         "run-sessions": _sessions(experiment, boards),

@@ -1,11 +1,21 @@
 // Keeps the conversation up to date, and follows its end until the reader scrolls away.
 
 import { byId } from "./api.js";
+import { stored } from "./drafts.js";
 import { watch } from "./feed.js";
 import { keeping, parsed } from "./redraw.js";
 import { go } from "./router.js";
 
 const indexOf = (id) => Number(id.slice(1));
+
+/** What is typed in a question's card outlasts a reload, for as long as the card waits. */
+function keepAnswers(asks, signal) {
+  const kept = stored(localStorage, `answers:${byId("heading").dataset.session}`);
+  const fields = () => [...asks.querySelectorAll("input[id]")];
+  for (const field of fields()) field.value = kept.get()?.[field.id] ?? "";
+  asks.oninput = ({ target }) => kept.set({ ...kept.get(), [target.id]: target.value });
+  addEventListener("drawn", () => fields().length || kept.set(null), { signal });
+}
 
 export function mountConversation(root, signal) {
   const [log, blocks, latest] = ["log", "blocks", "latest"].map(byId);
@@ -34,6 +44,7 @@ export function mountConversation(root, signal) {
     else if (!blocks.querySelector("[data-more]")) blocks.prepend(parsed(html));
   }
 
+  keepAnswers(byId("asks"), signal);
   if (location.hash) {
     const target = byId(location.hash.slice(1));
     if (!target) return void go(`${location.pathname}/trajectory${location.hash}`, true);
