@@ -1,3 +1,4 @@
+import compileall
 import json
 import os
 import subprocess
@@ -12,6 +13,11 @@ from dshconf.world.sandbox.bubblewrap import Bubblewrap
 from dshconf.world.sandbox.landlock import Landlock
 
 collect_ignore = [] if "LLAMA_GGUF" in os.environ else ["models/test_llamacpp.py"]
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, every command that a test starts would compile the package anew."""
+    compileall.compile_dir(dshconf.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)
