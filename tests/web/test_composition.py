@@ -39,7 +39,8 @@ def test_switches_and_overrides_hold_until_they_start_one_session(visit):
     expect(page.locator(".start [name=overrides]")).to_have_value("")
 
 
-def test_warnings_of_a_preview_and_of_an_agent_that_fails_to_open_reach_the_page(site, workspace):
+def test_warnings_of_a_preview_and_of_an_agent_that_fails_to_open_reach_the_page(site, workspace, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(workspace))
     (skill := workspace / ".agents/skills/broken").mkdir(parents=True)
     (skill / "SKILL.md").write_bytes(b"\xff")
     (workspace / "noisy.py").write_text(
