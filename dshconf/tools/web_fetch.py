@@ -1,4 +1,4 @@
-"""The `web_fetch` tool. It connects from the harness, wherever the world is."""
+"""The `web_fetch` tool. It connects from the harness, except to a server that the session started in another world."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
-from dshconf.world.base import Serving, World
+from dshconf.world.base import Distant, Serving, World
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -40,10 +40,9 @@ def is_public(text: str) -> bool:
     return address.is_global and not address.is_multicast
 
 
-def _is_own_server(world: World, url: httpx.URL, addresses: list[str]) -> bool:
+async def _is_own_server(world: World, port: int, addresses: list[str]) -> bool:
     is_loopback = all(ipaddress.ip_address(address).is_loopback for address in addresses)
-    port = url.port or (443 if url.scheme == "https" else 80)
-    return is_loopback and isinstance(world, Serving) and world.serves(port)
+    return is_loopback and isinstance(world, Serving) and await world.serves(port)
 
 
 async def _unopposed(_: Detour) -> None:
@@ -115,8 +114,14 @@ class WebFetch(Tool):
             found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
         private = sorted(address for address in addresses if not is_public(address))
-        if private and not _is_own_server(call.world, url, private):
+        port = url.port or (443 if url.scheme == "https" else 80)
+        if private and not await _is_own_server(call.world, port, private):
             await self._approve(call, url, self.note("private", host=url.host, addresses=private))
+        elif private and isinstance(call.world, Distant):
+            from dshconf.world.remote.relay import relay
+
+            async with relay(call.world, private, port) as path:
+                return await self._download(httpx.AsyncHTTPTransport(uds=path), url, private[:1])
         return await self._download(httpx.AsyncHTTPTransport(), url, addresses)
 
     async def _approve(self, call: ToolCall, url: httpx.URL, reason: str) -> None:

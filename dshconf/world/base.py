@@ -134,9 +134,9 @@ class Distant(Protocol):
 
 @runtime_checkable
 class Serving(Protocol):
-    """What a world adds when its programs can listen on this machine's loopback."""
+    """What a world adds when it can tell who listens on its ports."""
 
-    def serves(self, port: int) -> bool:
+    async def serves(self, port: int) -> bool:
         """Whether only programs that this session started listen on the port."""
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dshconf.world.local.watchdog import descendants
 
+TABLES = "/proc/net/tcp", "/proc/net/tcp6"
 _LISTEN = "0A"
 
 
@@ -30,9 +31,13 @@ def is_serving_from(folder: Path) -> bool:
 
 
 def _listeners(port: int | None = None) -> set[str]:
+    return listeners_in("".join(table.read_text() for table in map(Path, TABLES) if table.exists()), port)
+
+
+def listeners_in(tables: str, port: int | None) -> set[str]:
+    """The listening sockets in the text of the `TABLES`, as links in /proc/PID/fd name them."""
     end = "" if port is None else f":{port:04X}"
-    tables = filter(Path.exists, (Path("/proc/net/tcp"), Path("/proc/net/tcp6")))
-    rows = (line.split() for table in tables for line in table.read_text().splitlines()[1:])
+    rows = map(str.split, tables.splitlines())
     return {f"socket:[{row[9]}]" for row in rows if row[3] == _LISTEN and row[1].endswith(end)}
 
 

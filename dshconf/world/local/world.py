@@ -159,7 +159,7 @@ class LocalWorld(LocalFiles):
         """All that it started, and their descendants."""
         return [pid for child in self._children for pid in (child.pid, *watchdog.descendants(child.pid))]
 
-    def serves(self, port: int) -> bool:
+    async def serves(self, port: int) -> bool:
         running = (child for child in self._machine.running if isinstance(child, LocalProcess | LocalTerminal))
         return ports.is_served_by(port, [child.pid for child in running])
 

@@ -45,7 +45,7 @@ class Link:
         self.helpers: list[Helper] = []
         self._clients: set[LocalProcess] = set()
         self._keeper: Helper | None = None
-        self._id, self._prefix = str(10**8 + secrets.randbelow(9 * 10**8)), ""
+        self._id, self.prefix = str(10**8 + secrets.randbelow(9 * 10**8)), ""
         self._keepers, self._commands = itertools.count(), itertools.count()
         self._connecting = asyncio.Lock()
 
@@ -60,10 +60,10 @@ class Link:
 
     async def _connect(self) -> Helper:
         await self.route.open()
-        self._prefix = f"{self._id}{next(self._keepers) % 1000:03}"
-        script, call = source("tags") + source("keeper"), f"keep {self._prefix} {self._id}"
+        self.prefix = f"{self._id}{next(self._keepers) % 1000:03}"
+        script, call = source("tags") + source("keeper"), f"keep {self.prefix} {self._id}"
         keeper = await self.helper(f"{GREET_BOTH}; exec bash {shlex.join(BOOT)}", script, call)
-        status, answer = await keeper.ask(f"settle {self._prefix}")
+        status, answer = await keeper.ask(f"settle {self.prefix}")
         if status:
             raise Refused.saying(answer)
         state, folder, system, uid, bash, *env = os.fsdecode(answer).split("\0")[:-1]
@@ -88,7 +88,7 @@ class Link:
         return os.fsdecode(answer)
 
     def new_tag(self) -> str:
-        return f"{self._prefix}{next(self._commands) % 10**6:06}"
+        return f"{self.prefix}{next(self._commands) % 10**6:06}"
 
     def guarded(self, tag: str, script: str) -> str:
         return source("tags") + shlex.join(["guard", tag, self.facts.folder, script])
@@ -117,7 +117,7 @@ class Link:
             try:
                 if self._keeper:
                     with contextlib.suppress(Lost):
-                        await self._keeper.ask(f"reap {self._prefix}; {last_request}")
+                        await self._keeper.ask(f"reap {self.prefix}; {last_request}")
                 await self._hang_up()
             finally:
                 await self.route.close()

@@ -6,12 +6,14 @@ import asyncio
 import errno
 import os
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeVar, cast
 
 from dshconf.permissions.policy import Policy
 from dshconf.world.base import FileInfo, Kind, Process, Terminal, World
+from dshconf.world.local import ports
 from dshconf.world.local.files import kind_of, os_error
 from dshconf.world.local.world import Settings
 from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Refused, source
@@ -83,6 +85,13 @@ class RemoteWorld:
     async def query(self, script: str) -> str:
         """The output of a script of ours that changes nothing. It runs outside the sandbox, in one round trip."""
         return await self._link.ask(script)
+
+    async def serves(self, port: int) -> bool:
+        tables = await self.query(f"cat {' '.join(ports.TABLES)} 2>/dev/null; true")
+        if not (listeners := ports.listeners_in(tables, port)):
+            return False
+        files = await self.query(f"for pid in $(tagged {self._link.prefix}); do ls -l /proc/$pid/fd; done 2>&1; true")
+        return listeners <= set(re.findall(r"-> (socket:\[\d+\])$", files, re.MULTILINE))
 
     async def layout(self) -> Layout:
         await self._link.keeper()
