@@ -28,6 +28,9 @@ class Hook(msgspec.Struct, frozen=True, rename="camel"):
     headers: dict[str, str] = {}
     allowed_env_vars: list[str] = []
     prompt: str = ""
+    server: str = ""
+    tool: str = ""
+    input: dict[str, Any] = {}
     condition: str = msgspec.field(name="if", default="")
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     on_failure: Literal["block", "continue"] | None = None
@@ -36,10 +39,10 @@ class Hook(msgspec.Struct, frozen=True, rename="camel"):
     sandbox: bool | None = None
 
     def __post_init__(self) -> None:
-        if (needed := {"command": "command", "http": "url", "prompt": "prompt"}.get(self.type)) and not getattr(
-            self, needed
-        ):
-            raise ValueError(f"a hook of the type {self.type} needs a {needed}")
+        needs = {"command": "command", "http": "url", "prompt": "prompt", "agent": "prompt", "mcp_tool": "server tool"}
+        for needed in needs.get(self.type, "").split():
+            if not getattr(self, needed):
+                raise ValueError(f"a hook of the type {self.type} needs a {needed}")
         if self.condition and not CONDITION.fullmatch(self.condition.strip()):
             raise ValueError(f"if must be one rule such as Bash(git *), not {self.condition}")
 

@@ -1,12 +1,14 @@
-"""Gets one hook's answer: from a command, a web address or the model."""
+"""Gets one hook's answer: from a command, a web address, the model, a subagent or an MCP server."""
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import os
 import posixpath
 import re
 import shlex
+from contextvars import ContextVar
 from string import Template
 from typing import Any
 
@@ -14,6 +16,8 @@ import attrs
 import httpx
 import msgspec
 
+from dshconf.commands import FindCommands
+from dshconf.config import Config, mapped
 from dshconf.kernel import Context
 from dshconf.loop import ask
 from dshconf.models.base import ModelCall, ModelError
@@ -23,8 +27,9 @@ from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
+from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import render
 from dshconf.world.base import Distant, World, run
 from dshconf.world.side_program import SideProgram
@@ -32,6 +37,7 @@ from dshconf.world.side_program import SideProgram
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv|run|exec|env)")
 _NOT_LOADED = re.compile("ModuleNotFoundError|Cannot find module|^bwrap: ")
 _CONFINED = re.compile("Read-only file system|Permission denied|Operation not permitted|No such file", re.IGNORECASE)
+_IN_JUDGE = ContextVar("in_judge", default=False)  # within the subagent of an agent hook
 
 
 class CannotStart(ValueError):
@@ -53,7 +59,10 @@ class Handlers:
 
     async def answer(self, event: str, hook: Hook, facts: dict[str, Any]) -> Answer:
         data = msgspec.json.encode(facts, enc_hook=str)
-        if not (handler := {"command": self._command, "http": self._post, "prompt": self._prompt}.get(hook.type)):
+        if _IN_JUDGE.get() and (hook.type == "agent" or event.endswith("Stop")):
+            return Answer()
+        handlers = {"command": self._command, "http": self._post, "prompt": self._prompt}
+        if not (handler := (handlers | {"agent": self._agent, "mcp_tool": self._mcp_tool}).get(hook.type)):
             raise CannotStart(f"dshconf cannot run a hook of the type {hook.type}")
         return await handler(event, hook, data)
 
@@ -119,20 +128,76 @@ class Handlers:
         return Answer.of(event, 0, response.text.strip(), "")
 
     async def _prompt(self, event: str, hook: Hook, data: bytes) -> Answer:
-        log = self.ctx.need(Log)
-        prompt = hook.prompt if "$ARGUMENTS" in hook.prompt else f"{hook.prompt}\n\n$ARGUMENTS"
-        await log.secrets.update()
-        message = UserMessage(log.secrets.mask(prompt.replace("$ARGUMENTS", data.decode())))
+        message = UserMessage(await self._question(hook, data))
         try:
             reply = await ask(self.ctx, ModelCall(Request(render(self.notes.get("judge", "")), [], [message])))
         except ModelError as error:
             raise CannotStart(str(error)) from error
-        log.append(Spend("hook", reply.usage, reply.cost))
+        self.ctx.need(Log).append(Spend("hook", reply.usage, reply.cost))
+        return _judgement(reply.text)
+
+    async def _agent(self, event: str, hook: Hook, data: bytes) -> Answer:
+        task = f"{render(self.notes.get('judge', ''))}\n\n{await self._question(hook, data)}"
+        world, token = self.ctx.need(World), _IN_JUDGE.set(True)
         try:
-            verdict = msgspec.json.decode(reply.text[reply.text.find("{") : reply.text.rfind("}") + 1], type=_Verdict)
-        except msgspec.DecodeError as error:
-            raise ValueError(f"bad output: {error}") from error
-        return Answer() if verdict.ok else Answer(decision="block", reason=verdict.reason or "")
+            reading = world.under(attrs.evolve(world.policy, mode="read-only"))
+            return _judgement(await self._call("subagent", {"task": task}, reading))
+        finally:
+            _IN_JUDGE.reset(token)
+
+    async def _mcp_tool(self, event: str, hook: Hook, data: bytes) -> Answer:
+        if "mcp" not in self.ctx.need(Config)["plugins"]:
+            raise CannotStart("no MCP server is set up")
+        from dshconf.plugins.mcp.plugin import server_label
+        from dshconf.plugins.mcp.tool import public_name
+
+        name = public_name(server_label(hook.server), hook.tool)
+        try:
+            await self.ctx.perform(FindCommands(name), lambda _: asyncio.sleep(0))  # it waits for that server to start
+        except Failure as error:
+            raise CannotStart(str(error)) from error
+        await (secrets := self.ctx.need(Log).secrets).update()
+        facts = mapped(msgspec.json.decode(data), secrets.mask)
+        arguments = mapped(hook.input, lambda text: _filled(text, facts))
+        text = await self._call(name, arguments, self.ctx.need(World))
+        return Answer.of(event, 0, text.strip(), "")
+
+    async def _question(self, hook: Hook, data: bytes) -> str:
+        prompt = hook.prompt if "$ARGUMENTS" in hook.prompt else f"{hook.prompt}\n\n$ARGUMENTS"
+        await (secrets := self.ctx.need(Log).secrets).update()
+        return secrets.mask(prompt.replace("$ARGUMENTS", data.decode()))
+
+    async def _call(self, name: str, arguments: dict[str, Any], world: World) -> str:
+        """The call is the user's own, so no rule or hook judges it."""
+        if not (tool := next((one for one in self.ctx.need(Toolbox).tools.values() if one.is_named(name)), None)):
+            raise CannotStart(f"there is no tool {name}")
+        try:
+            output = await tool.invoke(ToolCall("hook", tool, arguments, world))
+        except ToolError as error:
+            raise CannotStart(str(error)) from error
+        if isinstance(output, Output) and output.is_error:
+            raise CannotStart(output.text)
+        return output if isinstance(output, str) else output.text
+
+
+def _judgement(text: str) -> Answer:
+    try:
+        verdict = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=_Verdict)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"bad output: {error}") from error
+    return Answer() if verdict.ok else Answer(decision="block", reason=verdict.reason or "")
+
+
+def _filled(text: str, facts: dict[str, Any]) -> str:
+    """The text with each `${tool_input.file_path}` or the like replaced by that part of the hook's input."""
+
+    def value(found: re.Match[str]) -> str:
+        node: Any = facts
+        for key in found[1].split("."):
+            node = node.get(key, "") if isinstance(node, dict) else ""
+        return node if isinstance(node, str) else msgspec.json.encode(node).decode()
+
+    return re.sub(r"\$\{([\w.]+)\}", value, text)
 
 
 def _words(command: str) -> list[str]:

@@ -86,8 +86,8 @@ class Mcp:
         from_project = self.project.servers(self._ctx.need(World).workspace) if self.project else {}
         enabled: dict[str, Server] = {}
         for name, server in (from_project | from_file | self.servers).items():
-            if server and not server.disabled and enabled.setdefault(_label(name), server) is not server:
-                raise ConfigError(f"two MCP servers would both be called {_label(name)}; rename {name}")
+            if server and not server.disabled and enabled.setdefault(server_label(name), server) is not server:
+                raise ConfigError(f"two MCP servers would both be called {server_label(name)}; rename {name}")
         return enabled
 
     def _source(self, name: str, server: Server) -> Source:
@@ -159,7 +159,7 @@ class Mcp:
 
     async def _named(self, name: str) -> Source:
         sources = {source.name: source for source in self._start()}
-        if not (source := sources.get(_label(name))):
+        if not (source := sources.get(server_label(name))):
             raise ConfigError(f"there is no MCP server {name!r}; {nearest(name, sources)}")
         await self._settle(source)
         return source
@@ -172,6 +172,6 @@ class Mcp:
         await asyncio.gather(*listings, *(source.connection.close() for source in sources), return_exceptions=True)
 
 
-def _label(name: str) -> str:
+def server_label(name: str) -> str:
     """A server's name in its tools' names. It has no `__`, so no server's tools can pass for another's."""
     return re.sub(r"[^A-Za-z0-9-]+", "_", name)[:32].strip("_") or name.encode().hex()[:12]
