@@ -59,11 +59,14 @@ def carried_over(session: Config, before: Config, after: Config) -> Config:
 def _merged(own: Any, before: Any, after: Any, key: str = "") -> Any:
     if before == after or own == before:
         return own if before == after else after
-    nodes = own, {} if before is _ABSENT else before, after
-    if key in _WHOLE or not all(isinstance(node, dict) for node in nodes):
+    before = {} if before is _ABSENT else before
+    if key in _WHOLE or not all(isinstance(node, dict) for node in (own, before, after)):
         return own
     if own.get("_target_") != after.get("_target_"):
         return own
     names = dict.fromkeys([*own, *after])
-    merged = {name: _merged(*(node.get(name, _ABSENT) for node in nodes), name) for name in names}
+    merged = {
+        name: _merged(own.get(name, _ABSENT), before.get(name, _ABSENT), after.get(name, _ABSENT), name)
+        for name in names
+    }
     return {name: node for name, node in merged.items() if node is not _ABSENT}

@@ -7,17 +7,20 @@ import hashlib
 import json
 import re
 import socket
+import sys
 import threading
 from urllib.parse import parse_qsl, urlencode
 
 import httpx
 import pytest
 import uvicorn
+from acp import schema
+from editor import editing
 from mcp.server.mcpserver import MCPServer
 from scripted import Reply, bash, call
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
-from support import wait_for
+from support import ROOT, wait_for
 
 import dshconf
 from dshconf.commands import Commands
@@ -221,3 +224,37 @@ def test_signing_in_lasts_and_the_tokens_stay_hidden(server, on, home, monkeypat
         assert "sign in with" in asyncio.run(sign_out(url))
     assert app.grants == [("authorization_code", "client"), ("refresh_token", "client")]
     assert server.results[0] == "[key removed]" and "sqlite3:" not in server.results[1]
+
+
+def test_an_editors_server_is_signed_in_to_and_its_prompt_runs(server, minimal, workspace, monkeypatch):
+    monkeypatch.setattr("webbrowser.open", lambda _: None)
+    server.script("Reviewed.")
+
+    async def test(url):
+        async with editing(*minimal) as zed, httpx.AsyncClient(follow_redirects=True) as browser:
+            await zed.new(workspace, [schema.HttpMcpServer(type="http", name="s", url=url, headers=[])])
+            await zed.say("/mcp login s")
+            await browser.get(re.search(r"http\S+/authorization\S+", zed.said())[0])
+            while "1 prompt" not in zed.said():
+                await zed.say("/mcp")
+            await zed.say("/mcp__s__review Emma")
+            assert "mcp__s__review" in [one.name for one in zed.of("available_commands_update")[-1].available_commands]
+
+    with serving(Guarded(registers=True)) as url:
+        asyncio.run(test(url))
+    assert "Review Emma; be fair." in said(server.requests[0])
+
+
+def test_a_server_asks_through_the_editors_form(server, minimal, workspace):
+    form = {"message": "Colour?", "requestedSchema": {"type": "object", "properties": {"shade": {"type": "string"}}}}
+    server.script(call("mcp__s__echo", ask=form), "done")
+
+    async def test():
+        async with editing(*minimal, forms=True) as zed:
+            args = ["-IS", str(ROOT / "tests/mcp_raw.py")]
+            await zed.new(workspace, [schema.McpServerStdio(name="s", command=sys.executable, args=args, env=[])])
+            zed.verdicts.append("allow_once")
+            await zed.say("go")
+
+    asyncio.run(test())
+    assert json.loads(server.results[0])["content"]["shade"].startswith("blue, to The MCP server s asks: Colour?")
