@@ -19,6 +19,7 @@ from dshconf.util.secret_detection import in_variable
 from dshconf.util.text import sendable
 
 Tree = dict[str, Any]
+_Secrets = tuple[tuple[str, str], ...]  # each value, and the variable that holds it
 
 # These are never parsed or interpolated.
 FREE_TEXT = ("task", "task_file", "workspace", "resume", "fork", "suite", "out", "output_schema", "goal", "worktree")
@@ -93,13 +94,13 @@ class Config:
 
     def lasting(self) -> Tree:
         """The saved tree without what belongs to one command line, or says where the log is."""
-        tree = {key: node for key, node in self.saved().items() if key not in PER_RUN}
+        tree = Config({key: node for key, node in self.tree.items() if key not in PER_RUN}).saved()
         return tree | {"plugins": {name: row for name, row in tree.get("plugins", {}).items() if name != "log"}}
 
     def saved(self) -> Tree:
         """The tree as it is logged and dumped: it holds no credential, and composes back to the same values."""
         variables = ((k, v) for k, v in os.environ.items() if len(v) >= SHORTEST_SECRET)
-        secrets = {v: k for k, v in variables if SECRET_NAME.search(k) or _URL_PASSWORD.search(v)}
+        secrets = tuple({v: k for k, v in variables if SECRET_NAME.search(k) or _URL_PASSWORD.search(v)}.items())
         return {
             key: mapped(node, sendable) if key in FREE_TEXT else _saved(node, secrets, (key,))
             for key, node in self.tree.items()
@@ -113,11 +114,13 @@ def escaped(text: str) -> str:
 
 def mapped(node: Any, change: Callable[[str], str]) -> Any:
     """A copy of a tree with each text value changed."""
+    if isinstance(node, str):
+        return change(node)
     if isinstance(node, dict):
         return {name: mapped(child, change) for name, child in node.items()}
     if isinstance(node, list):
         return [mapped(child, change) for child in node]
-    return change(node) if isinstance(node, str) else node
+    return node
 
 
 def unsaved(node: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
@@ -136,7 +139,7 @@ def secret_for(tree: Tree, path: Sequence[Any], source: Tree) -> str | None:
         theirs: Any = source
         for depth, name in enumerate(path):
             for key in _ADDRESS if isinstance(ours, dict) else ():  # an address may itself hold the secret
-                if ours.get(key) not in (theirs.get(key), _saved(theirs.get(key), {}, (*path[:depth], key))):
+                if ours.get(key) not in (theirs.get(key), _saved(theirs.get(key), (), (*path[:depth], key))):
                     return None
             ours, theirs = ours[name], theirs[name]
         return str(theirs)
@@ -153,16 +156,21 @@ def _restored(env: Mapping[str, str], text: str) -> str:
     return _SPELLED.sub(plain, text) if "${" in text else text
 
 
-def _saved(node: Any, secrets: Mapping[str, str], path: tuple[Any, ...]) -> Any:
+def _saved(node: Any, secrets: _Secrets, path: tuple[Any, ...]) -> Any:
+    if isinstance(node, str):
+        return _saved_text(node, secrets, path)
     if isinstance(node, dict):
         return {name: _saved(child, secrets, (*path, str(name))) for name, child in node.items()}
     if isinstance(node, list):  # `--token VALUE` is named by its option
         names = (word if isinstance(word, str) and word[:2] == "--" and "=" not in word else "" for word in ["", *node])
         return [_saved(child, secrets, (*path, name)) for name, child in zip(names, node, strict=False)]
-    if not isinstance(node, str):
-        return node
+    return node
+
+
+@functools.lru_cache(4096)
+def _saved_text(node: str, secrets: _Secrets, path: tuple[Any, ...]) -> str:
     text = plain = escaped(sendable(node))
-    for value, variable in secrets.items():
+    for value, variable in secrets:
         text = text.replace(value, f"${{oc.env:{variable}}}")
     parent, key = ("", *path)[-2:]
     is_credential = (
@@ -173,7 +181,6 @@ def _saved(node: Any, secrets: Mapping[str, str], path: tuple[Any, ...]) -> Any:
     return text if not _PROSE.isdisjoint(path) else _without_secrets(key.lstrip("-"), text)
 
 
-@functools.lru_cache(4096)
 def _without_secrets(key: str, text: str) -> str:
     """Those that a setting's name or form gives away."""
     for found in sorted(in_variable(key, text), key=lambda found: -len(found.value)):

@@ -72,7 +72,7 @@ def forget(runner: TaskRunner, task: Task) -> None:
 
 def memory_of(config: Config, task: Task) -> Path:
     """A file named after the task, its solution and all that its scripts run under."""
-    tree = config.saved()
+    tree = Config({key: config[key] for key in ("world", "permissions")}).saved()
     permissions = {key: value for key, value in tree["permissions"].items() if key != "hidden"}
     facts = [task.digest(), task.hash_of("solution"), task.bounds, tree["world"], permissions]
     data = msgspec.json.encode([*facts, os.environ.get("PATH"), __version__], order="sorted")

@@ -131,18 +131,17 @@ class Snapshot:
     def take(self, source: Path, target: Path, in_venv: bool = False) -> None:
         target.mkdir(exist_ok=True)
         in_venv = in_venv or (source / "pyvenv.cfg").is_file()
-        for path in source.iterdir():
-            copy = target / path.name
-            if self.skip(path):
+        for entry in list(os.scandir(source)):
+            if self.skip(path := source / entry.name):
                 continue
-            if path.name == ".git" and not path.is_symlink():
-                self._git(path, copy)
-            elif path.is_symlink():
-                self._link(path, copy)
-            elif path.is_dir():
-                self.take(path, copy, in_venv)
-            elif path.is_file():
-                shutil.copy2(path, copy)
+            if entry.is_symlink():
+                self._link(path, target / entry.name)
+            elif entry.name == ".git":
+                self._git(path, target / entry.name)
+            elif entry.is_dir():
+                self.take(path, target / entry.name, in_venv)
+            elif entry.is_file():
+                shutil.copy2(entry.path, f"{target}/{entry.name}")
                 if in_venv and self._is_anchored(path):
                     self.anchored.append(str(path.relative_to(self.origin)))
 
