@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from dshconf.config import WORKTREES
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.util.text import printable, read_text
@@ -50,6 +51,9 @@ class Project(msgspec.Struct, frozen=True):
     @classmethod
     def around(cls, workspace: str) -> Project:
         """The nearest with settings, up to the repository's top. A trusted one comes first, so none can hide it."""
+        holder, is_worktree, _ = workspace.rpartition(f"/{WORKTREES}/")
+        if is_worktree and (outer := cls.around(holder or "/")).trusted():
+            return outer
         folders = [Path(workspace), *Path(workspace).parents]
         top = next((at for at, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
         projects = [*map(cls, folders[: top + 1])]

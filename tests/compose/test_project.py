@@ -132,3 +132,10 @@ def test_trusting_midway_reaches_the_session_and_what_follows_from_it(project, s
 
     asyncio.run(test())
     assert [b"House rule one." in request.body for request in server.requests] == [False, True, True, True]
+
+
+def test_a_worktree_has_the_settings_that_were_trusted_for_its_project(project, trust):
+    trust()
+    shutil.copytree(project / ".dshconf", project / ".worktrees/side/.dshconf")
+    (project / ".worktrees/side/.git").write_text("gitdir: ../../.git/worktrees/side")
+    assert steps("workspace=.worktrees/side") == 7 and not Project.around(f"{project}/.worktrees/side").notice()

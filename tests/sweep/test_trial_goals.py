@@ -33,3 +33,15 @@ def test_a_trial_ignores_saved_approvals(sweep, server, play, workspace, monkeyp
     server.script(bash("touch made"), "done")
     (row,) = sweep("task=Make it", "verify=test -e made", asking)
     assert (workspace / "own").exists() and row["reward"] == 0 and "approv" in server.results[0]
+
+
+def test_a_trial_stays_for_its_background_child(sweep, server):
+    parent, child = [call("subagent", task="t", background=True)], [bash("touch made")]
+
+    def step(request):
+        steps = child if b"You are a subagent" in request.body else parent
+        return steps.pop() if steps else "ok"
+
+    server.fallback = step
+    (row,) = sweep("task=Make it", "verify=test -e made", "+tools=[subagent]")
+    assert (row["status"], row["reward"]) == ("completed", 1)
