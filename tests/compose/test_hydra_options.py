@@ -108,7 +108,8 @@ def test_info_and_help(printed, own):
         ("model.name", "unknown command"),
     ],
 )
-def test_a_mistake_is_named(args, cause):
+def test_a_mistake_is_named(args, cause, workspace, monkeypatch):
+    monkeypatch.chdir(workspace)  # a sweep copies the folder that it starts in
     with pytest.raises(ConfigError, match=cause):
         dispatch(args.split())
 
