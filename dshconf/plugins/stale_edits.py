@@ -75,7 +75,8 @@ class StaleEdits:
 
     async def _command(self, call: ToolCall, command: str, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         """What a command does to a file that it names is the agent's own doing, so the agent knows of it."""
-        named = [path for path in self._seen if posixpath.basename(path) in command]
+        if not (named := [path for path in self._seen if posixpath.basename(path) in command]):
+            return await proceed(call)
         known = [
             path for path in named if (now := await self._version(call.world, path)) and now.digest == self._seen[path]
         ]

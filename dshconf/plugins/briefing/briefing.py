@@ -47,7 +47,7 @@ class Briefing:
         if summary := next(select(reversed(self._log.events), Summary), None):
             self._forget(summary)
         ctx.on(Summary, self._forget)
-        ctx.wrap(Turn, self._turn, order=Stage.BRIEF + rank)
+        ctx.wrap(Turn, self._tell_first, order=Stage.BRIEF + rank)
         ctx.wrap(Step, self._before, order=Stage.BRIEF + rank)  # before compaction, which then counts it
         ctx.wrap(ModelCall, self._before, order=Stage.BRIEF + rank)  # and after
 
@@ -60,14 +60,13 @@ class Briefing:
         self._told = {topic: told for topic, told in self._told.items() if told[0] > summary.through}
         self.stale = True
 
-    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+    async def _tell_first(self, action: Any, proceed: Callable[[Any], Awaitable[Any]]) -> Any:
         await self._tell()
-        await proceed(turn)
-
-    async def _before(self, action: Any, proceed: Callable[[Any], Awaitable[Any]]) -> Any:
-        if self.stale and not getattr(action, "request", None):
-            await self._tell()
         return await proceed(action)
+
+    def _before(self, action: Any, proceed: Callable[[Any], Awaitable[Any]]) -> Awaitable[Any]:
+        is_due = self.stale and not getattr(action, "request", None)
+        return self._tell_first(action, proceed) if is_due else proceed(action)
 
     async def _tell(self) -> None:
         if (gathered := await self.gather()) is None:

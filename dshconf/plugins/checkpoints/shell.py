@@ -11,6 +11,8 @@ _TOKEN = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\.|[^\s;&|<>()"'\\])+|&&|\|\||>&[\d-]|&?>[>|]?|<<|[;&|()\n]""", re.DOTALL
 )
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|\\(.)""", re.DOTALL)
+_ASSIGNMENT = re.compile(r"\w+=")
+_SEPARATORS = {"&&", "||", "<<", *";&|()\n"}
 _PREFIXES = {"sudo", "env", "command", "exec", "nohup", "time", "nice", "do", "then", "else", "if", "!", "{"}
 _LONGEST = 20_000  # characters that are read from each end
 
@@ -36,7 +38,7 @@ def simple_commands(text: str) -> list[SimpleCommand]:
     commands, redirect = [SimpleCommand()], ""
     for token in _TOKEN.findall(text):
         last, word = commands[-1], _QUOTED.sub(lambda found: found[found.lastindex or 0], token)
-        if token in ("&&", "||", "<<", *";&|()\n"):
+        if token in _SEPARATORS:
             last.detached = token == "&"
             commands.append(SimpleCommand())
         elif token.startswith((">", "&>")):
@@ -46,6 +48,6 @@ def simple_commands(text: str) -> list[SimpleCommand]:
             redirect = ""
         elif last.program:
             last.words.append(word)
-        elif word not in _PREFIXES and not re.match(r"\w+=", word):
+        elif word not in _PREFIXES and not _ASSIGNMENT.match(word):
             last.program = os.path.basename(word)
     return commands

@@ -100,7 +100,7 @@ def _nearest(world: World) -> World:
     return (world.nearby() if isinstance(world, Distant) else None) or world
 
 
-@attrs.define(eq=False, repr=False)
+@attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
 class Store:
     """One session's checkpoints of one folder. The worker starts with the first request."""
 

@@ -18,7 +18,7 @@ from dshconf.world.base import World, run
 
 _LARGEST_FILE = 1_000_000  # bytes that are read of each
 _MOST_FOLDERS = 50_000  # the nearest to the top
-_FEW_FOLDERS = 300  # so many are checked without leaving the event loop
+_FEW_FOLDERS = 1000  # so many are checked without leaving the event loop
 _LIST = rf"""env -0; printf '\0'; find . "$@" 2>/dev/null | while IFS= read -rd '' file; do
 if [ -f "$file" ]; then printf '%s\0' "$file"; head -c {_LARGEST_FILE} "$file" | tr -d '\0'; printf '\0'; fi; done"""
 
@@ -55,11 +55,11 @@ class LocalFiles:
             waiting = deque(self._folders)
             while waiting:
                 folder = waiting.popleft()
-                if (stamp := _stamp(folder, stat.S_IFDIR)) is None or stamp != self._folders[folder]:
+                if (stamp := _stamp(folder, stat.S_IFDIR, old := self._folders[folder])) is None or stamp != old:
                     self._folders[folder] = stamp
                     waiting += self._list(folder)
             for path, old in self._files.items():
-                if (stamp := _stamp(path, stat.S_IFREG)) is None or stamp != old:
+                if (stamp := _stamp(path, stat.S_IFREG, old)) is None or stamp != old:
                     self._files[path] = stamp
                     with contextlib.suppress(OSError):
                         if os.path.isfile(path):
@@ -84,16 +84,18 @@ class LocalFiles:
         return new
 
 
-def _stamp(path: str, kind: int) -> _Stamp:
+def _stamp(path: str, kind: int, old: _Stamp) -> _Stamp:
     """None if it is gone, or changed so lately that the file system's clock might not show another change."""
     try:
         status = os.stat(path)
     except OSError:
         return None
+    if (stamp := (status.st_ino, status.st_size, status.st_ctime_ns)) == old:
+        return stamp
     tick = 0.02 if status.st_ctime_ns % 10**9 else 2
     if stat.S_IFMT(status.st_mode) != kind or abs(time.time() - status.st_ctime) < tick:
         return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    return stamp
 
 
 class RemoteFiles:
