@@ -86,10 +86,15 @@ def test_stop_compact_a_lost_response_and_hand_over(visit, site, server):
     expect(page.locator(".t-user")).to_have_count(2)
     expect(page.get_by_role("button", name="Continue")).to_be_hidden()
 
+    box(page).fill("/")
+    shows(page, "/rewind", ".commands")
+    offered = page.locator("[data-command]").all_text_contents()
+    box(page).clear()
     menu(page, "Stop and hand over to a terminal")
     shows(page, "dshconf resume=", "#waiting")
-    box(page).fill("/co")
-    shows(page, "/cost", ".commands")
+    page.reload()
+    box(page).fill("/")
+    expect(page.locator("[data-command]")).to_have_text(offered)
     assert not store.describe(store.find("last")).running
     with store.find("last").open() as log:
         store.lock(log.fileno(), store.find("last"))

@@ -13,10 +13,18 @@ from dshconf.compose.trusting import accept, carried_over, default_config, settl
 from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.saved import saved_grants
+from dshconf.plugins.session_commands import SessionCommands
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 
 _SHORT_ID = 8
+
+
+async def mount_commands(agent: Agent) -> None:
+    """Add the commands that every conversation has, whatever its config."""
+    if "help" not in agent.ctx.need(Commands).built_in:
+        await agent.ctx.mount({"conversation.commands": SessionCommands()})
+    await agent.ctx.mount({"conversation.settings": SettingsCommands()})
 
 
 @attrs.define(eq=False)

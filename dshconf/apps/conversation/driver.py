@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import attrs
 
 from dshconf.agent import Agent, Result
-from dshconf.apps.conversation.commands import SettingsCommands
+from dshconf.apps.conversation.commands import mount_commands
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.conversation.pending import Request
@@ -25,7 +25,6 @@ from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
 from dshconf.models.base import Model
 from dshconf.plugins.notices import warn
-from dshconf.plugins.session_commands import SessionCommands
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT
@@ -147,9 +146,7 @@ class Conversation:
         agent.waits, self.queue = False, MessageQueue()
         self._turns = TurnRunner(agent, self.queue, self._front_end, self._changed)
         await agent.ctx.mount({"conversation.queue": self.queue})
-        if "help" not in agent.ctx.need(Commands).built_in:
-            await agent.ctx.mount({"conversation.commands": SessionCommands()})
-        await agent.ctx.mount({"conversation.settings": SettingsCommands()})
+        await mount_commands(agent)
         agent.ctx.on(Woken, lambda _: asyncio.get_running_loop().call_soon(self._changed))
 
     async def _in_order(self, work: Coroutine[Any, Any, T]) -> T:

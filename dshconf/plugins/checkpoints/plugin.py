@@ -59,6 +59,7 @@ class Checkpoints(Settings):
     async def mount(self, ctx: Context) -> None:
         config = ctx.need(Config)
         if ctx.need(Agent).dry:
+            self._add_commands(ctx)  # so that they are listed
             return
         log, wants_files = ctx.need(Log), self.fork_files and config["fork"]
         if wants_files and not (self.store or far_place(config.tree)):
@@ -82,6 +83,9 @@ class Checkpoints(Settings):
         ctx.wrap(ToolCall, self._tool, order=Stage.RECORD)
         ctx.on(Spawned, self._spawned)
         activities.follow(ctx)
+        self._add_commands(ctx)
+
+    def _add_commands(self, ctx: Context) -> None:
         about = "undo the agent's changes of the last turn, or those after a step"
         usage = "[STEP|undo|list] [exact]"
         ctx.need(Commands).add(

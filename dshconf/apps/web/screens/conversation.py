@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from dshconf.agent import Agent
+from dshconf.apps.conversation.commands import mount_commands
 from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.web import drawing, receipts
 from dshconf.apps.web.choices import Choices, options
@@ -126,6 +127,7 @@ async def commands(manager: SessionManager, given: Session) -> str:
     if (view := manager.view(given.session)).is_handed_over:
         config = manager.composer.compose([f"--like={view.name}"])
         async with Agent(config, manager.composer, dry=True) as agent:
+            await mount_commands(agent)
             offered = await _offered(agent)
     else:
         offered = await _offered((await manager.live(given.session)).agent)
