@@ -79,7 +79,7 @@ def test_steer_queue_and_stop(visit, server, workspace):
 def test_an_approval_the_queue_and_a_draft_outlast_a_reload_and_a_restart(visit, site, server, workspace):
     asks = call("ask_user", question="Which?", options=["red", "blue"])
     made = bash("touch made; echo once >> count")
-    server.script(bash("touch first"), made, made, asks, "Made it.", "And that too.")
+    server.script(bash("touch first; export A=1"), made, made, asks, "Made it.", "And that too.")
     page = visit(*ASKING)
     say(page, "go")
     shows(page, "touch first", "#asks")
@@ -99,7 +99,7 @@ def test_an_approval_the_queue_and_a_draft_outlast_a_reload_and_a_restart(visit,
     (other := page.context.new_page()).goto(site.link.replace("/?", f"{urlsplit(page.url).path}?"))
     shows(page, "before a restart", "#asks")
     click(page, "Allow once")
-    shows(page, "this call did not run")  # the shell that `touch first` ran in is gone
+    shows(page, "this call did not run")  # the shell that held the variable is gone
     expect(page.locator("#asks")).not_to_contain_text("before a restart")
     assert not (workspace / "made").exists()
     click(page, "Allow once")

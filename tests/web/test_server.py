@@ -38,10 +38,10 @@ def test_each_route_refuses_strangers(site):
         for method, path in paths:
             for half in ({}, key, cookie):  # a server on another port is sent the cookie
                 assert stranger.request(method, path, headers=half).status_code == 401
-        for method, path in [*paths, ("GET", "/"), ("GET", "/static/main.js"), ("GET", "/report/x/y")]:
+        for method, path in [*paths, ("GET", "/"), ("GET", "/static/main.js"), ("GET", "/report/x/y/report.html")]:
             for foreign in ({"host": "example.test"}, {"origin": "http://127.0.0.1:1"}, {"origin": "null"}):
                 assert client.request(method, path, headers=foreign).status_code == 403
-        for address in ("/", "/?token=wrong", "/?token=é", "/report/x/y"):
+        for address in ("/", "/?token=wrong", "/?token=é", "/report/x/y/report.html"):
             refused = stranger.get(address)
             assert refused.status_code == 401 and "set-cookie" not in refused.headers
         assert key["x-key"] not in stranger.get("/", headers=cookie).text
