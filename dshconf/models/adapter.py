@@ -78,6 +78,7 @@ class HttpModel(abc.ABC):
     _stated: ServerWindow = attrs.field(init=False)
     _url: httpx.URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
+    _head: tuple[object, bytes] = attrs.field(init=False, default=(None, b""))  # the other fields, and their JSON
     _blocks: Blocks = attrs.field(init=False, factory=Blocks)
     _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
     _conceal: Callable[[str], None] = attrs.field(init=False)
@@ -195,10 +196,11 @@ class HttpModel(abc.ABC):
     def body(self, fields: dict[str, Any], list_name: str, parts: list[bytes]) -> list[bytes]:
         """JSON with the conversation last, so that each request extends the one before. Parts begin with a comma."""
         given = fields | {key: _without_nulls(value) for key, value in self.params.items()}
-        head = msgspec.json.encode({key: value for key, value in given.items() if value is not None})
+        if given != self._head[0]:  # the tools are most of it, and seldom change
+            self._head = given, msgspec.json.encode({key: value for key, value in given.items() if value is not None})
         first = parts[0][1:] if parts else b""
         blocks, rest = self._blocks.split(parts[1:])
-        return [b'%s,"%s":[%s' % (head[:-1], list_name.encode(), first), *blocks, b"".join([*rest, b"]}"])]
+        return [b'%s,"%s":[%s' % (self._head[1][:-1], list_name.encode(), first), *blocks, b"".join([*rest, b"]}"])]
 
     async def fetch(self, url: httpx.URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
         """Ask the provider for something other than a reply."""

@@ -18,6 +18,7 @@ from dshconf.models.base import Delta, ModelError
 from dshconf.models.failures import connection_error, http_error, not_a_stream
 from dshconf.models.silence import SilenceWatch
 from dshconf.models.sse import EventSplitter
+from dshconf.models.transport import has_arrived
 
 _LINGER_SECONDS = 0.25  # how long the end of the response may trail the end of the reply
 _ERROR_BYTES = 64 << 10  # how much of an error's body is read
@@ -73,7 +74,8 @@ class Exchange:
             if delta.text or delta.reasoning:
                 self.on_delta(delta)
             if assembler.done:
-                timer.reschedule(min(timer.when() or 0, now() + _LINGER_SECONDS))
+                if not has_arrived(response):
+                    timer.reschedule(min(timer.when() or 0, now() + _LINGER_SECONDS))
                 return
             if delta.text or delta.reasoning or assembler.progress > progress:
                 self._stalls_at = now() + self.stall

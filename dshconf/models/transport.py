@@ -44,6 +44,11 @@ def post_of(url: httpx.URL, headers: dict[str, str], body: list[bytes]) -> httpx
     return httpx.Request("POST", url, headers=headers, stream=_Pieces(body), extensions=limits)
 
 
+def has_arrived(response: httpx.Response) -> bool:
+    """Whether reading the rest is known to need no wait."""
+    return isinstance(response.stream, _Connection) and response.stream._complete
+
+
 def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")

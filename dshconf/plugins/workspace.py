@@ -69,7 +69,7 @@ class WorkspaceCheck:
         return await proceed(action)
 
     async def _not_too_deep(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
-        path, command = (str(call.arguments.get(name) or "") for name in ("path", "command"))
+        path, command = str(call.arguments.get("path") or ""), str(call.arguments.get("command") or "")
         if path.count("/") > DEEPEST or (command.count("/") > DEEPEST and _DEEP_PATH.search(command)):
             raise ToolError(render(self.notes["too_deep"], limit=DEEPEST), cause="bad_arguments")
         return await proceed(call)

@@ -50,7 +50,7 @@ class Secrets:
 
     def occur_in(self, line: bytes) -> bool:
         """Whether a line of JSON holds any."""
-        return any(text in line for text in self._encoded)
+        return any(map(line.__contains__, self._encoded))
 
     def mask(self, text: str) -> str:
         if not (found := sorted((secret for secret in self._masked if secret in text), key=len, reverse=True)):

@@ -143,9 +143,9 @@ class Checkpoints(Settings):
             self._newest = None
             await recorder.finish(patience)
 
-    async def _step(self, step: Step, proceed: NextStep) -> AssistantMessage:
+    def _step(self, step: Step, proceed: NextStep) -> Awaitable[AssistantMessage]:
         self._after_step()
-        return await proceed(step)
+        return proceed(step)
 
     def _after_step(self) -> None:
         if self._newest not in (None, step := self._ctx.need(Log).history.steps):
