@@ -55,7 +55,7 @@ runners: # the first whose `when` matches the command is used. Where it reports 
     when: ""
     command: |-
       reports() { find . -name node_modules -prune -o -name '*.xml' -type f "$@" -exec grep -l '<testsuite' {} +; }
-      touch "$TMPDIR/start"; reports | while read -r file; do touch -t 200001010000 "$file"; done
+      touch -t 200001020000 "$TMPDIR/start"; reports | while read -r file; do touch -t 200001010000 "$file"; done
       (
       {{ verify }}
       )
