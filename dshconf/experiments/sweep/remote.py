@@ -33,6 +33,7 @@ from dshconf.experiments.sweep.trial import Attempt, Job, attempt
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import own_code
 from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.pool import Pool
 from dshconf.util.errors import Failure
 from dshconf.util.home import find_key
 from dshconf.util.threads import in_daemon_thread
@@ -53,7 +54,9 @@ class _RemoteTrial:
             _unpack(self.files, store)
             (out := store / "out").mkdir()
             config = attrs.evolve(self.job.config, folders=(store / "conf", *self.job.config.folders, BUILT_IN))
-            job = attrs.evolve(self.job, config=config, task=attrs.evolve(self.job.task, folder=store / "task"))
+            # A launcher's worker may be a thread of this process, and a pool belongs to one event loop.
+            task = attrs.evolve(self.job.task, folder=store / "task", pool=Pool())
+            job = attrs.evolve(self.job, config=config, task=task)
             made = asyncio.run(attempt(job, HydraComposer(), Shared(self.budget), out, store))
             return made, _pack({path.name: path for path in out.iterdir()})
 
