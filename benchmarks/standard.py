@@ -9,7 +9,7 @@ import race
 
 def with_profile(profile: str, setup: race.Setup) -> race.Launch:
     argv, env = race.dshconf(setup)
-    return [*argv, f"profile={profile}"], env  # a later word wins
+    return [*argv, f"profile={profile}"], env  # a later override wins
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from dshconf.experiments.mining.proof import Proof, runner_for
 from dshconf.experiments.mining.settings import MineSettings
 from dshconf.experiments.mining.store import Progress, Store
 from dshconf.experiments.sweep.isolation import left_out, secrets
+from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
 from dshconf.experiments.tasks.copies import scratch
@@ -43,7 +45,8 @@ async def mine(settings: MineSettings, config: Config, composer: Composer, emit:
     """Search the config's `workspace` and fill its `out`. If it is cancelled, the next call goes on from there."""
     if not (settings.command and (out := path_at(config, "out"))):
         raise ConfigError('mine needs the test command and a folder for the tasks: verify="python -m pytest" out=DIR')
-    workspace, slots = Path(config["workspace"]).resolve(), asyncio.Semaphore(count(config, "concurrency"))
+    workspace = Path(config["workspace"]).resolve()
+    slots = asyncio.Semaphore(fit_concurrency(count(config, "concurrency"), logging.getLogger("dshconf").warning))
     with scratch() as folder:
         (borrowed := folder / "history.git").mkdir()
         history = await asyncio.to_thread(History.open, workspace, settings.revision, borrowed)
