@@ -1,6 +1,7 @@
 """TLS, proxies and badly behaved servers, all on loopback."""
 
 import contextlib
+import gzip
 import itertools
 import select
 import socket
@@ -157,11 +158,12 @@ WHOLE = b"".join(Reply("whole").pieces(0))
     [
         b"HTTP/1.0 200 OK\r\n\r\n" + WHOLE,
         b"HTTP/1.1 103 Hints\r\nContent-Encoding: gzip\r\n\r\n" + response(Reply("whole")),
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(WHOLE, mtime=0),
         b"HTTP/1.1 200 OK\r\n\r\n" + WHOLE + b"data: trailing nonsense\n\n",
         b"HTTP/1.1 200 OK\r\n\r\ndata:  \n\n" + chunk({"content": "whole"}, "stop").rstrip(),
         b"HTTP/1.1 200 OK\r\n\r\n" + chunk({"content": "whole"}, usage={"prompt_tokens": 5.0}) + DONE.rstrip(),
     ],
-    ids=["ended by closing", "interim response", "after the end", "no blank line", "float count"],
+    ids=["ended by closing", "interim response", "compressed", "after the end", "no blank line", "float count"],
 )
 def test_unusual_answers_are_read(against, answer):
     assert against(lambda sock: (read_request(sock), sock.sendall(answer))).text == "whole"
