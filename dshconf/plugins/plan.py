@@ -83,8 +83,7 @@ class Plan(Tool):
 
     def _worded(self, note: str, /, **values: object) -> str:
         """A subagent cannot end the mode, so its notes do not name the tool."""
-        parent = self._ctx.need(Log).parent
-        known = {"tool": self.name, "subagent": bool(parent and parent.relation == "subagent")}
+        known = {"tool": self.name, "subagent": self._ctx.need(Log).is_subagent}
         return self.note(note, **known | values)
 
     def _record(self) -> None:

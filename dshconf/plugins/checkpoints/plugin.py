@@ -69,7 +69,7 @@ class Checkpoints(Settings):
         last = next(select(reversed(log.events), Checkpoint), None)
         self._recorder = Recorder(ctx, self._owned_store, activities, last)
         ctx.effect(self._close)
-        if log.parent and log.parent.relation == "subagent":  # its work is part of a step of its parent
+        if log.is_subagent:  # its work is part of a step of its parent
             return
         if last and config["resume"]:
             activities.recent += [

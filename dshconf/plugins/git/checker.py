@@ -129,7 +129,7 @@ class Checker:
             async with self._lock:
                 watch = await self._begin(search=True)
                 self._tell(await self._judge(watch, search=not watch.complete))
-                if not self._is_subagent():
+                if not self._ctx.need(Log).is_subagent:
                     self._tell(await self._questions.catch_up(watch))
 
     async def end_turn(self) -> None:
@@ -186,12 +186,8 @@ class Checker:
         saved, self._saved = self._saved, watch.version
         if self._after_kill and saved != watch.version:
             self._journal.save(watch.state)
-            if isinstance(watch.world, LocalWorld) and not self._is_subagent():
+            if isinstance(watch.world, LocalWorld) and not self._ctx.need(Log).is_subagent:
                 self._journal.outlive(watch.world.workspace)
-
-    def _is_subagent(self) -> bool:
-        parent = self._ctx.need(Log).parent
-        return parent is not None and parent.relation == "subagent"
 
     async def _judge(self, watch: Watch | None, search: bool, ask: bool = True) -> str:
         """Returns what to tell the model."""
@@ -237,7 +233,7 @@ class Checker:
             async with self._lock:
                 await self._stop_idle_watch()
             if (watch := self._watch) and self._saved is not None:
-                if not (self._is_subagent() or self._ctx.need(Config)["world"].get("keep_background")):
+                if not (self._ctx.need(Log).is_subagent or self._ctx.need(Config)["world"].get("keep_background")):
                     await asyncio.gather(*(world.stop() for world in self._worlds if isinstance(world, LocalWorld)))
                 await self._settle(judged=False)
                 if watch.complete and not watch.state.marked:

@@ -219,8 +219,7 @@ class Hooks:
     @property
     def _is_child(self) -> bool:
         """A subagent's prompts and stops are not the user's."""
-        parent = self._ctx.need(Log).parent
-        return parent is not None and parent.relation == "subagent"
+        return self._ctx.need(Log).is_subagent
 
     def _context(self, answers: list[Answer]) -> list[str]:
         return [self._note("context", [text]) for a in answers if (text := a.specific.additional_context)]

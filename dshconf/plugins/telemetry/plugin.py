@@ -53,7 +53,7 @@ class Telemetry:
 
     def mount(self, ctx: Context) -> None:
         log, agent = ctx.need(Log), ctx.need(Agent)
-        is_subagent = log.parent and log.parent.relation == "subagent" and not agent.config["resume"]
+        is_subagent = log.is_subagent and not agent.config["resume"]
         if agent.dry or is_subagent:  # its parent follows it, so that its end does not wait for the collector
             return
         (sender := self._sender()).start()
