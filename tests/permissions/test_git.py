@@ -338,7 +338,7 @@ def test_tracked_hooks_that_others_committed_ask_nothing(server, minimal, backen
     def commit(folder, name, text):
         (folder / ".husky" / name).write_text(text)
         git(folder, "add", ".")
-        git(folder, "commit", "-qm", text)
+        git(folder, "commit", "-qm", text, "--date=2020-01-01T00:00:00")  # never the second of the agent's commit
 
     def teammate(request):
         commit(theirs, "pre-commit", "pulled")
