@@ -10,11 +10,10 @@ import attrs
 import msgspec
 
 from dshconf.commands import Commands
-from dshconf.config import Composer, Config, unsaved
 from dshconf.kernel import Action, Context, Plugin
 from dshconf.loop import Inbox, LimitReached, Loop
 from dshconf.models.base import Model, ModelError
-from dshconf.prompt import Prompt
+from dshconf.session.config import Composer, Config, unsaved
 from dshconf.session.events import (
     ApprovalDecided,
     AssistantMessage,
@@ -32,6 +31,7 @@ from dshconf.session.fork_copy import copy_for
 from dshconf.session.history import History
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT, sendable
 

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.kernel import Action, Context
+from dshconf.session.config import Config
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import first_line, printable, sendable

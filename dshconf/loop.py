@@ -12,10 +12,10 @@ import msgspec
 from dshconf.kernel import Action, Context
 from dshconf.models.base import Delta, Model, ModelCall
 from dshconf.models.images import fit
-from dshconf.prompt import Prompt
 from dshconf.session.events import AssistantMessage, Header, StepStart, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.text import sendable
 
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from dshconf.apps import base, stdin
-from dshconf.config import Config
+from dshconf.session.config import Config
 
 
 @pytest.fixture

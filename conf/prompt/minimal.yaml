@@ -1,4 +1,4 @@
-_target_: dshconf.prompt.Prompt
+_target_: dshconf.toolbox.prompt.Prompt
 sections: # in order; NAME is the template sections/NAME.j2
   identity: true
   environment: false

@@ -13,7 +13,7 @@ import attrs
 import msgspec
 
 from dshconf.apps.stdin import Stdin
-from dshconf.config import Composer, Config
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable_json, read_text, user_path
 

@@ -7,12 +7,12 @@ from typing import Literal
 
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.models.adapter import HttpModel, MissingKey
 from dshconf.models.base import Model, ModelError
 from dshconf.models.failures import http_error
 from dshconf.models.listing import listed
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log

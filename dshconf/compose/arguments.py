@@ -9,7 +9,7 @@ from pathlib import Path
 import attrs
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from dshconf.config import FREE_TEXT, escaped
+from dshconf.session.config import FREE_TEXT, escaped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 

@@ -19,7 +19,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
-from dshconf.config import Tree, escaped, mapped
+from dshconf.session.config import Tree, escaped, mapped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.migrations import retargeted
 from dshconf.util.settings import converted, hint_in

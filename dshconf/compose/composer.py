@@ -18,7 +18,7 @@ from dshconf.compose.layers import Layers, resolved
 from dshconf.compose.overrides import parse_override, pick
 from dshconf.compose.recorded import Recorded, with_secrets
 from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LIST_GROUPS, PROJECT_PATCH, Repository
-from dshconf.config import Config, Tree
+from dshconf.session.config import Config, Tree
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.home import home, home_patch
 

@@ -14,7 +14,7 @@ import yaml
 
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
-from dshconf.config import Composer, Config, Tree, unsaved
+from dshconf.session.config import Composer, Config, Tree, unsaved
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home_patch, private_folder, write_private
 from dshconf.util.text import read_text

@@ -16,7 +16,7 @@ from dshconf.compose.hydra_private import ConfigLoaderImpl, start_hydra
 from dshconf.compose.layers import Layers
 from dshconf.compose.overrides import first_lines, parse_override
 from dshconf.compose.sources import search_path
-from dshconf.config import FREE_TEXT, Config, Tree, escaped
+from dshconf.session.config import FREE_TEXT, Config, Tree, escaped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.extras import require
 

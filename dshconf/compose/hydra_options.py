@@ -18,7 +18,7 @@ from dshconf.compose.hydra_node import HydraLoader, key_of, value_at
 from dshconf.compose.layers import Layers
 from dshconf.compose.overrides import parse_override
 from dshconf.compose.yaml_text import as_yaml
-from dshconf.config import Config
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 

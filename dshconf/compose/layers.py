@@ -13,7 +13,7 @@ from dshconf.compose import merge
 from dshconf.compose.hydra_private import DefaultsList
 from dshconf.compose.recorded import over_recorded
 from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LAYER_GROUPS, PROJECT_PATCH, ROOT, Repository
-from dshconf.config import FREE_TEXT, Tree, escaped
+from dshconf.session.config import FREE_TEXT, Tree, escaped
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 

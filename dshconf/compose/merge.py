@@ -8,7 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Override
 
-from dshconf.config import ROW_TABLES, Tree
+from dshconf.session.config import ROW_TABLES, Tree
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.migrations import retargeted
 

@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from dshconf.compose.hydra_private import DefaultsList, create_defaults_list, with_value
 from dshconf.compose.sources import ALWAYS, GROUPS, HOME_PATCH, LIST_GROUPS, PROJECT_PATCH, Repository
-from dshconf.config import escaped
+from dshconf.session.config import escaped
 from dshconf.util.errors import ConfigError, nearest
 
 _PLAIN = re.compile(r"([a-z]\w*(?:\.[a-z]\w*)*)=(?:(0|[1-9]\d{0,17})|(?!(?i:inf|nan)$)[a-zA-Z/][\w./:-]*)", re.ASCII)

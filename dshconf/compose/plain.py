@@ -19,7 +19,7 @@ from dshconf.compose.layers import KnownRows, check_required
 from dshconf.compose.project import Project
 from dshconf.compose.recorded import Recorded
 from dshconf.compose.sources import BUILT_IN, Repository, folder_of
-from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped
+from dshconf.session.config import FREE_TEXT, PER_RUN, ROW_TABLES, Config, Tree, escaped
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.migrations import migrated
 from dshconf.util.text import user_path

@@ -8,12 +8,12 @@ import attrs
 import msgspec
 
 from dshconf.agent import Agent
-from dshconf.config import Composer, Config
 from dshconf.kernel import Stage
 from dshconf.models.base import Model, ModelCall
-from dshconf.prompt import Prompt
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage
 from dshconf.session.history import Request
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.errors import Failure
 
 

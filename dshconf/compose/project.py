@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from dshconf.config import WORKTREES
+from dshconf.session.config import WORKTREES
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.util.text import printable, read_text

@@ -12,8 +12,19 @@ import msgspec
 
 from dshconf.compose import merge
 from dshconf.compose.sources import ALWAYS, HOME_PATCH, Repository
-from dshconf.config import FREE_TEXT, PER_RUN, ROW_TABLES, WORKTREES, Config, Tree, escaped, mapped, secret_for, unsaved
 from dshconf.session import store, trust
+from dshconf.session.config import (
+    FREE_TEXT,
+    PER_RUN,
+    ROW_TABLES,
+    WORKTREES,
+    Config,
+    Tree,
+    escaped,
+    mapped,
+    secret_for,
+    unsaved,
+)
 from dshconf.session.past import recorded_config, session_and_step
 from dshconf.session.requests import last_config
 from dshconf.util.errors import ConfigError, Failure

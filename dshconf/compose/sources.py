@@ -19,7 +19,7 @@ from dshconf.compose.hydra_private import (
     header_of,
 )
 from dshconf.compose.yaml_text import parse
-from dshconf.config import ROW_TABLES, Tree
+from dshconf.session.config import ROW_TABLES, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.util.migrations import migrated, retargeted
 from dshconf.util.text import read_text

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from dshconf.compose.hydra_private import get_omega_conf_dumper, get_yaml_loader
-from dshconf.config import FREE_TEXT, Tree
+from dshconf.session.config import FREE_TEXT, Tree
 from dshconf.util.errors import ConfigError
 
 DEEPEST = 50

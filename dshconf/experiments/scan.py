@@ -16,7 +16,6 @@ from typing import Any, Literal
 import attrs
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.experiments import asking, results
 from dshconf.experiments.results import Trial
 from dshconf.experiments.sweep.progress import Progress
@@ -26,6 +25,7 @@ from dshconf.experiments.tags import store
 from dshconf.experiments.tags.base import Tag
 from dshconf.experiments.tags.trial_log import TrialLog
 from dshconf.models.base import ModelError
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, NestedResult, ToolResult, UserMessage
 from dshconf.session.history import Request
 from dshconf.util.errors import ConfigError, Failure

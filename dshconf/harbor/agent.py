@@ -23,10 +23,10 @@ from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
 from dshconf.compose.composer import HydraComposer
-from dshconf.config import Config
 from dshconf.harbor import upload
 from dshconf.harbor.runner import RunRequest
 from dshconf.session import codec, store
+from dshconf.session.config import Config
 from dshconf.session.events import Fingerprint, TurnEnd, select
 from dshconf.transcript.atif import trajectory
 from dshconf.util.errors import ConfigError, Failure

@@ -13,7 +13,7 @@ import msgspec
 from dshconf.agent import Agent
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.sources import BUILT_IN
-from dshconf.config import Config, Tree
+from dshconf.session.config import Config, Tree
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
 

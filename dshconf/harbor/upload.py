@@ -12,8 +12,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from dshconf.compose.sources import BUILT_IN
-from dshconf.config import Config
 from dshconf.experiments.sweep.remote import own_files
+from dshconf.session.config import Config
 from dshconf.util import extras
 from dshconf.util.errors import Failure
 

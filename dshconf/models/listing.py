@@ -7,12 +7,12 @@ import contextlib
 
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.models.adapter import HttpModel
 from dshconf.models.base import Model, ModelError
 from dshconf.models.failures import http_error
 from dshconf.models.prices import ModelInfo
+from dshconf.session.config import Composer, Config
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 

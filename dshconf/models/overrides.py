@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from dshconf.config import Composer, Config, escaped
+from dshconf.session.config import Composer, Config, escaped
 
 _TAKE_A_VALUE = ("--patch", "--profile", "--config-dir", "--config-name", "--like")
 _CHOOSING = ("model", "profile", "--config-dir", "--like", "--no-home-patch", "workspace")  # the provider

@@ -8,11 +8,11 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.models.base import Delta, Model, ModelCall, ModelError
 from dshconf.models.scripted import Line, ScriptedModel
 from dshconf.session import codec, store
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, Event, Parent, SessionStart, UserMessage, select
 from dshconf.session.history import Request
 from dshconf.session.log import Log

@@ -6,9 +6,9 @@ from typing import Literal, Protocol, cast, get_args
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.saved import SavedGrant
+from dshconf.session.config import Config
 from dshconf.session.events import ApprovalAsked, ApprovalDecided
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from dshconf.config import Config
+from dshconf.session.config import Config
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.util.text import sendable
 

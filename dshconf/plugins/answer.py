@@ -9,10 +9,10 @@ import attrs
 import msgspec
 
 from dshconf.agent import Turn
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.models.base import ModelCall
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure

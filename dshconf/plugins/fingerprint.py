@@ -10,13 +10,13 @@ from collections.abc import Awaitable, Callable
 import attrs
 import msgspec
 
-from dshconf.config import Config, mapped
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
-from dshconf.prompt import Prompt
+from dshconf.session.config import Config, mapped
 from dshconf.session.events import AssistantMessage, Fingerprint, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.text import sendable
 from dshconf.util.version import __version__
 from dshconf.world.base import World

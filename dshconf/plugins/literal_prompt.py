@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from dshconf.prompt import Prompt
+from dshconf.toolbox.prompt import Prompt
 
 
 @attrs.define(kw_only=True, eq=False)

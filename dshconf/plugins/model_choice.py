@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import difflib
 
-from dshconf.config import Composer, Config
 from dshconf.models.listing import available_models
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 
 _LISTED = 60

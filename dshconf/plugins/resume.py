@@ -8,9 +8,9 @@ from collections.abc import Awaitable, Callable
 import attrs
 
 from dshconf.agent import Turn
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.plugins.notices import warn
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, NestedCall, UserMessage
 from dshconf.session.log import Log
 from dshconf.session.trust import FOREIGN

@@ -9,10 +9,10 @@ import shlex
 import attrs
 
 from dshconf.commands import Command, Commands, Switch
-from dshconf.config import Composer, Config, secret_for, unsaved
 from dshconf.kernel import Context
 from dshconf.models.overrides import extended, literal
 from dshconf.session import store
+from dshconf.session.config import Composer, Config, secret_for, unsaved
 from dshconf.session.log import Log
 from dshconf.session.past import Past
 from dshconf.util.errors import ConfigError, nearest

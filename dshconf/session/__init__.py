@@ -1,1 +1,1 @@
-"""The event log and the history derived from it."""
+"""A session: its config, its event log, and the history derived from that."""

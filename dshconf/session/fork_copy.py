@@ -7,8 +7,8 @@ import os
 import shutil
 import stat
 
-from dshconf.config import Config
 from dshconf.session import store
+from dshconf.session.config import Config
 from dshconf.session.past import Past, session_and_step
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home

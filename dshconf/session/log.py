@@ -11,9 +11,9 @@ from typing import TypeVar, cast
 import attrs
 import msgspec
 
-from dshconf.config import FREE_TEXT, NOT_SAVED, Config, mapped
 from dshconf.kernel import Context
 from dshconf.session import codec, store, trust
+from dshconf.session.config import FREE_TEXT, NOT_SAVED, Config, mapped
 from dshconf.session.events import FORMAT, ConfigChange, Event, Parent, SessionStart
 from dshconf.session.history import History
 from dshconf.session.past import Past

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dshconf.config import Composer, Config
 from dshconf.session import trust
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import (
     AssistantMessage,
     ConfigChange,

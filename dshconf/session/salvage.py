@@ -9,8 +9,8 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.session import codec, trust
+from dshconf.session.config import Config
 from dshconf.session.events import (
     FORMAT,
     AssistantMessage,

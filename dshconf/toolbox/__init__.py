@@ -1,4 +1,4 @@
-"""Tools, and the registry that checks and runs their calls."""
+"""Tools, the registry that checks and runs their calls, and the system prompt that goes with them."""
 
 from dshconf.session.events import CallDisplay
 from dshconf.toolbox.calls import Output, PartialOutput, ToolError, ToolProgress, ToolStarted

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.session import search, store
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, Event, NestedResult, ToolResult, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolError

@@ -25,6 +25,7 @@ MOVED = {
     "dshconf.plugins.search_providers.Brave": "dshconf.tools.search_providers.Brave",
     "dshconf.plugins.search_providers.SearXNG": "dshconf.tools.search_providers.SearXNG",
     "dshconf.plugins.spill.Spill": "dshconf.tools.spill.Spill",
+    "dshconf.prompt.Prompt": "dshconf.toolbox.prompt.Prompt",
     "dshconf.sweep.app.Sweep": "dshconf.apps.cli.sweep.Sweep",
     "dshconf.sweep.check.Check": "dshconf.apps.cli.check.Check",
     "dshconf.world.bubblewrap.Bubblewrap": "dshconf.world.sandbox.bubblewrap.Bubblewrap",

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Collection
 
 import attrs
 
-from dshconf.config import WORKTREES, Composer, Config, Tree
 from dshconf.kernel import Context
+from dshconf.session.config import WORKTREES, Composer, Config, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import Distant, World, run
 

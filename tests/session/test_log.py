@@ -9,8 +9,8 @@ from support import KEY
 
 import dshconf
 from dshconf.compose.composer import HydraComposer
-from dshconf.config import Config
 from dshconf.session import codec
+from dshconf.session.config import Config
 from dshconf.session.events import Event, StepStart, select
 from dshconf.session.history import History
 

@@ -6,8 +6,8 @@ from sshd import SSHD, Sshd
 from support import require
 
 from dshconf.compose.composer import HydraComposer
-from dshconf.config import Config
 from dshconf.kernel import Context
+from dshconf.session.config import Config
 from dshconf.world.base import World
 
 

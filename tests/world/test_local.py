@@ -9,9 +9,9 @@ import time
 import pytest
 from support import running, unavailable, unique_sleep
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Config
 from dshconf.tools.shell import Shell
 from dshconf.world.base import World, run
 from dshconf.world.local.world import Local

@@ -21,10 +21,10 @@ from dshconf.apps.acp.session import EditorSession, latest_log
 from dshconf.apps.acp.settings import Settings
 from dshconf.apps.acp.updates import UpdateSender
 from dshconf.apps.base import Launch
-from dshconf.config import Config, secret_for, unsaved
 from dshconf.models.adapter import MissingKey
 from dshconf.models.overrides import extended
 from dshconf.session import store
+from dshconf.session.config import Config, secret_for, unsaved
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
 from dshconf.util.version import __version__

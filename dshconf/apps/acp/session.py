@@ -19,7 +19,6 @@ from dshconf.apps.conversation.driver import Conversation
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.switching import resuming
 from dshconf.commands import Commands, CommandsChanged
-from dshconf.config import Composer, Config
 from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Delta, Model
 from dshconf.models.listing import available_models, known_models
@@ -30,6 +29,7 @@ from dshconf.plugins.context.gauge import Gauge
 from dshconf.plugins.mcp.servers import Server
 from dshconf.plugins.notices import Notice
 from dshconf.session import store
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, Image, Spend, Summary, TurnEnd, select
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.markdown import fence

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 
-from dshconf.config import Config
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import store_key
 

@@ -11,8 +11,8 @@ import msgspec
 from dshconf.agent import Agent
 from dshconf.apps.base import Launch, run_async
 from dshconf.apps.connection import Check, check_connection
-from dshconf.config import Config
 from dshconf.kernel import Context
+from dshconf.session.config import Config
 from dshconf.util import extras
 from dshconf.util.errors import Failure
 from dshconf.util.home import home

@@ -7,9 +7,9 @@ import msgspec
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.apps.cli.sweep import Sweep, given_task, main
-from dshconf.config import Composer, Config
 from dshconf.experiments.estimate.estimator import Estimator
 from dshconf.experiments.sweep.overrides import SweepOverrides
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable, printable_json
 

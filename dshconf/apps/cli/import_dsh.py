@@ -8,8 +8,8 @@ from pathlib import Path
 import attrs
 
 from dshconf.apps.base import Launch
-from dshconf.config import Composer, Config
 from dshconf.session import codec
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import Header, ToolSpec
 from dshconf.toolbox import Tool
 from dshconf.transcript.dsh.convert import Importer

@@ -13,7 +13,7 @@ from dshconf.util.version import __version__
 if TYPE_CHECKING:
     from dshconf.compose.arguments import Arguments
     from dshconf.compose.composer import HydraComposer
-    from dshconf.config import Config
+    from dshconf.session.config import Config
 
 _USAGE = """\
 usage: dshconf [COMMAND | "A TASK"] [KEY=VALUE ...] [OPTION ...]

@@ -11,13 +11,13 @@ import attrs
 
 from dshconf.apps.base import Launch, run_async
 from dshconf.compose.yaml_text import as_yaml
-from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.engine import SweepRun, open_sweep
 from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 
 

@@ -9,12 +9,12 @@ import attrs
 from dshconf.apps.base import Launch, run_async
 from dshconf.apps.cli.sweep import main
 from dshconf.compose.yaml_text import as_yaml
-from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.tune import report
 from dshconf.experiments.tune.engine import TuneRun
 from dshconf.experiments.tune.settings import TuneSettings
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 
 

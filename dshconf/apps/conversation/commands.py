@@ -10,10 +10,10 @@ from dshconf.commands import Command, Commands, Switch
 from dshconf.compose.default_model import save_model
 from dshconf.compose.project import Project, Settings
 from dshconf.compose.trusting import accept, carried_over, default_config, settled
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.saved import saved_grants
 from dshconf.plugins.session_commands import SessionCommands
+from dshconf.session.config import Config
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 

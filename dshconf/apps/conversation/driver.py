@@ -21,10 +21,10 @@ from dshconf.apps.conversation.user_shell import user_shell_of
 from dshconf.commands import Commands, Message, Switch
 from dshconf.compose import unused
 from dshconf.compose.project import Project
-from dshconf.config import Composer, Config
 from dshconf.loop import Inbox, Woken
 from dshconf.models.base import Model
 from dshconf.plugins.notices import warn
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dshconf.agent import Agent, Result
-from dshconf.config import Config
 from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Model
+from dshconf.session.config import Config
 
 
 class FrontEnd:

@@ -15,18 +15,18 @@ from dshconf.agent import Agent, require_secrets
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.commands import Commands
 from dshconf.compose.recorded import with_secrets
-from dshconf.config import PER_RUN, ROW_TABLES, Composer, Config
 from dshconf.kernel import Plugin
 from dshconf.loop import Inbox
 from dshconf.models.base import Model
 from dshconf.permissions.approval import Grants
 from dshconf.permissions.effective import Planning, planning
 from dshconf.plugins.notices import Notice, warn
-from dshconf.prompt import Prompt
 from dshconf.session import store
+from dshconf.session.config import PER_RUN, ROW_TABLES, Composer, Config
 from dshconf.session.events import AssistantMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 from dshconf.world.base import World
 
 _LOG, _FRONT_END = "plugins.log", "front_end"

@@ -13,9 +13,9 @@ from pathlib import Path
 import attrs
 
 from dshconf.apps.web.experiments import catalog
-from dshconf.config import Config
 from dshconf.experiments import results
 from dshconf.session import store
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
 from dshconf.util.text import user_path

@@ -13,7 +13,6 @@ from dshconf.agent import Agent
 from dshconf.apps.conversation.driver import Conversation
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.apps.conversation.pending import QuestionAnswered, QuestionAsked, Request
-from dshconf.config import Composer
 from dshconf.kernel import Context
 from dshconf.loop import Inbox
 from dshconf.models.base import Delta
@@ -21,6 +20,7 @@ from dshconf.models.silence import Silence
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict, verdict_of
 from dshconf.plugins.notices import Notice
 from dshconf.plugins.schedule.tool import Schedules
+from dshconf.session.config import Composer
 from dshconf.session.events import AssistantMessage, AttemptFailed, Event, ToolResult, TurnEnd
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.tools.jobs import Job, JobChanged, Jobs

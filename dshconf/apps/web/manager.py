@@ -19,8 +19,8 @@ from dshconf.apps.web.live import LiveSession
 from dshconf.apps.web.session_view import SessionView
 from dshconf.compose import unused
 from dshconf.compose.default_model import default_model
-from dshconf.config import Composer, Config
 from dshconf.session import store
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import private_folder
 from dshconf.util.text import printable

@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from dshconf.compose.default_model import default_model, replacing
-from dshconf.config import Composer, Tree, escaped
+from dshconf.session.config import Composer, Tree, escaped
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, home_patch, private_folder, store_key, stored_keys
 from dshconf.util.text import read_text

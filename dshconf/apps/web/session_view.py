@@ -11,8 +11,8 @@ from dshconf.apps.conversation.pending import Pending, Request
 from dshconf.apps.conversation.recovery import is_cut_off
 from dshconf.apps.web.experiments.catalog import TrialOf, trial_of
 from dshconf.apps.web.live import LiveSession
-from dshconf.config import Config
 from dshconf.session import codec, store
+from dshconf.session.config import Config
 from dshconf.session.events import (
     AssistantMessage,
     ConfigChange,

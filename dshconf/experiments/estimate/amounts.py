@@ -8,12 +8,12 @@ from statistics import fmean
 
 import msgspec
 
-from dshconf.config import Composer
 from dshconf.experiments import statistics
 from dshconf.experiments.estimate.pilot import Pilot
 from dshconf.experiments.results import Trial
 from dshconf.experiments.sweep.variants import BuiltVariant, other_agent
 from dshconf.models.prices import Prices
+from dshconf.session.config import Composer
 from dshconf.session.events import Usage
 
 _CHARACTERS_A_TOKEN = 4

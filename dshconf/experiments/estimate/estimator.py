@@ -10,7 +10,6 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.experiments import results
 from dshconf.experiments.estimate.amounts import Assumed, Range, duration, prices_of, spelled, total, use_of
 from dshconf.experiments.estimate.pilot import Noise, Pilot
@@ -23,6 +22,7 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, count, path_at
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector
 from dshconf.experiments.tasks.copies import scratch
+from dshconf.session.config import Composer, Config
 from dshconf.util.home import home
 from dshconf.util.settings import typed
 from dshconf.util.text import user_path

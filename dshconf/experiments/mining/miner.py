@@ -13,7 +13,6 @@ import attrs
 import msgspec
 from msgspec.structs import replace
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.mining.draft import Draft, draft, message_of, unfit
 from dshconf.experiments.mining.events import Dropped, Event, Outcome, Searched, Step
 from dshconf.experiments.mining.history import Commit, History
@@ -28,6 +27,7 @@ from dshconf.experiments.sweep.settings import count, path_at
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.suite import SuiteOptions
 from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, NamedTests
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import first_line
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.tasks.faults import find_sign
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, check_syntax
+from dshconf.session.config import Config
 from dshconf.util.home import private_folder
 from dshconf.util.version import __version__
 

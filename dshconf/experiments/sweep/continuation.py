@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import attrs
 from msgspec.structs import replace
 
-from dshconf.config import Composer, Tree
 from dshconf.experiments.results import PENDING, read_settings
 from dshconf.experiments.sweep.ledger import ADVICE, Ledger
 from dshconf.experiments.sweep.overrides import SweepOverrides
@@ -15,6 +14,7 @@ from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.sweep.stored_command import masked_settings
 from dshconf.experiments.sweep.upgrade import Defaults, built_in, users_changes, without_files
 from dshconf.experiments.sweep.variants import PROMPT_TEXT, BuiltVariant, differing, listed, settings_of
+from dshconf.session.config import Composer, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home_patch
 

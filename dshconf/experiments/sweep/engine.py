@@ -11,7 +11,6 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.adaptive import Race, Slot, slots_of
 from dshconf.experiments.results import Trial, read_spent
 from dshconf.experiments.sweep.adaptive_run import forget_if_whole, run_race
@@ -33,6 +32,7 @@ from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.predictions import write_predictions
 from dshconf.experiments.tasks.suite import Suite
 from dshconf.experiments.tasks.task import Task
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 
 T = TypeVar("T")

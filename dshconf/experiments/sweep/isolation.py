@@ -11,7 +11,6 @@ from typing import Any
 
 import attrs
 
-from dshconf.config import Composer, Config, Tree, mapped
 from dshconf.experiments.tasks.copies import Skip, relocated
 from dshconf.experiments.tasks.images import Engine
 from dshconf.experiments.tasks.staging import stage
@@ -19,6 +18,7 @@ from dshconf.experiments.tasks.suite import Suite, is_sweep
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import HARBOR_LOGS, resolved
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Composer, Config, Tree, mapped
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import SECRET_NAME, home
 from dshconf.world.sandbox.layout import git_folder, inside

@@ -12,8 +12,8 @@ from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.hydra_node import key_of
 from dshconf.compose.overrides import parse_override
-from dshconf.config import escaped
 from dshconf.experiments.sweep.variants import SWEEP_KEYS
+from dshconf.session.config import escaped
 from dshconf.util.errors import ConfigError
 
 _YAML_SPELLING = {"True": "true", "False": "false", "None": "null"}

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Sequence
 import attrs
 
 from dshconf.agent import Agent
-from dshconf.config import Config
 from dshconf.experiments.sweep.checks import memory_of
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.settings import scorers_keys
@@ -17,6 +16,7 @@ from dshconf.experiments.sweep.variants import Inspector
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
 from dshconf.models.base import Model
+from dshconf.session.config import Config
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World

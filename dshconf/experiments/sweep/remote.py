@@ -26,7 +26,6 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.compose.hydra_private import Callbacks
 from dshconf.compose.overrides import first_lines
 from dshconf.compose.sources import BUILT_IN
-from dshconf.config import Config, escaped
 from dshconf.experiments.sweep.multirun import Loader
 from dshconf.experiments.sweep.submitit_jobs import SubmititJobs
 from dshconf.experiments.sweep.trial import Attempt, Job, attempt
@@ -34,6 +33,7 @@ from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import own_code
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.pool import Pool
+from dshconf.session.config import Config, escaped
 from dshconf.util.errors import Failure
 from dshconf.util.home import find_key
 from dshconf.util.threads import in_daemon_thread

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from dshconf.agent import Agent
 from dshconf.compose.arguments import spelled_out
-from dshconf.config import Composer, Config
 from dshconf.experiments import results
 from dshconf.experiments.results import PENDING, Trial
 from dshconf.experiments.scoring.base import VERIFIER, Submission
@@ -34,6 +33,7 @@ from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.kernel import Context
 from dshconf.session import codec
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import TurnEnd, select
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.tasks import forgery, git, verifier
 from dshconf.experiments.tasks.copies import scratch
@@ -24,6 +23,7 @@ from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
 from dshconf.experiments.tasks.working_copy import Copy, Start
 from dshconf.kernel import Context
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
 from dshconf.world.local.folders import remove

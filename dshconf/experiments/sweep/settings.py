@@ -11,7 +11,6 @@ from typing import Any
 import attrs
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.adaptive import Dropping
 from dshconf.experiments.results import DEFAULT
 from dshconf.experiments.scoring.base import VERIFIER, Scorer, ScriptVerifier
@@ -23,6 +22,7 @@ from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tags.store import checked
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.experiments.tasks.task import Task
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.settings import typed

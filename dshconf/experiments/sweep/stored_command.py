@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from dshconf.compose.overrides import parse_override
-from dshconf.config import FREE_TEXT, NOT_SAVED, Config, Tree, mapped
+from dshconf.session.config import FREE_TEXT, NOT_SAVED, Config, Tree, mapped
 from dshconf.util.errors import ConfigError
 from dshconf.util.secret_detection import Found, in_variable
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from dshconf.config import escaped
+from dshconf.session.config import escaped
 
 
 class SubmititJobs:

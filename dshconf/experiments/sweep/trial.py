@@ -12,7 +12,6 @@ import attrs
 import msgspec
 
 from dshconf.agent import Agent, Result
-from dshconf.config import Composer, Config
 from dshconf.experiments.results import SESSIONS, Trial, diff_path, verifier_path
 from dshconf.experiments.sweep.checks import checked, forget
 from dshconf.experiments.sweep.fixed_ports import ports_of
@@ -23,6 +22,7 @@ from dshconf.experiments.tasks.diff import without_secrets
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
 from dshconf.experiments.tasks.working_copy import Copy
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import Fingerprint, ToolResult, select
 from dshconf.session.log import FileLog, Log, new_id
 from dshconf.util.errors import ConfigError, Failure

@@ -14,7 +14,6 @@ from pathlib import Path
 import attrs
 
 from dshconf.agent import Agent
-from dshconf.config import Config, Tree
 from dshconf.experiments.sweep.isolation import left_out
 from dshconf.experiments.tasks.copies import clone, scratch
 from dshconf.experiments.tasks.images import Engine
@@ -25,6 +24,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached
 from dshconf.models.base import ModelCall
 from dshconf.plugins.notices import warn
+from dshconf.session.config import Config, Tree
 from dshconf.session.events import AssistantMessage, AttemptFailed, Spend, TurnEnd, UserMessage
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure

@@ -13,12 +13,12 @@ import msgspec
 
 from dshconf.compose.preview import preview
 from dshconf.compose.sources import BUILT_IN
-from dshconf.config import Composer, Config, Tree
 from dshconf.experiments.results import Variant, request_text
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.stored_command import masked_settings, masked_text
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
+from dshconf.session.config import Composer, Config, Tree
 from dshconf.util.home import home
 
 # They say how much to run and where, or the tasks' hashes cover them.

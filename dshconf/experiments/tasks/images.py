@@ -11,8 +11,8 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Tree
 from dshconf.experiments.tasks.task import Task
+from dshconf.session.config import Tree
 from dshconf.util.errors import ConfigError
 
 _COPY_SECONDS = 1800

@@ -11,7 +11,6 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.experiments import results
 from dshconf.experiments.sweep.engine import RunAsync, SweepRun, open_sweep
 from dshconf.experiments.sweep.ledger import ADVICE
@@ -25,6 +24,7 @@ from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Journal, P
 from dshconf.experiments.tune.problem import CANDIDATE, OUT_OF_MONEY, Allowance, Problem, SearchEnded
 from dshconf.experiments.tune.settings import PhaseSettings, TuneSettings
 from dshconf.experiments.tune.texts import broken_note, starting_texts
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 
 _PLAN_NAMES = {

@@ -10,11 +10,11 @@ from typing import Any
 
 import attrs
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.asking import connected
 from dshconf.models.base import Model, ModelError
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, ToolResult, Usage, UserMessage
 from dshconf.session.history import Request
 from dshconf.util.errors import ConfigError, Failure

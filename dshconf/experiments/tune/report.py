@@ -17,7 +17,6 @@ from markupsafe import Markup
 
 from dshconf.compose.hydra_node import key_of
 from dshconf.compose.yaml_text import as_yaml
-from dshconf.config import escaped, mapped
 from dshconf.experiments import report, results, statistics
 from dshconf.experiments.report import records, stored, wording
 from dshconf.experiments.report.summary import Summary
@@ -28,6 +27,7 @@ from dshconf.experiments.tags.store import Taggers
 from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Edit, Journal, Texts
 from dshconf.experiments.tune.problem import CANDIDATE
 from dshconf.experiments.tune.texts import kind_of, patch_for
+from dshconf.session.config import escaped, mapped
 from dshconf.transcript import html, markup
 from dshconf.util.errors import Failure
 from dshconf.util.text import printable, printable_json

@@ -10,7 +10,6 @@ from typing import Any
 
 import attrs
 
-from dshconf.config import Composer, Config
 from dshconf.experiments.sweep.isolation import secrets
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings
@@ -19,6 +18,7 @@ from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tune.journal import Journal
 from dshconf.experiments.tune.problem import CANDIDATE
 from dshconf.experiments.tune.texts import patch_for, patched
+from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 

@@ -11,11 +11,11 @@ import jinja2
 
 from dshconf.agent import Agent
 from dshconf.compose.merge import merge
-from dshconf.config import Config, Tree
 from dshconf.experiments.sweep.variants import Inspector, flat
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tune.journal import Texts
-from dshconf.prompt import WORKSPACE, Prompt
+from dshconf.session.config import Config, Tree
+from dshconf.toolbox.prompt import WORKSPACE, Prompt
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import read_text, templates
 from dshconf.world.base import World

@@ -12,7 +12,7 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.briefing.project import lineage
-from dshconf.prompt import Prompt
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.text import render
 from dshconf.world.base import World
 

@@ -14,7 +14,6 @@ import attrs
 
 from dshconf.agent import Agent, Turn
 from dshconf.commands import Command, Commands
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.permissions.approval import Approval, approved
@@ -27,6 +26,7 @@ from dshconf.plugins.checkpoints.rewind import clean, far_place
 from dshconf.plugins.checkpoints.store import Owner, Settings, Store
 from dshconf.plugins.notices import warn
 from dshconf.plugins.subagents.base import Spawned
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall, ToolError

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.store import Owner, Store
 from dshconf.session import codec, trust
+from dshconf.session.config import Composer, Config, Tree
 from dshconf.session.events import ConfigChange, SessionStart, select
 from dshconf.session.store import entries, find
 from dshconf.util.errors import ConfigError, Failure

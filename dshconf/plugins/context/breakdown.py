@@ -9,10 +9,10 @@ import msgspec
 from dshconf.kernel import Context
 from dshconf.models.base import Model
 from dshconf.plugins.context.gauge import Gauge, length, weight
-from dshconf.prompt import Prompt
 from dshconf.session.events import AssistantMessage, ToolResult, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 
 _BYTES_A_TOKEN = 4
 _BAR = 20  # characters for the whole request

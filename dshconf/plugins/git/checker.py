@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.loop import Inbox, Step
 from dshconf.plugins.git import denied, user_config, worlds
@@ -18,6 +17,7 @@ from dshconf.plugins.git.questions import Questions
 from dshconf.plugins.git.tracked import TrackedHooks
 from dshconf.plugins.git.watch import State, Watch
 from dshconf.plugins.notices import warn
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 import attrs
 
 from dshconf.agent import Turn
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall

@@ -11,10 +11,10 @@ import msgspec
 
 from dshconf.agent import Agent, Turn
 from dshconf.commands import Command, Commands, split_arguments
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached
 from dshconf.permissions.effective import planning
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, Event, EventDisplay, Summary, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError

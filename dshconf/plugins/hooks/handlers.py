@@ -17,13 +17,13 @@ import httpx
 import msgspec
 
 from dshconf.commands import FindCommands
-from dshconf.config import Config, mapped
 from dshconf.kernel import Context
 from dshconf.loop import ask
 from dshconf.models.base import ModelCall, ModelError
 from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import Answer, Hook
 from dshconf.plugins.rules.worlds import unconfined
+from dshconf.session.config import Config, mapped
 from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log

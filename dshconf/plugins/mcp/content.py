@@ -12,8 +12,8 @@ import mcp_types as types
 import msgspec
 
 from dshconf.commands import Message
-from dshconf.config import mapped
 from dshconf.models.images import fitted
+from dshconf.session.config import mapped
 from dshconf.session.events import Image
 from dshconf.tools.clip import Clip
 from dshconf.util.text import render, sendable

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from dshconf.config import mapped
+from dshconf.session.config import mapped
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import SECRET_NAME
 from dshconf.util.jsonc import read_json

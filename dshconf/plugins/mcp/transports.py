@@ -16,10 +16,10 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
-from dshconf.config import mapped
 from dshconf.plugins.mcp.launch import SHELL, spawn
 from dshconf.plugins.mcp.servers import Server, spelled
 from dshconf.plugins.rules.worlds import unconfined
+from dshconf.session.config import mapped
 from dshconf.util.text import sendable
 from dshconf.world.base import Process, World, run
 

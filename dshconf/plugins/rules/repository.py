@@ -9,13 +9,13 @@ import posixpath
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Grants
 from dshconf.plugins.rules.reading import Reading, is_folder
 from dshconf.plugins.rules.rule import Rule, lies_in
 from dshconf.plugins.rules.shell import UNKNOWN
 from dshconf.session import trust
+from dshconf.session.config import Config
 from dshconf.session.events import ApprovalDecided, select
 from dshconf.session.log import Log
 from dshconf.util.home import home, private_folder

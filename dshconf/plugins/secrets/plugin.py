@@ -12,11 +12,11 @@ import attrs
 import msgspec
 
 from dshconf.agent import Agent, Turn
-from dshconf.config import Config
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.models.base import ModelCall
 from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles
+from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall, ToolError

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Protocol
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Asker, Question, Verdict, approved
 from dshconf.plugins.answer import StructuredAnswer
+from dshconf.session.config import Config
 from dshconf.session.events import Spend, Status, Usage
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolCall, ToolProgress

@@ -9,12 +9,12 @@ import attrs
 import msgspec
 
 from dshconf.agent import Agent, Result
-from dshconf.config import Composer, Config, Tree
 from dshconf.kernel import Context, Plugin
 from dshconf.loop import Inbox
 from dshconf.permissions.approval import Approver, Asker
 from dshconf.plugins.answer import StructuredAnswer
 from dshconf.plugins.subagents.base import Assignment, Mailbox, Report
+from dshconf.session.config import Composer, Config, Tree
 from dshconf.session.events import Event, Parent, StepStart, UserMessage, select
 from dshconf.session.log import FileLog, Log
 from dshconf.session.past import Past

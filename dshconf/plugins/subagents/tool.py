@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import msgspec
 
-from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.plugins.subagents.base import Assignment, Mailbox, Provider, Report
 from dshconf.plugins.subagents.control import Child, SubagentControl
 from dshconf.plugins.subagents.local import InProcess
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import ToolSpec
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError, Failure

@@ -8,9 +8,9 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.config import Config
 from dshconf.session import codec, trust
 from dshconf.session import events as log
+from dshconf.session.config import Config
 from dshconf.session.log import new_id
 from dshconf.transcript.dsh.reader import Row, attachment, read
 from dshconf.util.errors import Failure

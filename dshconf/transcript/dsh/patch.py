@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import yaml
 
-from dshconf.config import Tree, escaped
 from dshconf.plugins.literal_prompt import LiteralPrompt
+from dshconf.session.config import Tree, escaped
 from dshconf.session.events import Header, ToolSpec
 
 

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World

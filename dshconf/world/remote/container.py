@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Sequence
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World
 from dshconf.world.local import folders

@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
 from dshconf.world.local import folders, watchdog

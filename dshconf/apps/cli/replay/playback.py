@@ -15,11 +15,10 @@ import attrs
 from msgspec.json import encode
 
 from dshconf.agent import Agent
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.loop import Inbox, LimitReached, Loop, Step
 from dshconf.models.base import Model, ModelCall
-from dshconf.prompt import Prompt
+from dshconf.session.config import Config
 from dshconf.session.events import (
     AssistantMessage,
     Call,
@@ -38,6 +37,7 @@ from dshconf.session.events import (
 from dshconf.session.history import History, Request
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
+from dshconf.toolbox.prompt import Prompt
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
 

@@ -12,10 +12,10 @@ import attrs
 
 from dshconf.agent import Agent
 from dshconf.apps.cli.replay.playback import Differs, Playback
-from dshconf.config import Composer, Config
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
 from dshconf.session import store
+from dshconf.session.config import Composer, Config
 from dshconf.session.events import ConfigChange, Event, Fingerprint, SessionStart, StepStart, select
 from dshconf.session.past import Past
 from dshconf.util.errors import Failure

@@ -12,7 +12,6 @@ import attrs
 import msgspec
 
 from dshconf.apps.web.experiments.process import output_of
-from dshconf.config import Composer
 from dshconf.experiments.estimate.amounts import duration, spelled, total
 from dshconf.experiments.estimate.estimator import SweepEstimate
 from dshconf.experiments.mining.draft import unfit
@@ -22,6 +21,7 @@ from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tune.settings import TuneSettings
+from dshconf.session.config import Composer
 
 Lines = list[tuple[str, str]]
 _SECONDS = 300

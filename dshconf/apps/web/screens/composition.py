@@ -20,9 +20,9 @@ from dshconf.compose import unused
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.preview import Preview, preview
-from dshconf.config import Composer, Config, Tree
 from dshconf.plugins.notices import untaken_warnings
 from dshconf.session import trust
+from dshconf.session.config import Composer, Config, Tree
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import read_text
 

@@ -17,7 +17,7 @@ from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.default_model import default_model
 from dshconf.compose.default_model import save_default as pick_default
-from dshconf.config import Config
+from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, store_key, stored_keys, trying_key
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.external.program import Program, ProgramRun
+from dshconf.session.config import Config
 from dshconf.util import extras
 from dshconf.util.errors import ConfigError
 

@@ -10,11 +10,11 @@ from typing import Literal
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
 from dshconf.plugins.limits import Limits
 from dshconf.plugins.subagents.base import Assignment, Report
 from dshconf.plugins.subagents.external.whole_agent import WholeAgent, WholeTurn
+from dshconf.session.config import Config
 from dshconf.session.events import Event, EventDisplay, Usage
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from dshconf.config import Config
 from dshconf.kernel import Context
+from dshconf.session.config import Config
 from dshconf.toolbox import Toolbox
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.settings import typed
