@@ -49,19 +49,6 @@ async def _unopposed(_: Detour) -> None:
     """No rule or hook has stopped the redirect."""
 
 
-def _markdown(html: str, url: str) -> str:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
-
-    options = ConversionOptions(
-        base_url=url,
-        extract_metadata=False,
-        compact_tables=True,
-        preprocessing=PreprocessingOptions(remove_forms=False),  # some sites put the whole page in a form
-        exclude_selectors=["svg", 'img[src^="data:"]'],
-    )
-    return convert(html, options).content or ""
-
-
 class _Page(msgspec.Struct, frozen=True):
     response: httpx.Response
     body: bytes
@@ -177,8 +164,10 @@ class WebFetch(Tool):
         if "\0" in text[:8192] or kind == "application/pdf":
             raise ToolError(self.note("not_text", url=str(url), kind=kind))
         if kind in _HTML:
+            from dshconf.tools.web_page import as_markdown
+
             try:
-                text = await asyncio.to_thread(_markdown, text, str(url))
+                text = await asyncio.to_thread(as_markdown, text, str(url))
             except Exception as error:  # the converter's errors share no base
                 raise ToolError(self.note("failed", url=str(url), problem=str(error))) from error
         lines = [self.note("page", url=str(url), status=response.status_code), head(text, self.max_output).strip("\n")]

@@ -17,6 +17,7 @@ from support import require
 import dshconf
 from dshconf.permissions.approval import Approver
 from dshconf.tools.web_fetch import is_public
+from dshconf.tools.web_page import as_markdown
 
 TOOLS, TRUSTED = "tools=[web_fetch]", "tools.web_fetch.trusted=[127.0.0.1]"
 
@@ -98,6 +99,16 @@ def test_pages_become_markdown(play, site):
     moved, gbk, deep = play(*(fetch(site.url + path) for path in ("/old", "/gbk", "/deep")), overrides=[TOOLS, TRUSTED])
     assert moved == f"[{site.url}/docs/new, HTTP 200]\n# Tides\n\nSee [more]({site.url}/docs/next)"
     assert gbk.endswith("\n潮汐") and "top" in deep
+
+
+def test_a_page_is_read_as_a_browser_reads_it():
+    html = """<base href="/v2/"><nav>menu</nav><ul><li>a_b<sup>2</sup><li><a href="next">c</a> <a href="http://[">d</a></ul>
+        <pre><code class="language-py">if x:\n  y</code></pre><table><tr><th>a<th>b<tr><td>1<td>2</table>"""
+    assert as_markdown(html, "http://example.com/docs/").split("\n\n") == [
+        "- a_b<sup>2</sup>\n- [c](http://example.com/v2/next) [d](http://[)",
+        "```py\nif x:\n  y\n```",
+        "| a | b |\n| --- | --- |\n| 1 | 2 |",
+    ]
 
 
 def test_failures_are_named(play, site):
