@@ -15,6 +15,7 @@ from suites import messages
 from support import wait_for
 from transcripts import PIXEL
 
+from dshconf.apps.web import receipts
 from dshconf.session import store
 
 
@@ -162,7 +163,7 @@ def test_a_subagent_leads_to_the_card_that_waits(visit, server):
         assert "call_2_0" in (text := download.value.path().read_text()) or "**Call** `bash` `touch made`" in text
 
 
-def test_a_first_message_starts_one_session_across_a_restart_and_a_command_needs_no_answer(site, server):
+def test_what_is_resent_across_a_restart_happens_once_and_a_command_needs_no_answer(site, server):
     server.script("Done.")
     site.words.append("profile=minimal")
 
@@ -172,9 +173,16 @@ def test_a_first_message_starts_one_session_across_a_restart_and_a_command_needs
     client = site.start().client()
     session = post("/sessions", "one", text="go")["go"]
     wait_for(lambda: 'data-state="completed"' in client.get(f"/api/screen{session}").text)
+    new = post(f"{session}/send", "two", text="/new")["go"]
+    assert "error" in post(f"{session}/send", "refused", text="/help-me")
+    receipts.note("cut", receipts.Receipt(session.removeprefix("/s/"), 1000))  # as a kill during a command leaves it
     site.stop()
     client = site.start().client()
     assert post("/sessions", "one", text="go") == {"go": session} and len(server.requests) == 1
+    assert post(f"{session}/send", "two", text="/new")["go"] == new
+    assert "stopped during" not in post(f"{session}/send", "refused", text="/help-me")["error"]
+    assert "stopped during" in post(f"{session}/send", "cut", text="/help")["error"]
+    assert "/new" in post(f"{session}/send", "cut", text="/help")["output"]
 
     fork = post(f"{session}/fork", step=1)["go"]
     for each in (session, fork):

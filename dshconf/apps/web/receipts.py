@@ -15,16 +15,24 @@ _KEPT = 100
 
 
 class Receipt(msgspec.Struct, frozen=True):
-    """A message's place. It is noted beforehand, so only the log says whether the message got there."""
+    """A message's place. It is noted beforehand, so only the log says whether the message got there.
+
+    A command may leave nothing in the log, so its end is noted too.
+    """
 
     session: str
     events: int  # how many the log had
+    go: str | None = None  # once a command has run: the page that it led to, or ""
 
     def has_arrived(self, text: str, events: Sequence[Event]) -> bool:
         later = events[self.events :]
         typed = [one.text for one in select(later, UserMessage) if one.source in ("user", "shell")]
         typed += [one.text for one in select(later, Queued)] + [one.answer for one in select(later, QuestionAnswered)]
-        return text in typed or bool(typed and text.startswith(("/", "!")))  # a command logs what it stands for
+        return text in typed or bool(typed and may_be_command(text))  # a command logs what it stands for
+
+
+def may_be_command(text: str) -> bool:
+    return text.startswith(("/", "!"))
 
 
 def receipts() -> dict[str, Receipt]:
@@ -35,6 +43,7 @@ def receipts() -> dict[str, Receipt]:
         return {}
 
 
-def note(id: str, receipt: Receipt) -> None:
-    newest = [*(receipts() | {id: receipt}).items()][-_KEPT:]
+def note(id: str, receipt: Receipt | None) -> None:
+    """None forgets the message, so that it may be sent again."""
+    newest = [pair for pair in (receipts() | {id: receipt}).items() if pair[1]][-_KEPT:]
     write_private(private_folder() / _FILE, msgspec.json.encode(dict(newest)).decode())

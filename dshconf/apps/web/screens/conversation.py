@@ -18,7 +18,7 @@ from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.session_view import SessionView
 from dshconf.commands import Commands
 from dshconf.session.events import Image
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -87,26 +87,45 @@ def _before(view: SessionView, end: int) -> str:
 
 
 async def send(manager: SessionManager, message: Message) -> dict[str, Any]:
-    if arrived_in(manager, message.once, message.text):
-        return {}
+    if earlier := taken_before(manager, message.once, message.text):
+        return earlier[1]
     return await deliver(manager, await manager.live(message.session), message)
 
 
-def arrived_in(manager: SessionManager, id: str, text: str) -> str:
-    """The session in which an earlier server took this message, if one did."""
+def taken_before(manager: SessionManager, id: str, text: str) -> tuple[str, dict[str, Any]] | None:
+    """The session in which an earlier server took this message, if one did, and the response to give again."""
+    if not (receipt := receipts.receipts().get(id)):
+        return None
+    if receipt.go is not None:
+        said = "That command ran before the server restarted."
+        return receipt.session, {"go": receipt.go, "notice": said} if receipt.go else {"output": said}
     with contextlib.suppress(ConfigError):  # the session is gone
-        receipt = receipts.receipts().get(id)
-        if receipt and receipt.has_arrived(text.rstrip(), manager.view(receipt.session).events):
-            return receipt.session
-    return ""
+        if receipt.has_arrived(text.rstrip(), manager.view(receipt.session).events):
+            return receipt.session, {}
+    if receipts.may_be_command(text):
+        receipts.note(id, None)
+        raise ConfigError("the server stopped during that command; check what it did before you send it again")
+    return None
 
 
 async def deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
     if any(image.media_type not in _IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
+    if not message.once:
+        return await _deliver(manager, live, message)
+    receipts.note(message.once, receipt := receipts.Receipt(live.id, len(live.agent.log.events)))
+    try:
+        response = await _deliver(manager, live, message)
+    except Failure:
+        receipts.note(message.once, None)
+        raise
+    if response:
+        receipts.note(message.once, msgspec.structs.replace(receipt, go=response.get("go", "")))
+    return response
+
+
+async def _deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
     text = message.text.rstrip()
-    if message.once:
-        receipts.note(message.once, receipts.Receipt(live.id, len(live.agent.log.events)))
     if text and not message.queue and _is_asked(manager, message) and not await command_in(live.agent.ctx, text):
         if message.images:  # an answer is only text
             await live.conversation.submit(text, message.images)

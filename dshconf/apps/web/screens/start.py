@@ -10,7 +10,7 @@ import msgspec
 from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.screens.conversation import Message, arrived_in, deliver
+from dshconf.apps.web.screens.conversation import Message, deliver, taken_before
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
@@ -42,8 +42,8 @@ async def page(manager: SessionManager, _: Folder) -> str:
 async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
     if not (opening.text.strip() or opening.images):
         raise ConfigError("write what the agent should do")
-    if session := arrived_in(manager, opening.once, opening.text):
-        return {"go": f"/s/{session}"}
+    if earlier := taken_before(manager, opening.once, opening.text):
+        return {"go": f"/s/{earlier[0]}"} | earlier[1]
     live = await manager.open(opening.for_new_session(manager))
     message = Message(live.id, opening.text, opening.images, once=opening.once)
     try:
