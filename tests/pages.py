@@ -34,3 +34,9 @@ def shows(page, text, where="#log"):
 
 def ends(page, status="completed"):
     expect(page.locator("#heading .state")).to_have_attribute("data-state", status)
+
+
+def add_provider(page, name, url, model, key):
+    for label, value in {"Name": name, "Base URL": url, "Model name": model, "API key, if it needs one": key}.items():
+        page.get_by_label(label, exact=True).fill(value)
+    click(page, "Save provider")

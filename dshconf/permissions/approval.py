@@ -6,7 +6,7 @@ from typing import Literal, Protocol, cast, get_args
 
 import attrs
 
-from dshconf.kernel import Context
+from dshconf.kernel import Action, Context
 from dshconf.permissions.saved import SavedGrant
 from dshconf.session.config import Config
 from dshconf.session.events import ApprovalAsked, ApprovalDecided
@@ -26,6 +26,12 @@ class Approval:
     reason: str  # why it needs approval
     diff: str = ""  # the change to files that it would make, as a unified diff
     folder: str = ""  # where a command would run, if that is not the workspace
+    once_only: bool = attrs.field(default=False, eq=False)  # a confirmation, such as of a rewind, is never remembered
+
+    @property
+    def verdicts(self) -> tuple[Verdict, ...]:
+        """The answers to offer."""
+        return ("once", "no") if self.once_only else get_args(Verdict)
 
     @property
     def explanation(self) -> str:
@@ -45,6 +51,13 @@ class Question:
     call: str
     text: str
     options: tuple[str, ...] = ()  # suggestions; any text is an answer
+
+
+@attrs.frozen
+class Decide(Action[ApprovalDecided]):
+    """Getting a decision on a request that no earlier one covers. A wrapper may log and return its own."""
+
+    request: Approval
 
 
 class Approver(Protocol):
@@ -72,6 +85,8 @@ class Grants(set[str]):
         ctx.provide(Grants, self)
 
     def remember(self, request: Approval, verdict: str) -> None:
+        if verdict not in request.verdicts:
+            return
         if verdict == "always":
             self.add(request.grant)
         elif verdict == "project":
@@ -97,17 +112,22 @@ def verdict_of(answer: str) -> Verdict:
 
 async def approved(ctx: Context, request: Approval) -> ApprovalDecided:
     """Ask the approver and log the decision. With nobody to ask, deny at once."""
-    log, approver = ctx.need(Log), ctx.get(Approver)
-    if decision := ctx.need(Grants).once.pop(request, None):
+    log, grants = ctx.need(Log), ctx.need(Grants)
+    if decision := grants.once.pop(request, None):
         return decision
-    if request.grant in ctx.need(Grants):
+    if not request.once_only and request.grant in grants:
         return log.append(ApprovalDecided(request.call, request.action, True, "earlier"))
-    if ctx.need(Grants).is_saved(request):
+    if not request.once_only and grants.is_saved(request):
         return log.append(ApprovalDecided(request.call, request.action, True, "saved for the project"))
+    return await ctx.perform(Decide(request), lambda action: _ask(ctx, action.request))
+
+
+async def _ask(ctx: Context, request: Approval) -> ApprovalDecided:
+    log, approver = ctx.need(Log), ctx.get(Approver)
     if approver is None:
         return log.append(ApprovalDecided(request.call, request.action, False, "nobody"))
     before_start = request.call in (ctx.get(UnstartedCalls) or ())
-    log.append(ApprovalAsked(request.call, request.action, request.reason, request.diff, before_start, request.folder))
+    log.append(ApprovalAsked(**attrs.asdict(request), before_start=before_start))
     verdict = await approver.approve(request)
     ctx.need(Grants).remember(request, verdict)
     is_allowed = verdict in ("once", "always", "project")

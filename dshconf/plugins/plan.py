@@ -61,7 +61,7 @@ class Plan(Tool):
             return self.note("not_planning")
         if not plan.strip():
             raise ToolError(self.note("empty"))
-        decision = await approved(self._ctx, Approval(call.id, plan, self.note("reason")))
+        decision = await approved(self._ctx, Approval(call.id, plan, self.note("reason"), once_only=True))
         if not decision.allowed:
             raise ToolError(self.note("nobody" if decision.by == "nobody" else "refused"))
         self._state.on = False

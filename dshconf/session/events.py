@@ -268,6 +268,7 @@ class ApprovalAsked(Event, tag="approval/asked"):
     diff: str = ""
     before_start: bool = False  # the tool had not begun, so the call can be run from its start
     folder: str = ""
+    once_only: bool = False
 
 
 class ApprovalDecided(Event, tag="approval/decided"):

@@ -12,6 +12,7 @@ from support import require, wait_for
 import dshconf
 from dshconf.compose.composer import HydraComposer
 from dshconf.permissions.approval import Approver
+from dshconf.permissions.saved import saved_grants
 from dshconf.plugins.checkpoints.plugin import Checkpoints
 from dshconf.plugins.checkpoints.rewind import clean, open_store
 
@@ -109,10 +110,10 @@ def test_a_store_of_ones_own(bubblewrap, shell, workspace, tmp_path):
 
 def test_the_slash_command_asks_and_the_model_is_told_once(server, minimal, workspace):
     class Person:
-        verdicts = iter(["no", "once"])
+        verdicts = iter(["no", "project"])
 
         async def approve(self, request):
-            assert "delete  second" in request.action
+            assert "delete  second" in request.action and request.verdicts == ("once", "no")
             return next(self.verdicts)
 
     async def main():
@@ -125,6 +126,7 @@ def test_the_slash_command_asks_and_the_model_is_told_once(server, minimal, work
             await commands.run("/rewind")
             assert (workspace / "second").exists()
             await commands.run("/rewind")
+            assert not saved_grants()
             await agent.run("three")
             await agent.run("four")
 

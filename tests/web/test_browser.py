@@ -7,7 +7,7 @@ import signal
 import threading
 from urllib.parse import urlsplit
 
-from pages import ASKING, box, click, ends, say, shows
+from pages import ASKING, add_provider, box, click, ends, say, shows
 from playwright.sync_api import expect
 from scripted import DONE, HANG, Raw, Reply, bash, call, chunk, editor
 from suites import add_task, messages, obey
@@ -25,10 +25,7 @@ def test_from_a_first_run_to_a_finished_edit(visit, site, server, workspace, hom
     page = visit()
     click(page, "Open settings", "link")
     assert "token" not in page.url
-    for label, value in {"Name": "local", "Base URL": server.url, "Model name": "m${x}"}.items():
-        page.get_by_label(label, exact=True).fill(value)
-    page.get_by_label("API key, if it needs one").fill(KEY)
-    click(page, "Save provider")
+    add_provider(page, "local", server.url, "m${x}", KEY)
     shows(page, "key saved", "#provider-local")
     click(page, "Test connection")
     shows(page, "Reached.", "#tested-local")
@@ -275,5 +272,6 @@ def test_the_opened_file_admits_and_a_plan_and_a_command_can_ask(visit, site, se
     say(page, "/rewind")
     shows(page, "made", "#asks")
     page.reload()
+    expect(page.locator("#asks .verdicts button")).to_have_text(["Allow once", "Deny"])
     click(page, "Allow once")
     wait_for(lambda: not (workspace / "made").exists())

@@ -1,7 +1,7 @@
 """Providers, keys and the default model."""
 
 import pytest
-from pages import click, confirm, ends, say, shows
+from pages import add_provider, click, confirm, ends, say, shows
 from playwright.sync_api import expect
 from scripted import ModelServer
 from support import KEY
@@ -22,10 +22,7 @@ def test_a_provider_is_added_edited_and_removed_beside_the_launchs_model(visit, 
     shows(page, "command line picks it", "#provider-openai")
     shows(page, server.url, "#provider-openai")
     with ModelServer() as second:
-        for label, value in {"Name": "mine", "Base URL": second.url, "Model name": "one"}.items():
-            page.get_by_label(label, exact=True).fill(value)
-        page.get_by_label("API key, if it needs one").fill(OWN_KEY)
-        click(page, "Save provider")
+        add_provider(page, "mine", second.url, "one", OWN_KEY)
         shows(card, "default", ".chip.accent")
         click(card, "Edit…")
         page.get_by_role("dialog").get_by_label("Model name").fill("two")

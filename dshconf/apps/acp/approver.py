@@ -38,7 +38,8 @@ class EditorApprover:
         if not (display := updates.calls.get(request.call)):  # that of a limit, or of a subagent in the background
             display = updates.display(Call(request.call, "approval", "{}"))
             updates.send(schema.ToolCallStart(status="pending", **display.opening()))
-        options = [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, (name, kind) in _OPTIONS.items()]
+        offered = {id: _OPTIONS[id] for id in request.verdicts}
+        options = [schema.PermissionOption(option_id=id, name=name, kind=kind) for id, (name, kind) in offered.items()]
         call = schema.ToolCallUpdate(**display.asking(request.action, request.explanation, request.diff))
         async with self._turn:
             updates.hold(request.call)

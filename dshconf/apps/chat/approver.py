@@ -48,10 +48,11 @@ class ChatApprover:
         painter, card = self.view.painter, self.view.cards.get(request.call)
         choices = {"y": "Yes", "a": "Yes, and do not ask again for exactly this", "n": "No"}
         choices["p"] = "Yes, and never ask again for exactly this in this project"
+        if request.once_only:
+            del choices["a"], choices["p"]
         if card and card.fields == {"plan": request.action}:
             rows = [painter.span("Carry out this plan?", "bold yellow"), "", *painter.prose(request.action), ""]
             card.arguments = {}  # it has been read
-            del choices["a"], choices["p"]
         else:
             action = painter.text(spelled_out(request.action), "", "  │ ")
             rows = [painter.span("Allow this?", "bold yellow"), *action]

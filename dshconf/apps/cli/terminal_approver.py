@@ -38,7 +38,7 @@ class TerminalApprover:
     async def approve(self, request: Approval) -> Verdict:
         shown = "\n".join(filter(None, [request.action, request.diff.removesuffix("\n")]))
         action = textwrap.indent(spelled_out(shown), "  │ ", lambda _: True)
-        choices = "[y]es, [a]lways, always in this [p]roject, [N]o"
+        choices = "[y]es, [N]o" if request.once_only else "[y]es, [a]lways, always in this [p]roject, [N]o"
         answer = await self._prompt(f"\n{action}\n{spelled_out(request.explanation)}\nAllow? {choices}: ")
         return VERDICTS.get(answer.lower(), "no")
 

@@ -96,7 +96,8 @@ class Pending:
             case log.ApprovalAsked() | QuestionAsked() | Queued() if not self._is_own:
                 pass  # someone else's log gives its conversation only
             case log.ApprovalAsked():
-                self._ask(event, Approval(event.call, event.action, event.reason, event.diff, event.folder))
+                asked = Approval(event.call, event.action, event.reason, event.diff, event.folder, event.once_only)
+                self._ask(event, asked)
             case QuestionAsked():
                 self._ask(event, Question(event.call, event.text, tuple(event.options)))
             case log.ApprovalDecided():

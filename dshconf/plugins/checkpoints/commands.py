@@ -28,18 +28,21 @@ async def rewind(ctx: Context, timeline: Timeline, line: str) -> str:
     for group in [conflicts] if len(conflicts) > _MOST_QUESTIONS else [[conflict] for conflict in conflicts]:
         action = "\n".join(f"Rewind {one.name} too? It was {one.reason}." for one in group)
         diff = "".join(str(FileDiff("change", one.path, one.diff)) for one in group)
-        if (await approved(ctx, Approval("rewind", action, "If you decline, it stays as it is.", diff))).allowed:
+        if await _confirmed(ctx, action, "If you decline, it stays as it is.", diff):
             chosen += [one.path for one in group]
     if chosen:
         preview = await timeline.preview(point, overwrite=chosen)
     if not preview.count:
         return preview.outcome() if preview.changes else str(preview)
-    request = Approval("rewind", str(preview), "The files are saved first, so /rewind undo leads back.")
-    if not (await approved(ctx, request)).allowed:
+    if not await _confirmed(ctx, str(preview), "The files are saved first, so /rewind undo leads back."):
         return "Nothing was rewound."
     await timeline.rewind(preview)
     back = f"/rewind {(await timeline.saved())[-1].point if point == 'undo' else 'undo'} leads back."
     return preview.outcome().replace(".", f". {back}", 1)
+
+
+async def _confirmed(ctx: Context, action: str, reason: str, diff: str = "") -> bool:
+    return (await approved(ctx, Approval("rewind", action, reason, diff, once_only=True))).allowed
 
 
 async def diff(timeline: Timeline, path: str) -> str:
