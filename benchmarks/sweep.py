@@ -1,6 +1,7 @@
-"""A sweep's memory, CPU per trial and trials per second (Linux only). With PEERS_DIR set, also the official SDK's.
+"""A sweep's memory, its trials per second, and its time with a slow model (Linux only).
 
-The SDK runs as `race.py` launches it, one process a trial, and does less: no copy, sandbox or verifier.
+With PEERS_DIR set, `rate` also runs Inspect AI, whose `local` sandbox confines nothing, and `sdk` runs the official SDK
+as `race.py` launches it: one process a trial, with no copy, sandbox or verifier.
 """
 
 from __future__ import annotations
@@ -8,13 +9,15 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import math
 import os
 import re
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import race
@@ -22,48 +25,96 @@ from model import Model, Reply, Request, _render
 
 CONCURRENCY = 4
 _RESULT = re.compile(rb'"role":\s*"tool"|"type":\s*"tool_result"')
+_INSPECT_TASK = """
+from inspect_ai import Task, dataset, scorer, solver, task, tool, util
+
+@scorer.scorer(metrics=[scorer.mean()])
+def verifier():
+    async def verify(state, target):
+        ended = await util.sandbox().exec(["test", "-s", "done"])
+        return scorer.Score(value=float(ended.success))
+    return verify
+
+@task
+def trials(count):
+    return Task(
+        dataset=[dataset.Sample("go") for _ in range(count)],
+        solver=[solver.use_tools(tool.bash()), solver.generate()],
+        scorer=verifier(),
+        sandbox="local",
+    )
+"""
 
 
 class Conversations(Model):
     """Gives each conversation `commands` shell calls and then an answer, however they interleave."""
 
-    def __init__(self, commands: int, before_answer: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, commands: int, before_answer: Callable[[], object] = lambda: None, delay: float = 0) -> None:
         super().__init__([])
         self.answered: list[bool] = []  # whether the last command really ran
-        self._commands, self._before_answer = commands, before_answer
+        self.first_request = math.inf
+        self._commands, self._before_answer, self._delay = commands, before_answer, delay
+        self._sockets[0].listen(4096)  # a connection that finds the queue full waits a second
 
     def _answer(self, sock: socket.socket, request: Request) -> bool:
+        self.first_request = min(self.first_request, request.last_byte)
         step = len(_RESULT.findall(request.body))
-        reply = Reply(tool="bash", args={"command": f"echo ran-$(({step}+1)) | tee done"})
+        parameter = "cmd" if b'"cmd"' in request.body else "command"
+        reply = Reply(tool="bash", args={parameter: f"echo ran-$(({step}+1)) | tee done"})
         if step >= self._commands:
             self._before_answer()
             self.answered.append(b"ran-%d" % step in request.body)
             reply = Reply("done")
+        if self._delay:
+            time.sleep(self._delay)
         sock.sendall(_render(reply, step, request.path.rpartition("/")[2], request.body))
         return True
 
 
-def sweep(model: Conversations, trials: int, concurrency: int) -> tuple[float, float]:
-    """The wall and CPU seconds of the whole command, with its report and every process that it starts."""
+@dataclass(frozen=True)
+class Timing:
+    """The seconds of a whole command, with its report and every process that it starts."""
 
+    wall: float
+    cpu: float
+    first_request: float
+
+
+def timed(launch: Callable[[race.Setup], race.Launch], model: Conversations, root: Path, trials: int) -> Timing:
+    cpu = race.children_cpu()
+    process, started = race.spawn(race.Harness(launch), model.url, root, 300)
+    status, wall = process.wait(), time.monotonic() - started
+    assert status == 0 and model.answered == [True] * trials, (root / "output").read_text()
+    return Timing(wall, race.children_cpu() - cpu, model.first_request - started)
+
+
+def sweep(
+    model: Conversations, trials: int, concurrency: int, more: Sequence[str] = (), env: dict[str, str] | None = None
+) -> Timing:
     def launch(setup: race.Setup) -> race.Launch:
-        argv, env = race.dshconf(setup)
+        argv, own = race.dshconf(setup)
         words = [f"suite={root / 'suite'}", f"out={root / 'out'}", f"trials={trials}", f"concurrency={concurrency}"]
-        return [word for word in argv if not word.startswith("task=")] + words, env
+        return [word for word in argv if not word.startswith("task=")] + words + [*more], own | (env or {})
 
     with race.scratch() as root, model:
-        files = {"instruction.md": race.TASK, "tests/test.sh": "test -s done"}
-        for name, text in (files | {f"workspace/{n}.py": "pass\n" * 200 for n in range(10)}).items():
-            (path := root / "suite/task" / name).parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-        cpu = race.children_cpu()
-        process, started = race.spawn(race.Harness(launch), model.url, root, 300)
-        status, wall = process.wait(), time.monotonic() - started
-        race.end_descendants()
-        assert status == 0, (root / "output").read_text()
+        (root / "suite/task/tests").mkdir(parents=True)
+        (root / "suite/task/instruction.md").write_text(race.TASK)
+        (root / "suite/task/tests/test.sh").write_text("test -s done")
+        timing = timed(launch, model, root, trials)
         rewards = [json.loads(line)["reward"] for line in (root / "out/results.jsonl").read_text().splitlines()]
-        assert rewards == [1] * trials and all(model.answered)
-        return wall, race.children_cpu() - cpu
+        assert rewards == [1] * trials
+        return timing
+
+
+def inspect_ai(model: Conversations, trials: int, concurrency: int) -> Timing:
+    def launch(setup: race.Setup) -> race.Launch:
+        (setup.workspace / "trials.py").write_text(_INSPECT_TASK)
+        argv = [race.peer("inspect/bin/inspect"), "eval", "trials.py", "-T", f"count={trials}", "--display=none"]
+        argv += ["--model=openai-api/scripted/model", f"--max-samples={concurrency}"]
+        return argv, {"SCRIPTED_BASE_URL": setup.url, "SCRIPTED_API_KEY": race.KEY}
+
+    with race.scratch() as root, model:
+        return timed(launch, model, root, trials)
 
 
 def _rollup(pid: int) -> str:
@@ -108,18 +159,43 @@ def official(trials: int) -> float:
     return each * CONCURRENCY / wall
 
 
+def rate(trials: int) -> None:
+    timings = {"dshconf": sweep(Conversations(10), trials, CONCURRENCY)}
+    if "PEERS_DIR" in os.environ:
+        timings["Inspect AI"] = inspect_ai(Conversations(10), trials, CONCURRENCY)
+    print(f"{trials} trials of ten commands, {CONCURRENCY} at once")
+    for name, timing in timings.items():
+        ratio = f"; ours is {timing.wall / timings['dshconf'].wall:.1f} times as fast" if name != "dshconf" else ""
+        print(f"  {name}: {trials / timing.wall:.1f} trials/s, {timing.cpu / trials * 1000:.0f} ms of CPU each{ratio}")
+
+
+def waiting(concurrency: int) -> None:
+    timing = sweep(Conversations(4, delay=1), 2 * concurrency, concurrency)
+    print(
+        f"{2 * concurrency} trials of five 1-second replies, {concurrency} at once: {timing.wall:.1f} s, "
+        f"{timing.wall / 10:.2f} times the best possible; {timing.cpu:.1f} s of CPU; "
+        f"the first request after {timing.first_request:.2f} s"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-trials", type=int, default=12, help="default: 12; 200 takes minutes")
+    parser.add_argument("workloads", nargs="?", default="memory,rate,waiting", help="default: %(default)s; also sdk")
+    parser.add_argument("--trials", type=int, default=200, help="of `rate`, and at once in `waiting`; default: 200")
     options = parser.parse_args()
-    print("64 agents with their shells:", *(f"{key}={value:.0f}" for key, value in memory(64).items()), flush=True)
-    few, many = (sweep(Conversations(1), trials, CONCURRENCY)[1] for trials in (10, 110))
-    print(f"CPU per trial of one command: {(many - few) * 10:.1f} ms", flush=True)
-    ours = 200 / sweep(Conversations(10), 200, CONCURRENCY)[0]
-    print(f"200 trials of ten commands, {CONCURRENCY} at once: {ours:.1f} trials/s", flush=True)
-    if "PEERS_DIR" in os.environ:
-        theirs = official(options.peer_trials)
-        print(f"the official SDK, {options.peer_trials} such trials: {theirs:.2f} trials/s; ratio {ours / theirs:.1f}")
+    workloads = {
+        "memory": lambda: print("64 agents with their shells:", *(f"{k}={v:.0f}" for k, v in memory(64).items())),
+        "rate": lambda: rate(options.trials),
+        "waiting": lambda: waiting(options.trials),
+        "sdk": lambda: print(f"the official SDK, 12 trials of ten commands: {official(12):.2f} trials/s"),
+    }
+    if unknown := set(names := options.workloads.split(",")) - workloads.keys():
+        parser.error(f"unknown: {', '.join(sorted(unknown))}")
+    try:
+        for name in names:
+            workloads[name]()
+    finally:
+        race.end_descendants()
 
 
 if __name__ == "__main__":
