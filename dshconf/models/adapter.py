@@ -8,9 +8,9 @@ import fnmatch
 import re
 from collections.abc import Callable
 from typing import Any, ClassVar
+from urllib.parse import quote, urlencode
 
 import attrs
-import httpx
 import msgspec
 
 from dshconf.kernel import Context
@@ -19,10 +19,12 @@ from dshconf.models.base import Delta, ErrorKind, Model, ModelError
 from dshconf.models.encoding import Blocks, Encoder, Notes, Reader
 from dshconf.models.exchange import Answer, Exchange, fetch
 from dshconf.models.failures import Outcome, announces_calls, outcome_of, reclassify, stopped
+from dshconf.models.http_types import HttpRequest, Transport
+from dshconf.models.network import URL, host_of, parse_url
 from dshconf.models.prices import Catalogue, Prices
 from dshconf.models.quirks import Quirks
 from dshconf.models.silence import Silence, SilenceWatch
-from dshconf.models.transport import post_of, transport_for
+from dshconf.models.transport import transport_for
 from dshconf.models.window import ServerWindow, WindowQuery
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
@@ -76,11 +78,11 @@ class HttpModel(abc.ABC):
     catalogue: str | None = None  # the provider's id in genai-prices, for the models that the config lacks
     known: Catalogue = attrs.field(init=False)
     _stated: ServerWindow = attrs.field(init=False)
-    _url: httpx.URL = attrs.field(init=False)
+    _url: URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
     _head: tuple[object, bytes] = attrs.field(init=False, default=(None, b""))  # the other fields, and their JSON
     _blocks: Blocks = attrs.field(init=False, factory=Blocks)
-    _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
+    _transport: Transport = attrs.field(init=False)
     _conceal: Callable[[str], None] = attrs.field(init=False)
     _emit: Callable[[Silence], None] = attrs.field(init=False)
     _key: str = attrs.field(init=False, default="", repr=False)
@@ -88,15 +90,17 @@ class HttpModel(abc.ABC):
     @base_url.validator
     def _check_url(self, _: object, value: str) -> None:
         try:
-            url = httpx.URL(value)
-        except httpx.InvalidURL as error:
+            url = parse_url(value)
+        except ValueError as error:
             raise ValueError(f"base_url is not a URL: {error}") from error
-        if url.scheme not in ("http", "https") or not url.host:
+        if url.scheme not in ("http", "https") or not url.hostname:
             raise ValueError(f"base_url must start with http:// or https://, not {value!r}")
-        if url.userinfo:
+        if "@" in url.netloc:
             raise ValueError("base_url is logged, so it must not hold a password; name a variable in key_env")
-        if (url.port or 0) > 65535:
-            raise ValueError(f"base_url has no valid port: {value!r}")
+        try:
+            _ = url.port
+        except ValueError:
+            raise ValueError(f"base_url has no valid port: {value!r}") from None
 
     @headers.validator
     def _check_headers(self, _: object, headers: dict[str, str | int | None]) -> None:
@@ -149,7 +153,7 @@ class HttpModel(abc.ABC):
 
     @property
     def origin(self) -> str:
-        return f"{self._url.host}{self.PATH} {self.name}"
+        return f"{host_of(self._url)}{self.PATH} {self.name}"
 
     @property
     def priced(self) -> bool:
@@ -170,10 +174,16 @@ class HttpModel(abc.ABC):
             self._conceal(key)
             self._key = key
 
-    def url(self, path: str) -> httpx.URL:
+    def url(self, path: str) -> URL:
         """One of the provider's endpoints, such as `/models`."""
-        base = httpx.URL(self.base_url)
-        return base.copy_with(path=base.path.rstrip("/").removesuffix(self.PATH) + path)
+        base = parse_url(self.base_url)
+        return base._replace(path=base.path.rstrip("/").removesuffix(self.PATH) + path)
+
+    @property
+    def listing_url(self) -> URL:
+        """Where the provider lists its models."""
+        url = self.url("/models")
+        return url._replace(query="&".join(filter(None, [url.query, urlencode(self.LISTING_QUERY)])))
 
     def request_headers(self) -> dict[str, str]:
         """They hold the key once `check` has passed."""
@@ -202,10 +212,11 @@ class HttpModel(abc.ABC):
         blocks, rest = self._blocks.split(parts[1:])
         return [b'%s,"%s":[%s' % (self._head[1][:-1], list_name.encode(), first), *blocks, b"".join([*rest, b"]}"])]
 
-    async def fetch(self, url: httpx.URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
+    async def fetch(self, url: URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
         """Ask the provider for something other than a reply."""
-        request = httpx.Request("GET" if body is None else "POST", url, headers=self.request_headers(), json=body)
-        async with transport_for(url) as transport:
+        method, pieces = ("GET", []) if body is None else ("POST", [msgspec.json.encode(body)])
+        request = HttpRequest(method, url, self.request_headers(), pieces)
+        async with contextlib.aclosing(transport_for(url)) as transport:
             return await fetch(transport, request, timeout)
 
     async def prepare(self) -> None:
@@ -213,7 +224,7 @@ class HttpModel(abc.ABC):
         await self._stated.update(self.name, self._ask)
 
     async def _ask(self, path: str, body: dict[str, Any] | None) -> Any:
-        url = self._url.copy_with(path=self.url("").path.removesuffix("/v1").rstrip("/") + path)
+        url = self._url._replace(path=self.url("").path.removesuffix("/v1").rstrip("/") + quote(path))
         with SilenceWatch(self._emit), contextlib.suppress(ModelError, ValueError, RecursionError):
             answer = await self.fetch(url, self.stall if body else _QUERY_SECONDS, body)
             return msgspec.json.decode(answer.body) if answer.status == 200 else None
@@ -223,7 +234,7 @@ class HttpModel(abc.ABC):
         if not self._key:
             self.check()
         assembler, reply = self.assembler(request), None
-        post = post_of(self._url, self.request_headers(), self.pieces(request))
+        post = HttpRequest("POST", self._url, self.request_headers(), self.pieces(request))
         try:
             with SilenceWatch(self._emit) as watch:
                 exchange = Exchange(assembler, on_delta, watch, self.stall, self.idle, self.without_key)
