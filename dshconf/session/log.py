@@ -150,6 +150,10 @@ class Log:
     def sync(self) -> None:
         """Wait until all that was written would outlive a power cut."""
 
+    async def synced(self) -> None:
+        """The same, for a caller that can let other agents work meanwhile."""
+        self.sync()
+
 
 @attrs.define(kw_only=True, eq=False, repr=False)
 class FileLog(Log):

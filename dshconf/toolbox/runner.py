@@ -56,9 +56,10 @@ class CallRunner:
 
     async def run(self, calls: Sequence[CheckedCall]) -> None:
         log = self.ctx.need(Log)
-        self._sync()  # a call is on disk before it runs
         self.unstarted.clear()
         self.unstarted.update(checked.call.id for checked in calls)
+        self._is_sync_due = False
+        await log.synced()  # a call is on disk before it runs
         for together, group in itertools.groupby(calls, lambda checked: len(calls) > 1 and checked.overlaps):
             if together:
                 await self._run_together(list(group))
@@ -132,7 +133,8 @@ class CallRunner:
 
     async def _invoke(self, call: ToolCall) -> Output:
         if self._is_sync_due and not call.tool.is_read_only(call.arguments):
-            self._sync()
+            self.ctx.need(Log).sync()
+            self._is_sync_due = False
         self.unstarted.discard(call.id)
         depth = self._running[call.parent].depth + 1 if call.parent else 1
         nested = self._running[call.id] = NestedCalls(self.parallel, depth)
@@ -151,7 +153,3 @@ class CallRunner:
     def failure(self, error: Exception, usual_cause: str) -> Output:
         text = render(self.notes["error"], message=str(error))
         return Output(text, is_error=True, meta={"cause": cause_of(error) or usual_cause})
-
-    def _sync(self) -> None:
-        self.ctx.need(Log).sync()
-        self._is_sync_due = False

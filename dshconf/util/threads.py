@@ -1,7 +1,8 @@
-"""Blocking work that must not hold up the exit."""
+"""Blocking work that must not hold up the event loop."""
 
 import asyncio
 import concurrent.futures
+import functools
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,6 +10,16 @@ from typing import TypeVar
 from dshconf.util.errors import Failure
 
 T = TypeVar("T")
+
+
+@functools.cache
+def _disk_threads() -> concurrent.futures.Executor:
+    return concurrent.futures.ThreadPoolExecutor(16, "disk")
+
+
+def in_disk_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """For a short wait on the disk, which must not queue behind the long work of `asyncio.to_thread`."""
+    return asyncio.wrap_future(_disk_threads().submit(work))
 
 
 def in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:

@@ -27,6 +27,7 @@ from dshconf.session.events import Fingerprint, ToolResult, select
 from dshconf.session.log import FileLog, Log, new_id
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import sendable
+from dshconf.util.threads import in_disk_thread
 from dshconf.world.base import World
 
 WORKSPACES = "workspaces"
@@ -75,9 +76,16 @@ class Attempt:
         return cls(job.row(**fields | {"status": "error", "error": sendable(text)}), type(error).__name__)
 
 
+class _TrialLog(FileLog):
+    """A log that waits for the disk in a thread, since the other trials share the event loop."""
+
+    async def synced(self) -> None:
+        await in_disk_thread(self.sync)
+
+
 async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store: Path) -> Attempt:
     """Logs go to `out`, and the working copy into `store`. Nothing but cancellation is raised."""
-    log, runner = FileLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
+    log, runner = _TrialLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
     log.id = job.session
     joined = AGENTS.set(agents := TrialAgents(shared, job.agent_faults))
     fields: dict[str, Any] = {}

@@ -126,7 +126,8 @@ def _patch(start: Path, pairs: dict[str, tuple[_File | None, _File | None]], utf
                 if utf8 and file[1].decode(errors="replace").encode() != file[1]:
                     binary.append("/" + re.sub(r"[^\w/.-]", "*", path, flags=re.ASCII) + " -diff\n")
     with git.over(start, "".join(binary)) as run:
-        run("-c", "core.fsync=none", "fast-import", "--quiet", stdin=b"".join(stream))
+        as_one_pack = "-c", "core.fsync=none", "-c", "fastimport.unpackLimit=0"  # or a further process unpacks it
+        run(*as_one_pack, "fast-import", "--quiet", stdin=b"".join(stream))
         return run("-c", f"core.quotePath={utf8}", "diff-tree", "-p", "--binary", "refs/heads/0", "refs/heads/1")
 
 
