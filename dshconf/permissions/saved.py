@@ -36,7 +36,7 @@ class SavedGrant(msgspec.Struct, frozen=True):
         return home() / _FOLDER / f"{self.id}.json"
 
     def save(self) -> None:
-        write_private(private_folder(_FOLDER) / self.path.name, msgspec.json.encode(self).decode())
+        write_private(private_folder(_FOLDER) / self.path.name, msgspec.json.encode(self))
 
 
 def saved_grants() -> list[SavedGrant]:

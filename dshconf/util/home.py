@@ -38,17 +38,23 @@ def home_patch() -> Path:
     return next(filter(Path.exists, names), names[0])
 
 
-def write_private(path: Path, text: str) -> None:
-    """Replace an owner-only file in one step."""
-    import tempfile
+def owner_only(name: str, flags: int) -> int:
+    """The `opener` for a file that only its owner may read."""
+    return os.open(name, flags, 0o600)
 
-    fd, staged = tempfile.mkstemp(dir=path.parent)
+
+def write_private(path: Path, data: str | bytes, sync: bool = False) -> None:
+    """Replace an owner-only file in one step. With `sync`, it is on the disk before it takes the old one's place."""
+    staged = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        with open(fd, "w", encoding="utf-8") as file:
-            file.write(text)
-        os.replace(staged, path)
+        with open(staged, "xb", opener=owner_only) as file:
+            file.write(data.encode() if isinstance(data, str) else data)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        staged.replace(path)
     finally:
-        Path(staged).unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)
 
 
 def stored_keys() -> dict[str, str]:

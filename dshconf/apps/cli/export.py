@@ -20,6 +20,7 @@ from dshconf.session.events import Event
 from dshconf.transcript import atif, html, markdown
 from dshconf.transcript.view import Subagents
 from dshconf.util.errors import ConfigError, Failure, nearest
+from dshconf.util.home import owner_only
 from dshconf.util.text import printable_json, user_path
 
 
@@ -103,7 +104,7 @@ class Export:
         if out.is_file() and (out.samefile(source) or (out.suffix == ".jsonl" and not _is_export(out))):
             raise ConfigError(f"out={out} is a session log or other stored data, which an export never replaces")
         first = next(parts)  # a refusal leaves an older export as it is
-        with open(out, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(out, "w", encoding="utf-8", opener=owner_only) as file:
             if out.is_file():  # an older export may have been readable; a device stays as it is
                 os.fchmod(file.fileno(), 0o600)
             file.writelines(itertools.chain([first], parts))

@@ -37,7 +37,7 @@ class Import:
             specs = _specs(launch.config, launch.composer) | _specs(config, launch.composer)
             remarks += _write_patch(user_path(out), importer.header, specs)
         lines = b"".join(codec.encode(event) + b"\n" for event in importer.events)
-        write_private(private_folder("sessions") / f"{session}.jsonl", lines.decode())
+        write_private(private_folder("sessions") / f"{session}.jsonl", lines)
         print(session, flush=True)
         print(*map(printable, remarks), f"Imported. Read it with: dshconf show {session}", sep="\n", file=sys.stderr)
         return 0

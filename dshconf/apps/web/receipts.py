@@ -46,4 +46,4 @@ def receipts() -> dict[str, Receipt]:
 def note(id: str, receipt: Receipt | None) -> None:
     """None forgets the message, so that it may be sent again."""
     newest = [pair for pair in (receipts() | {id: receipt}).items() if pair[1]][-_KEPT:]
-    write_private(private_folder() / _FILE, msgspec.json.encode(dict(newest)).decode())
+    write_private(private_folder() / _FILE, msgspec.json.encode(dict(newest)))
