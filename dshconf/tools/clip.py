@@ -6,6 +6,7 @@ from collections.abc import Callable
 import attrs
 
 from dshconf.util import secrets
+from dshconf.util.text import sendable
 
 _SMALL = 4096  # bytes; pieces are joined up to this size
 
@@ -57,3 +58,9 @@ class Clip:
             last = clean(secrets.tail(last, len(last) - secrets.LONGEST_SECRET))
         head, tail = secrets.head(first, half), secrets.tail(last, half)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"
+
+
+def clipped(text: str, limit: int, gap: Callable[[int], str]) -> str:
+    """A text of over `limit` characters loses its middle. `gap` words the place where that many bytes are left out."""
+    (clip := Clip(limit)).add(sendable(text).encode())
+    return clip.text(gap)

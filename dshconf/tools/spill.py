@@ -9,7 +9,7 @@ import attrs
 
 from dshconf.kernel import Context, Stage
 from dshconf.toolbox import Output, ToolCall
-from dshconf.tools.clip import Clip
+from dshconf.tools.clip import clipped
 from dshconf.util.secrets import settled
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
@@ -55,6 +55,5 @@ class Spill:
         output = await proceed(call)
         if len(output.text) <= self.max_output or call.parent or call.tool.is_named(*self.exempt):
             return output
-        clip, data = Clip(self.max_output), sendable(output.text).encode()
-        clip.add(data)
-        return attrs.evolve(output, text=f"{clip.text(self.gap)}\n{await self.save(data)}")
+        ends = clipped(output.text, self.max_output, self.gap)
+        return attrs.evolve(output, text=f"{ends}\n{await self.save(sendable(output.text).encode())}")

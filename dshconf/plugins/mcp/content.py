@@ -15,8 +15,8 @@ from dshconf.commands import Message
 from dshconf.models.images import fitted
 from dshconf.session.config import mapped
 from dshconf.session.events import Image
-from dshconf.tools.clip import Clip
-from dshconf.util.text import render, sendable
+from dshconf.tools.clip import clipped
+from dshconf.util.text import render
 
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,([A-Za-z0-9+/]{1000,}=*)")
 _SHORTEST_COPY = 64  # characters of base64; less could be a coincidence
@@ -53,9 +53,7 @@ class ContentReader:
         is_copy = bool(blocks) and isinstance(structured, dict) and structured.keys() == {"content"}
         if not (structured is None or is_copy or any(block.type == "text" for block in blocks)):
             texts.append(msgspec.json.encode(mapped(structured, plain)).decode())
-        clip = Clip(self.max_output)
-        clip.add(sendable("\n".join(texts)).encode())
-        text = clip.text(lambda size: self._note("clipped", size=size))
+        text = clipped("\n".join(texts), self.max_output, lambda size: self._note("clipped", size=size))
         return Message(text or (self._note("image") if images else ""), images)
 
     def _note(self, name: str, /, **values: object) -> str:

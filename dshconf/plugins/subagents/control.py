@@ -17,7 +17,7 @@ from dshconf.plugins.subagents.base import Mailbox
 from dshconf.session.events import Event, EventDisplay, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Tool, ToolCall, ToolError
-from dshconf.tools.clip import Clip
+from dshconf.tools.clip import clipped
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import first_line, sendable
 from dshconf.world.base import World
@@ -117,9 +117,11 @@ class SubagentControl(Tool):
             while mailbox.unread and not output.is_error:  # they came as it was ending
                 child = msgspec.structs.replace(self.children[child.id], task=mailbox.unread.pop(0))
                 reports.append(output := await self._output(call, child, mailbox))
-            clip = Clip(self.max_report)
-            clip.add(sendable("\n\n".join(report.text for report in reports)).encode())
-            text = clip.text(lambda size: self.note("clipped", bytes=size))
+            text = clipped(
+                "\n\n".join(report.text for report in reports),
+                self.max_report,
+                lambda size: self.note("clipped", bytes=size),
+            )
             self._end(child.id, "failed" if output.is_error else "completed", text)
         finally:
             del self._running[child.id]

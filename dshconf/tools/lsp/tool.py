@@ -13,7 +13,7 @@ import msgspec
 
 from dshconf.kernel import Context
 from dshconf.toolbox import Tool, ToolError
-from dshconf.tools.clip import Clip
+from dshconf.tools.clip import clipped
 from dshconf.tools.lsp import protocol
 from dshconf.tools.lsp.connection import Ended, Rejected
 from dshconf.tools.lsp.protocol import Encoding, Position, Symbol
@@ -71,9 +71,8 @@ class Lsp(Tool):
                 raise ToolError(self.note("rejected", problem=str(error).partition("\n")[0])) from None
         if (more := len(rows) - self.max_results) > 0:
             rows[self.max_results :] = [self.note("more", count=more)]
-        clip = Clip(self.max_output)
-        clip.add("\n".join(rows).encode(errors="replace"))
-        return clip.text(lambda size: self.note("clipped", bytes=size)) or self.note("nothing", operation=operation)
+        text = clipped("\n".join(rows), self.max_output, lambda size: self.note("clipped", bytes=size))
+        return text or self.note("nothing", operation=operation)
 
     async def _server(self, world: World, path: str) -> Server:
         fitting = {name: settings for name, settings in self.servers.items() if settings and settings.language(path)}
