@@ -14,7 +14,7 @@ import msgspec
 
 from dshconf.apps.stdin import Stdin
 from dshconf.session.config import Composer, Config
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import printable_json, read_text, user_path
 
 T = TypeVar("T")
@@ -56,6 +56,19 @@ class Launch:
         if not ((text := text or "").strip() or may_be_empty):
             raise ConfigError("the task is empty; give task=TEXT, task_file=PATH or text on stdin (see --help)")
         return str(text)
+
+
+def output_format(config: Config, *more: str) -> str:
+    """The value of `output=`: text, json, or one of the `more` that this command has."""
+    if (output := str(config["output"])) not in (choices := ("text", "json", *more)):
+        raise ConfigError(f"output cannot be {output!r}; {nearest(output, choices)}")
+    return output
+
+
+def confirmed(question: str) -> bool:
+    """Ask on the terminal. Anything but a yes is a no."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def print_request(body: bytes) -> None:

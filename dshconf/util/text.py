@@ -35,6 +35,12 @@ def printable_json(data: bytes) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data.decode())
 
 
+def print_json(value: object) -> None:
+    import msgspec
+
+    print(printable_json(msgspec.json.encode(value)), flush=True)
+
+
 def first_line(text: str, width: int) -> str:
     line = text.strip().partition("\n")[0][:width]
     return line if line == text.strip() else f"{line} …"

@@ -17,7 +17,7 @@ from dshconf.util import extras
 from dshconf.util.errors import Failure
 from dshconf.util.home import home
 from dshconf.util.settings import typed
-from dshconf.util.text import printable, printable_json
+from dshconf.util.text import print_json, printable
 from dshconf.world.base import World, run
 from dshconf.world.local.world import Local
 
@@ -51,7 +51,7 @@ class Doctor:
         launch.operands()
         checks = run_async(self._checks(launch))
         if launch.config["output"] == "json":
-            print(printable_json(msgspec.json.encode(checks)))
+            print_json(checks)
         else:
             width = max(len(check.name) for check in checks)
             for check in checks:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import attrs
 import msgspec
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.apps.cli.sweep import Sweep, given_task, main
 from dshconf.experiments.estimate.estimator import Estimator
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.session.config import Composer, Config
-from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable, printable_json
 
 
@@ -22,9 +21,7 @@ class Estimate(Estimator, Sweep):
         return main(launch.config.args, launch.composer, command="estimate")
 
     def sweep(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
-        if config["output"] not in ("text", "json"):
-            raise ConfigError(f"output cannot be {config['output']!r} for an estimate; it is text or json")
+        is_json = output_format(config) == "json"
         estimate = self.estimate(overrides, composer, config, given_task(config, composer), run_async)
-        is_json = config["output"] == "json"
         print(printable_json(msgspec.json.encode(estimate)) if is_json else printable("\n".join(estimate.lines)))
         return 0

@@ -8,15 +8,14 @@ import shutil
 import sys
 
 import attrs
-import msgspec
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.experiments.mining.events import Event, Outcome, Searched, Step
 from dshconf.experiments.mining.miner import Mined, mine
 from dshconf.experiments.mining.settings import MineSettings
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import Failure
 from dshconf.util.settings import typed
-from dshconf.util.text import printable, printable_json
+from dshconf.util.text import print_json, printable
 
 
 @attrs.frozen(kw_only=True, field_transformer=typed)
@@ -25,12 +24,11 @@ class Mine(MineSettings):
 
     def run(self, launch: Launch) -> int:
         launch.operands()
-        if (output := launch.config["output"]) not in ("text", "json", "events"):
-            raise ConfigError(f"output cannot be {output!r}; it is text, json or events")
-        emit = _print_json if output == "events" else _Progress().show
+        output = output_format(launch.config, "events")
+        emit = print_json if output == "events" else _Progress().show
         mined = run_async(mine(self, launch.config, launch.composer, emit))
         if output == "json":
-            _print_json({"out": str(mined.out), "tasks": mined.tasks, "commits": mined.outcomes})
+            print_json({"out": str(mined.out), "tasks": mined.tasks, "commits": mined.outcomes})
         elif output == "text":
             print(printable(self._summary(mined)))
         errors = [outcome for outcome in mined.outcomes if outcome.status == "error"]
@@ -55,10 +53,6 @@ class Mine(MineSettings):
                 f"Tasks in the suite: {len(mined.tasks)}. Run them: dshconf suite={shlex.quote(str(mined.out))}"
             )
         return "\n".join(lines)
-
-
-def _print_json(value: object) -> None:
-    print(printable_json(msgspec.json.encode(value)), flush=True)
 
 
 @attrs.define

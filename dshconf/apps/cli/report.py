@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from dshconf.apps.base import Launch
+from dshconf.apps.base import Launch, output_format
 from dshconf.experiments import report, results
 from dshconf.experiments.report import stored
 from dshconf.experiments.tags.store import checked
@@ -26,16 +26,14 @@ class Report:
     def run(self, launch: Launch) -> int:
         if len(launch.arguments) not in (1, 2):
             raise ConfigError("report takes a sweep's folder, or two to compare: dshconf report DIR [DIR]")
-        if (output := launch.config["output"]) not in ("text", "json"):
-            raise ConfigError(f"output cannot be {output!r} for a report; it is text or json")
-        *first, last = map(user_path, launch.arguments)
+        output = output_format(launch.config)
+        *first, last = outs = [*map(user_path, launch.arguments)]
         if (last / results.JOURNAL).exists() and not (first or launch.config["out"]):
             from dshconf.experiments.tune import report as tuned  # it imports the sweep engine
 
             tuned.show(tuned.write(last, self.taggers), output, self.gate)
             return 0
-        sweep = stored.read_both(first[0], last, self.taggers) if first else stored.read(last, self.taggers)
-        folder = last / f"against-{first[0].resolve().name}" if first else last
+        sweep, folder = stored.read_one_or_both(outs, self.taggers)
         if launch.config["out"]:
             folder = user_path(launch.config["out"])
             if (folder / results.MANIFEST).exists() and (first or not folder.samefile(last)):

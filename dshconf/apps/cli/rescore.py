@@ -6,7 +6,7 @@ import sys
 
 import attrs
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.apps.cli.sweep import Sweep
 from dshconf.experiments import report
 from dshconf.experiments.sweep.progress import TerminalProgress
@@ -21,9 +21,9 @@ class Rescore(Sweep):
     def run(self, launch: Launch) -> int:
         (folder,) = launch.operands("OUT")
         overrides = [text for text in launch.config.args if text not in ("rescore", folder)]
-        out = user_path(folder).resolve()
+        out, output = user_path(folder).resolve(), output_format(launch.config)
         failure = run_async(rescore(out, overrides, launch.composer, TerminalProgress()))
-        summary = report.finish(out, output=launch.config["output"], taggers=self.taggers)
+        summary = report.finish(out, output=output, taggers=self.taggers)
         sys.stdout.flush()
         if failure:
             raise failure

@@ -8,21 +8,18 @@ import signal
 import sys
 
 import attrs
-import msgspec
 
 from dshconf.agent import Agent, Result
-from dshconf.apps.base import EXIT_STATUS, Launch, run_async
+from dshconf.apps.base import EXIT_STATUS, Launch, output_format, run_async
 from dshconf.apps.cli.progress import Progress, SilenceLines
 from dshconf.apps.terminal import origin
 from dshconf.models.base import Model
 from dshconf.models.silence import Silence
 from dshconf.session import codec
 from dshconf.session.events import Event
-from dshconf.util.errors import ConfigError, nearest
-from dshconf.util.text import printable_json
+from dshconf.util.errors import ConfigError
+from dshconf.util.text import print_json, printable_json
 from dshconf.world.base import World
-
-_OUTPUTS = ("text", "json", "events")
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -36,8 +33,7 @@ class Run:
 
     def run(self, launch: Launch) -> int:
         launch.operands()
-        if (output := launch.config["output"]) not in _OUTPUTS:
-            raise ConfigError(f"output cannot be {output!r}; {nearest(str(output), _OUTPUTS)}")
+        output = output_format(launch.config, "events")
         continues = launch.config["resume"] or launch.config["fork"]
         task = launch.task(may_be_empty=bool(continues))
         can_chat = output == "text" and sys.stdout.isatty()
@@ -87,5 +83,5 @@ async def _turn(agent: Agent, task: str, progress: Progress | None) -> Result:
     if progress:
         progress.finish(result)
     elif agent.config["output"] == "json":
-        print(printable_json(msgspec.json.encode(result)), flush=True)
+        print_json(result)
     return result

@@ -6,11 +6,10 @@ import sys
 
 import attrs
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.experiments import report
 from dshconf.experiments.scan import Scanner
 from dshconf.experiments.sweep.progress import TerminalProgress
-from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 
 
@@ -20,8 +19,7 @@ class Scan(Scanner):
 
     def run(self, launch: Launch) -> int:
         (folder,) = launch.operands("OUT")
-        if (output := launch.config["output"]) not in ("text", "json"):
-            raise ConfigError(f"output cannot be {output!r} for a scan; it is text or json")
+        output = output_format(launch.config)
         out = user_path(folder).resolve()
         failure = run_async(self.scan(out, launch.config, launch.composer, TerminalProgress(outcomes=False)))
         report.finish(out, output=output, taggers=self.taggers)

@@ -9,11 +9,11 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.session import store
 from dshconf.session.search import excerpt
 from dshconf.util.errors import ConfigError, Failure, nearest
-from dshconf.util.text import printable, printable_json, render, sendable, user_path
+from dshconf.util.text import print_json, printable, printable_json, render, sendable, user_path
 
 _VERBS = ("search", "delete", "salvage", "trust")
 
@@ -28,8 +28,7 @@ class Sessions:
 
     def run(self, launch: Launch) -> int:
         verb, *operands = launch.arguments or [""]
-        if (output := launch.config["output"]) not in ("text", "json"):
-            raise ConfigError(f"output cannot be {output!r} here; choose from: json, text")
+        output = output_format(launch.config)
         if launch.arguments and verb not in _VERBS:
             raise ConfigError(f"sessions cannot {verb!r}; {nearest(verb, _VERBS)}")
         if verb and not operands:
@@ -58,7 +57,7 @@ class Sessions:
         shown = (entry for entry in entries if self.subagents or not entry.is_subagent)
         found = list(itertools.islice((entry for entry in shown if excerpt(entry, text) is not None), self.limit))
         if output == "json":
-            print(printable_json(msgspec.json.encode(found)))
+            print_json(found)
         elif found:
             print(printable("\n".join(entry.row() for entry in found)))
         else:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.compose.yaml_text import as_yaml
 from dshconf.experiments.sweep.engine import SweepRun, open_sweep
 from dshconf.experiments.sweep.multirun import Multirun
@@ -18,7 +18,7 @@ from dshconf.experiments.sweep.progress import TerminalProgress
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.session.config import Composer, Config
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import Failure
 
 
 def main(args: Sequence[str], composer: Composer, dump: bool = False, command: str = "sweep") -> int:
@@ -46,8 +46,7 @@ class Sweep(SweepSettings):
         return main(launch.config.args, launch.composer)
 
     def sweep(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
-        if config["output"] not in ("text", "json"):
-            raise ConfigError(f"output cannot be {config['output']!r} for a sweep; it is text or json")
+        output_format(config)  # a wrong one is refused before any trial runs
         instruction = None if config["suite"] is not None else Launch(config, composer, []).task()
         progress, run = TerminalProgress(), None
         try:

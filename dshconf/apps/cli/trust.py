@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from dshconf.apps.base import confirmed
 from dshconf.session import codec, store, trust
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import printable, printable_json
@@ -31,8 +32,7 @@ def review(path: Path, code: str = "") -> int:
             command = shlex.join(["dshconf", "sessions", "trust", store.name_of(path), expected])
             print(f"To accept it, run: {printable(command)}", file=sys.stderr)
             return 1
-        print("Accept it? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        if not confirmed("Accept it?"):
             return 1
     trust.accept(foreign)
     print("Accepted.")

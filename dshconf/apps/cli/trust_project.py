@@ -9,7 +9,7 @@ import sys
 
 import attrs
 
-from dshconf.apps.base import Launch
+from dshconf.apps.base import Launch, confirmed
 from dshconf.compose.project import Project, Settings
 from dshconf.compose.trusting import accept, settled
 from dshconf.util.errors import ConfigError
@@ -61,8 +61,7 @@ def _ask(project: Project, settings: Settings) -> bool:
     import termios
 
     termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead is no answer
-    print(f"{project.review(settings)}\nTrust them? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not confirmed(f"{project.review(settings)}\nTrust them?"):
         project.decline(settings)
         print("You are asked again when they change, or by `dshconf trust`.", file=sys.stderr)
         return False

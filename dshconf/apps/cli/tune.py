@@ -6,7 +6,7 @@ import shlex
 
 import attrs
 
-from dshconf.apps.base import Launch, run_async
+from dshconf.apps.base import Launch, output_format, run_async
 from dshconf.apps.cli.sweep import main
 from dshconf.compose.yaml_text import as_yaml
 from dshconf.experiments.sweep.overrides import SweepOverrides
@@ -15,7 +15,6 @@ from dshconf.experiments.tune import report
 from dshconf.experiments.tune.engine import TuneRun
 from dshconf.experiments.tune.settings import TuneSettings
 from dshconf.session.config import Composer, Config
-from dshconf.util.errors import ConfigError
 
 
 class TuneProgress(TerminalProgress):
@@ -38,8 +37,7 @@ class Tune(TuneSettings):
         return 0
 
     def sweep(self, overrides: SweepOverrides, composer: Composer, config: Config) -> int:
-        if (output := config["output"]) not in ("text", "json"):
-            raise ConfigError(f"output cannot be {output!r} for tune; it is text or json")
+        output = output_format(config)
         run = TuneRun.of(overrides.given, composer, TuneProgress(), run_async)
         try:
             outcome = run.run()

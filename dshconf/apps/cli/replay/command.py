@@ -13,7 +13,7 @@ from dshconf.apps.cli.replay.playback import Differs
 from dshconf.apps.cli.replay.session import replay
 from dshconf.session.past import Past
 from dshconf.session.trust import refuse_foreign_code
-from dshconf.util.text import printable, printable_json
+from dshconf.util.text import print_json, printable
 
 
 @attrs.frozen
@@ -33,7 +33,7 @@ class Replay:
         if launch.config["output"] == "json":
             summary = {"session": past.path.stem, "identical": count, "untested": outcome.untested}
             summary |= {"step": differs and differs.step, "diff": differs and _diff(differs)}
-            print(printable_json(msgspec.json.encode(summary)))
+            print_json(summary)
         elif differs:
             print(printable(f"The request of step {differs.step} differs:\n{_diff(differs)}"))
         else:
