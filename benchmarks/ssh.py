@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 from itertools import pairwise
@@ -40,10 +41,15 @@ def edit(number: int) -> Reply:
 
 
 def main() -> None:
-    steps = {"bash step": [Reply(tool="bash", args={"command": "echo hi"})] * STEPS, "edit": [*map(edit, range(STEPS))]}
+    steps = {
+        "bash step": [Reply(tool="bash", args={"command": "echo hi"})] * STEPS,
+        "bash step that prints code": [Reply(tool="bash", args={"command": "head a.py"})] * STEPS,  # secrets are sought
+        "edit": [*map(edit, range(STEPS))],
+    }
     with tempfile.TemporaryDirectory() as folder, Sshd(Path(folder, "sshd")) as sshd:
         os.environ |= {"DSHCONF_HOME": f"{folder}/state", "DEEPSEEK_API_KEY": "unused"}
         (root := Path(folder, "project")).mkdir()
+        subprocess.run(["git", "init", "-q", root], check=True)
         for name, replies in steps.items():
             before, local, remote = sshd.logins, step_gap(root, replies), step_gap(root, replies, *sshd.words)
             print(

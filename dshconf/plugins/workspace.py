@@ -17,7 +17,7 @@ from dshconf.session.events import UserMessage
 from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.text import render, sendable
-from dshconf.world.base import Distant, World
+from dshconf.world.base import Distant, World, exists
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -58,9 +58,7 @@ class WorkspaceCheck:
             except OSError:
                 same = False
         else:  # each look costs a round trip, so only before a file tool
-            same = not (isinstance(action, ToolCall) and "path" in action.arguments) or bool(
-                await self._world.stat(".")
-            )
+            same = not (isinstance(action, ToolCall) and "path" in action.arguments) or await exists(self._world, ".")
         if not same:
             raise Failure(
                 f"the workspace {workspace} was renamed, replaced or deleted. "

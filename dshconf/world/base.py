@@ -7,6 +7,7 @@ the policy forbids, `EACCES` for a hidden path, `ESTALE` for a file that changed
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
@@ -161,3 +162,28 @@ async def run(
         return Finished(status, stdout, stderr)
     finally:
         await process.close()
+
+
+async def exists(world: World, path: str) -> bool:
+    """Whether `stat` would find something, with the same errors. A remote world tells without starting a process."""
+    if own := getattr(world, "exists", None):
+        return bool(await own(path))
+    return await world.stat(path) is not None
+
+
+async def query(world: World, script: str, sandboxed: bool = True) -> bytes:
+    """The output of a bash script of ours that changes nothing. It runs as a function, in no particular folder.
+
+    A remote world runs it in a shell that is there already, in one round trip; outside the sandbox, unless `sandboxed`.
+    """
+    script = f"query() {{ {script}\n}}; query 2>/dev/null </dev/null"
+    if own := getattr(world, "query", None):
+        return os.fsencode(await own(script, sandboxed))
+    return await bash_output(world, script)
+
+
+async def bash_output(world: World, script: str) -> bytes:
+    finished = await run(world, ["bash", "-c", script])
+    if finished.status:
+        raise OSError(f"bash ended with status {finished.status}: {os.fsdecode(finished.stderr)}")
+    return finished.stdout

@@ -179,7 +179,7 @@ def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, worksp
             return await files.changed(), await files.changed()
 
     (variables, files), (_, again) = asyncio.run(main())
-    assert (variables["THERE"], files, again) == ("1", [("./.env", ENV.encode())], [])
+    assert (variables["THERE"], files, again) == ("1", [(f"{workspace}/./.env", ENV.encode())], [])
 
 
 def test_signed_reasoning_that_holds_a_secret_is_dropped_and_not_altered(server, minimal, dotenv):

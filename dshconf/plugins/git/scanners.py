@@ -11,12 +11,21 @@ from typing import NamedTuple, Protocol
 
 from dshconf.util.home import home
 from dshconf.util.threads import in_daemon_thread
-from dshconf.world.base import World, run
+from dshconf.world.base import World, query
 from dshconf.world.local.world import LocalWorld
 
 _DATA = ("objects", "refs", "logs", "lfs")  # the large parts of a git folder
 _TICK = 12_000_000  # nanoseconds within which a second change may get the same time as the first
 _FEW_FOLDERS = 500  # more are walked in a thread
+# Two changes may get the same time, so the content counts too. Builtins read short text, as each process costs a step.
+_SIGNATURE = r"""local path text present=() long=()
+for path; do
+  [[ -e $path || -L $path ]] && present+=("$path")
+  if [[ -d $path ]]; then echo "$path"/*
+  elif [[ -f $path ]]; then text=; IFS= read -rd '' -n 8000 text <"$path" && long+=("$path") || printf '%s\0' "$text"
+  fi
+done
+((${#present[@]})) && stat -c '%N %i %z' "${present[@]}"; ((${#long[@]})) && cksum "${long[@]}"; :"""
 
 
 class Found(NamedTuple):
@@ -109,23 +118,9 @@ class ShellScanner:
         p=${p%/*}; [ -e "$p/refs" ] || [ -e "$p/commondir" ] || continue
         elif [ -L "$p" ] || [ ! -d "$p" ]; then printf 'p%s\0' "$p"; continue; fi; printf 'f%s\0' "$p"; done"""
         find = rf"find {shlex.join(roots)} \( {data} -o -path /proc \) -prune -o \( -name .git -o -name HEAD \)"
-        output = await self._ask(
-            f"type find >/dev/null && {{ {find} -exec sh -c {shlex.quote(marks)} sh {{}} + ; :; }}"
-        )
-        rows = output.split("\0")
+        script = f"type find >/dev/null && {{ {find} -exec sh -c {shlex.quote(marks)} sh {{}} + ; :; }}"
+        rows = os.fsdecode(await query(self._world, script, sandboxed=False)).split("\0")
         return Found(*(frozenset(row[1:] for row in rows if row.startswith(kind)) for kind in "fp"))
 
     async def signature(self, paths: Sequence[str]) -> object:
-        """BusyBox gives times in whole seconds, so the content counts too."""
-        return await self._ask(
-            f'set -- {shlex.join(paths)}; stat -c "%N %i %z" "$@"; files=(); for p; do '
-            '[[ -f $p ]] && files+=("$p"); [[ -d $p ]] && echo "$p"/*; done; cksum /dev/null "${files[@]}"; :'
-        )
-
-    async def _ask(self, script: str) -> str:
-        if query := getattr(self._world, "query", None):  # spares a remote world the start of a process
-            return str(await query(f"({script}) 2>/dev/null </dev/null"))
-        finished = await run(self._world, ["bash", "-c", script])
-        if finished.status:
-            raise OSError(f"cannot look for repositories: {finished.stderr.decode(errors='replace')}")
-        return os.fsdecode(finished.stdout)
+        return await query(self._world, f"set -- {shlex.join(paths)}; {_SIGNATURE}", sandboxed=False)

@@ -7,7 +7,7 @@ import re
 import shlex
 import unicodedata
 
-from dshconf.world.base import World
+from dshconf.world.base import World, exists
 
 _LONGEST_COMMAND = 10_000  # characters; a longer one is not searched for names
 _QUOTED = re.compile(r"""(?<!\w)(['"])(.{1,300}?)\1""")
@@ -26,7 +26,7 @@ def appearance(name: str) -> str:
 async def lookalikes(world: World, path: str) -> list[str]:
     """The paths that exist and look like `path`, in its spelling. None if it exists itself."""
     try:
-        return [] if "\0" in path or await world.stat(path) else await _matches(world, path)
+        return [] if "\0" in path or await exists(world, path) else await _matches(world, path)
     except OSError:
         return []
 
@@ -58,7 +58,7 @@ async def _matches(world: World, path: str) -> list[str]:
     folder, name = posixpath.split(path.rstrip("/"))
     if not name:
         return []
-    folders = [folder] if await world.stat(folder or ".") else await _matches(world, folder)
+    folders = [folder] if await exists(world, folder or ".") else await _matches(world, folder)
     wanted = appearance(name)
     return [
         posixpath.join(parent, entry)

@@ -17,7 +17,7 @@ from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern, takes_in
 from dshconf.plugins.rules.shell import UNKNOWN, Part, Script, joined
 from dshconf.toolbox import Output, ToolCall
 from dshconf.tools.shell import InheritsShell
-from dshconf.world.base import World
+from dshconf.world.base import World, exists
 
 _LONGEST_PATH = 4096
 _UPWARDS = re.compile(r"(^|/)\.\.(/|$)")
@@ -190,7 +190,7 @@ class Reading:
             if by_program and await world.may_write(posixpath.dirname((await self._absolute(".", [path]) or ["."])[0])):
                 continue  # removing or replacing a link leaves its target alone
             try:
-                await with_home(world).stat(path)
+                await exists(with_home(world), path)
             except OSError:  # hidden, which no approval of a write lifts
                 continue
             refused.append(await world.resolve(path))
@@ -228,10 +228,10 @@ def with_home(world: World) -> World:
 
 async def _is_private(world: World, path: str) -> bool:
     try:
-        await world.stat(path)
+        await exists(world, path)
     except PermissionError:
         with contextlib.suppress(OSError):
-            return await with_home(world).stat(path) is not None
+            return await exists(with_home(world), path)
     except OSError:
         pass
     return False

@@ -6,6 +6,7 @@ import contextlib
 import fnmatch
 import os
 import re
+import shlex
 import stat
 import threading
 import time
@@ -14,13 +15,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dshconf.util.threads import in_daemon_thread
-from dshconf.world.base import World, run
+from dshconf.world.base import World, query
 
 _LARGEST_FILE = 1_000_000  # bytes that are read of each
 _MOST_FOLDERS = 50_000  # the nearest to the top
 _FEW_FOLDERS = 1000  # so many are checked without leaving the event loop
-_LIST = rf"""env -0; printf '\0'; find . "$@" 2>/dev/null | while IFS= read -rd '' file; do
-if [ -f "$file" ]; then printf '%s\0' "$file"; head -c {_LARGEST_FILE} "$file" | tr -d '\0'; printf '\0'; fi; done"""
+# Prints the exported variables, then the path and content of each file. Only a long or binary one costs processes.
+_LIST = rf"""local file text; export -p; printf '\0'
+find "$@" | while IFS= read -rd '' file; do
+  [[ -f $file ]] || continue
+  printf '%s\0' "$file"; text=
+  if IFS= read -rd '' -n 30000 text <"$file"; then head -c {_LARGEST_FILE} "$file" | tr -d '\0'
+  else printf %s "$text"; fi
+  printf '\0'
+done; :"""
 
 _Stamp = tuple[int, int, int] | None
 
@@ -99,20 +107,23 @@ def _stamp(path: str, kind: int, old: _Stamp) -> _Stamp:
 
 
 class RemoteFiles:
-    """Asks a world that is not this machine, with one command for each look."""
+    """Asks a world that is not this machine, with one round trip for each look."""
 
     def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str]) -> None:
         def any_of(names: Sequence[str]) -> list[str]:
             return ["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"]
 
-        self._world, self._seen = world, set[bytes]()
-        self._argv = ["bash", "-c", _LIST, "bash", *any_of(skipped), "-prune", "-o", *any_of(patterns), "-print0"]
+        search = [f"{world.workspace}/.", *any_of(skipped), "-prune", "-o", *any_of(patterns), "-print0"]
+        self._world, self._script = world, f"set -- {shlex.join(search)}; {_LIST}"
+        self._exports, self._seen = b"", set[bytes]()
 
     async def changed(self) -> tuple[dict[str, str], list[tuple[str, bytes]]]:
-        """The world's variables, and the path and content of each file that is new or has changed."""
-        listed, _, rest = (await run(self._world, self._argv)).stdout.partition(b"\0\0")
-        parts, pairs = rest.split(b"\0"), (line.partition("=") for line in listed.decode(errors="replace").split("\0"))
+        """The world's variables if they have changed, and the path and content of each file that is new or has."""
+        exports, *parts = (await query(self._world, self._script)).split(b"\0")
+        listed = await query(self._world, "env -0; :") if exports != self._exports else b""
+        pairs = (line.partition("=") for line in listed.decode(errors="replace").split("\0") if line)
         files = [(os.fsdecode(path), data) for path, data in zip(parts[::2], parts[1::2], strict=False)]
         files = [(path, data) for path, data in files if data not in self._seen]
+        self._exports = exports
         self._seen.update(data for _, data in files)
         return {name: value for name, _, value in pairs}, files

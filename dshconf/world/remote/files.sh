@@ -19,7 +19,12 @@ skip() { ((size == 0)) || head -c "$size" >/dev/null; }
 
 do_resolve() { printf %s "$path"; }
 
-do_stat() { stat -c '%f %s %i:%s:%y' "$path"; }
+do_stat() {
+  [[ -e $path || ! -x ${path%/*}/ ]] || fail ENOENT || return # which saves a process
+  stat -c '%f %s %i:%s:%y' "$path"
+}
+
+do_exists() { [[ -e $path ]] || do_stat; }
 
 do_entries() {
   local entry kind

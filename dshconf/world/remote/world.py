@@ -5,18 +5,18 @@ from __future__ import annotations
 import asyncio
 import errno
 import os
-import posixpath
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Protocol, TypeVar, cast
 
 from dshconf.permissions.policy import Policy
-from dshconf.world.base import FileInfo, Kind, Process, Terminal, World
+from dshconf.world.base import FileInfo, Kind, Process, Terminal, World, bash_output
 from dshconf.world.local import ports
 from dshconf.world.local.files import kind_of, os_error
 from dshconf.world.local.world import Settings
-from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Refused, source
+from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Lost, Refused, source
 from dshconf.world.remote.link import Link, RemoteProcess, whole
 from dshconf.world.remote.survey import Survey
 from dshconf.world.remote.terminal import RemoteTerminal
@@ -82,9 +82,17 @@ class RemoteWorld:
     def nearby(self) -> World | None:
         return self._remote.nearby(self.policy)
 
-    async def query(self, script: str) -> str:
-        """The output of a script of ours that changes nothing. It runs outside the sandbox, in one round trip."""
-        return await self._link.ask(script)
+    async def query(self, script: str, sandboxed: bool = False) -> str:
+        """The output of a script of ours that changes nothing, in one round trip."""
+        if not sandboxed:
+            return await self._link.ask(script)
+        try:
+            status, answer = await (await self._files()).ask(script)
+        except Lost:  # or it took longer than a helper may
+            return os.fsdecode(await bash_output(self, script))
+        if status:
+            raise Refused.saying(answer)
+        return os.fsdecode(answer)
 
     async def serves(self, port: int) -> bool:
         tables = await self.query(f"cat {' '.join(ports.TABLES)} 2>/dev/null; true")
@@ -116,6 +124,13 @@ class RemoteWorld:
             return None
         return FileInfo(kind_of(int(mode, 16)), int(size), stamp, bool(int(mode, 16) & 0o100))
 
+    async def exists(self, path: str) -> bool:
+        try:
+            await self._at(path, ["exists"])
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
+
     async def entries(self, path: str) -> dict[str, Kind]:
         rows = (row.split("/") for row in os.fsdecode(await self._at(path, ["entries"])).split("\0")[:-1])
         return {name: cast(Kind, kind) for kind, name in rows}
@@ -135,7 +150,7 @@ class RemoteWorld:
     async def _at(self, path: str, operation: list[str], data: bytes = b"") -> bytes:
         """Only a resolved path is acted on, and only if the layout allows it. Most take one round trip."""
         layout, helper, name = await self.layout(), await self._files(), operation[0]
-        full = posixpath.join(self.workspace, self._host.expand(path))
+        full = str(PurePosixPath(self.workspace, self._host.expand(path)))  # a `.` in it would cost a trip
         for _ in range(4):  # more only if links keep changing
             refusal = 0 if name == "resolve" else layout.refusal(full, name == "write")
             words = ["0", "do_resolve"] if refusal else [str(len(data)), f"do_{name}", *operation[1:]]
