@@ -64,8 +64,8 @@ class Past(msgspec.Struct, frozen=True):
         if step is None:
             return cls(whole.path, whole.events)
         events = through(whole.events, step)
-        for late in whole.events[len(events) :]:  # a step's checkpoint is logged while the next step runs
-            if isinstance(late, Extension) and late.fields.get("step") == step:
+        for late in whole.events[len(events) :]:  # a step's checkpoint is logged while later steps run
+            if isinstance(late, Extension) and late.fields.get("step") in range(step + 1):
                 events.append(msgspec.structs.replace(late, seq=len(events), fields=late.fields | {"seq": len(events)}))
         return cls(whole.path, events)
 

@@ -15,6 +15,9 @@ from dshconf.permissions.approval import Approver
 from dshconf.permissions.saved import saved_grants
 from dshconf.plugins.checkpoints.plugin import Checkpoints
 from dshconf.plugins.checkpoints.rewind import clean, open_store
+from dshconf.plugins.checkpoints.shell import only_reads
+from dshconf.plugins.checkpoints.store import Store
+from dshconf.session.events import ToolResult, select
 
 
 @pytest.fixture(autouse=True)
@@ -278,6 +281,38 @@ def test_an_interrupted_step_is_captured(server, minimal, workspace):
     asyncio.run(main())
     (workspace / "half").unlink()
     assert rewind(1, exact=True) == {"half": "create"}
+
+
+def test_only_a_plain_command_counts_as_reading():
+    reading = ["cat a.py", "cd src && grep -rn 'a; b' . 2>/dev/null | head -5", "sed -n '10,25p' a\nls \"b c\""]
+    others = ["echo a > b", "echo a >&3", "cat $(rm a)", 'echo "`rm a`"', "cat <(rm a)", "ls & rm a", "ls; rm a"]
+    others += ["./cat a", "catalog", "PATH=. ls", "sed -n 1p -i a", "sed -n 'w b' a", "rg --pre=./x a"]
+    others += ["echo # it's\nrm a\necho # it's", "cat <<E\nE\nrm a", r"echo $'\'' ; rm a ; echo \'"]
+    assert [text for text in reading + others if only_reads(text)] == reading
+
+
+def test_reading_goes_on_during_a_snapshot_and_writing_waits(server, minimal, workspace, tmp_path, logged, monkeypatch):
+    snapshot, logs = Store.snapshot, []
+
+    async def held(store, *arguments):
+        """The snapshot after the first write ends only when three reads have."""
+        if (workspace / "a").exists():
+            await asyncio.to_thread(wait_for, lambda: len([*select(logs[0].events, ToolResult)]) >= 4)
+        return await snapshot(store, *arguments)
+
+    async def main():
+        async with dshconf.agent_for(*minimal, ON) as agent:
+            logs.append(agent.log)
+            await agent.run("go")
+
+    monkeypatch.setattr(Store, "snapshot", held)
+    server.script(*map(bash, ["echo 1 > a", "cat a", "ls", "wc a", "echo 2 > a"]), "done", "forked")
+    asyncio.run(main())
+    assert [event["step"] for event in logged("checkpoint/taken")] == [*range(7)]
+    assert rewind(3) == {"a": "change"} and (workspace / "a").read_text() == "1\n"
+    dshconf.run("go on", f"fork={logs[0].id}@3", f"workspace={tmp_path}/fork")
+    assert (tmp_path / "fork/a").read_text() == "1\n"
+    assert rewind(0, overrides=[f"workspace={tmp_path}/fork"]) == {"a": "delete"}
 
 
 def test_without_git(shell, logged):

@@ -15,7 +15,7 @@ import msgspec
 
 from dshconf.kernel import Context, Stage
 from dshconf.plugins.checkpoints.events import Checkpoint
-from dshconf.plugins.checkpoints.shell import simple_commands
+from dshconf.plugins.checkpoints.shell import only_reads, simple_commands
 from dshconf.plugins.subagents.base import Spawned
 from dshconf.session.events import (
     ApprovalAsked,
@@ -62,6 +62,10 @@ class Activity:
     background: bool = False  # the user goes on working meanwhile
     detached: bool = False  # left behind by a command, so its end is not known
 
+    @property
+    def may_write(self) -> bool:
+        return bool(self.command or self.path or self.anywhere)
+
     def reach(self) -> tuple[list[str], list[str], bool, bool, bool]:
         """The paths that it names, the names that it writes to for certain, `anywhere`, `background`, and whether
         it reaches further only by tests and builds."""
@@ -85,6 +89,14 @@ class Activity:
             self.background,
             checks and not anywhere,
         )
+
+
+def only_looks(call: ToolCall) -> bool:
+    """Whether a call does no more than look at files, and so can run while they are being recorded."""
+    tool, arguments = call.tool, call.arguments
+    if tool.is_named("bash"):
+        return isinstance(command := arguments.get("command"), str) and only_reads(command)
+    return tool.is_read_only(arguments) and tool.call_display(arguments).kind in ("read", "search")
 
 
 def _of(arguments: dict[str, Any], start: float) -> Activity:
@@ -124,6 +136,7 @@ class Activities:
     """Follows the calls and jobs of an agent and of its subagents."""
 
     before_call: Callable[[Context, ToolCall], Awaitable[None]]  # runs once a call is approved
+    before_hook: Callable[[], Awaitable[None]]  # runs before a program that a call sets off
     job_ended: Callable[[], object]
     recent: list[Activity] = attrs.Factory(list)
 
@@ -131,8 +144,9 @@ class Activities:
         jobs: dict[int, Activity] = {}
 
         async def start(call: ToolCall, proceed: Proceed) -> Output:
-            await self.before_call(ctx, call)
-            if not call.tool.is_read_only(call.arguments):
+            if not (looks := only_looks(call)):
+                await self.before_call(ctx, call)
+            if not (looks or call.tool.is_read_only(call.arguments)):
                 activity = _of(call.arguments, time.time())
             else:  # it still counts, as the time in which the agent waits for a job or for another program's agent
                 activity = Activity(time.time(), anywhere=call.tool.is_named("subagent"))
@@ -206,6 +220,8 @@ class Activities:
     async def _side_program(
         self, program: SideProgram, proceed: Callable[[SideProgram], Awaitable[Finished]]
     ) -> Finished:
+        if _CURRENT.get(None) is not None:
+            await self.before_hook()
         self.recent.append(
             activity := Activity(time.time(), command=program.command, background=not program.is_awaited)
         )

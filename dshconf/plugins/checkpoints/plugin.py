@@ -18,7 +18,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.permissions.approval import Approval, approved
 from dshconf.plugins.checkpoints import commands, guard
-from dshconf.plugins.checkpoints.activity import Activities, unrecorded
+from dshconf.plugins.checkpoints.activity import Activities, only_looks, unrecorded
 from dshconf.plugins.checkpoints.events import Checkpoint, Rewound
 from dshconf.plugins.checkpoints.preview import one_line
 from dshconf.plugins.checkpoints.recorder import Recorder
@@ -65,7 +65,7 @@ class Checkpoints(Settings):
         if wants_files and not (self.store or far_place(config.tree)):
             os.makedirs(config["workspace"], exist_ok=True)  # before the world mounts, which refuses a missing one
         self._ctx, self._store = ctx, Store(self, ctx.need(World), log.id, Owner(""))
-        activities = Activities(self._before_call, self._job_ended)
+        activities = Activities(self._before_call, lambda: self._recorder.refresh(), self._job_ended)
         last = next(select(reversed(log.events), Checkpoint), None)
         self._recorder = Recorder(ctx, self._owned_store, activities, last)
         ctx.effect(self._close)
@@ -139,21 +139,22 @@ class Checkpoints(Settings):
             patience = _PATIENCE
             raise
         finally:
-            self._after_step()
+            self._after_step(may_reuse=False)
             self._newest = None
             await recorder.finish(patience)
 
     def _step(self, step: Step, proceed: NextStep) -> Awaitable[AssistantMessage]:
-        self._after_step()
+        self._after_step(may_reuse=True)
         return proceed(step)
 
-    def _after_step(self) -> None:
+    def _after_step(self, may_reuse: bool) -> None:
         if self._newest not in (None, step := self._ctx.need(Log).history.steps):
             self._newest = step
-            self._recorder.begin("step")
+            self._recorder.begin("step", may_reuse)
 
     async def _tool(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
-        await self._recorder.finish()
+        if self._recorder.pending and not only_looks(call):
+            await self._recorder.finish()
         return await proceed(call)
 
     def _spawned(self, spawned: Spawned) -> None:
@@ -176,8 +177,7 @@ class Checkpoints(Settings):
         store, recorder, policy = self._store, self._recorder, call.world.policy
         if widens := store.top in policy.writable and not store.wide:
             await store.widen()
-        if widens or recorder.is_stale:
-            await recorder.catch_up()
+        await recorder.refresh(force=widens)
         if policy.mode != "workspace-write" or not (recorder.failed or store.uncopied):
             return
         if recorder.failed:

@@ -40,12 +40,14 @@ class Recorder:
     _is_cut_off: bool = False  # the failure was that of a link, which may come back
 
     @property
-    def is_stale(self) -> bool:
+    def _is_stale(self) -> bool:
         """Whether so long has passed that someone may have edited a file, and another look adds little to the wait."""
         return time.time() > self._fresh_until
 
-    def begin(self, at: At) -> None:
-        self.pending = asyncio.create_task(self._take(self.ctx.need(Log).history.steps, at, self.pending))
+    def begin(self, at: At, may_reuse: bool = False) -> None:
+        """With `may_reuse`, the last snapshot stands for this one if it is fresh and the agent has only read since."""
+        step = self.ctx.need(Log).history.steps
+        self.pending = asyncio.create_task(self._take(step, at, may_reuse, self.pending))
 
     async def finish(self, patience: float | None = None) -> None:
         """Wait for the snapshots under way. Cancelling the wait leaves them running."""
@@ -56,16 +58,22 @@ class Recorder:
                 self.pending = None
                 pending.result()
 
-    async def catch_up(self) -> None:
-        self.begin("between")
+    async def refresh(self, force: bool = False) -> None:
+        """Wait for a snapshot that is not stale."""
         await self.finish()
+        if force or self._is_stale:
+            self.begin("between")
+            await self.finish()
 
-    async def _take(self, step: int, at: At, earlier: asyncio.Task[None] | None) -> None:
+    async def _take(self, step: int, at: At, may_reuse: bool, earlier: asyncio.Task[None] | None) -> None:
         if earlier:
             await earlier
         if self.failed and not self._is_cut_off:
             return
         store, last, began = self.store(), self.last, time.time()
+        if may_reuse and last and not (self._is_stale or any(one.may_write for one in self.activities.recent)):
+            self.last = self.ctx.need(Log).append(Checkpoint(step, last.tree, at, last.whole, wide=last.wide))
+            return
         try:
             now = await self._snapshot(store)
         except (Failure, OSError) as error:

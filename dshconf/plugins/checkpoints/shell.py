@@ -15,6 +15,13 @@ _ASSIGNMENT = re.compile(r"\w+=")
 _SEPARATORS = {"&&", "||", "<<", *";&|()\n"}
 _PREFIXES = {"sudo", "env", "command", "exec", "nohup", "time", "nice", "do", "then", "else", "if", "!", "{"}
 _LONGEST = 20_000  # characters that are read from each end
+# Unlike the rough reading, these accept only what is certain: no variable, substitution, comment or redirection.
+_PLAIN_WORD = r"""(?:[^\s;&|<>()`$'"\\#]|'[^']*'|"(?:[^"`$\\]|\\.)*+"|\\.)++"""
+_PLAIN_READ = (
+    rf"(?:(?:cat|cd|cut|echo|grep|head|ls|nl|pwd|rg(?!.*--pre)|seq|stat|tail|true|wc)(?: +{_PLAIN_WORD})*"
+    rf"|sed -n '?[\d,]+p'?(?: +(?!['\"\\-]){_PLAIN_WORD})*)(?: 2>(?:/dev/null|&1))?"
+)
+_PLAIN_READS = rf"(?s)\s*{_PLAIN_READ}(?: *(?:&&|\|\|?|[;\n])\s*{_PLAIN_READ})*\s*"
 
 
 @attrs.define
@@ -30,6 +37,11 @@ class SimpleCommand:
     @property
     def operands(self) -> list[str]:
         return [word for word in self.words if word and not word.startswith("-")]
+
+
+def only_reads(text: str) -> bool:
+    """Whether a command line plainly changes no file."""
+    return len(text) < _LONGEST and bool(re.fullmatch(_PLAIN_READS, text))
 
 
 def simple_commands(text: str) -> list[SimpleCommand]:
