@@ -1,6 +1,5 @@
 """A provider's complaint or finish reason, translated to the kind of error that the loop acts on."""
 
-import email.utils
 import json
 import re
 import ssl
@@ -184,9 +183,13 @@ def _short(message: str) -> str:
 
 
 def _seconds(retry_after: str | None) -> float | None:
-    if retry_after and re.fullmatch(r"\d+(\.\d+)?", retry_after):
+    if not retry_after:
+        return None
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after):
         return float(retry_after)
-    date = email.utils.parsedate_tz(retry_after) if retry_after else None
+    import email.utils  # few servers give a date
+
+    date = email.utils.parsedate_tz(retry_after)
     try:
         return max(email.utils.mktime_tz(date) - time.time(), 0) if date else None
     except (ValueError, OverflowError):

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 
 _USUAL, _WIDE = 1 << 16, 1 << 20  # bytes in a pipe. A user may have only a few wide ones, so one is wide only in use
+_PIECE = 1 << 17  # bytes taken from a pipe at once; larger pieces only take more memory
 _PTY_CHUNK, _PTY_READS = 4096, 128  # the most that a PTY gives at once, and the reads before other tasks get a turn
 _DRIP, _EAGER_DRIPS, _PAUSE = 1024, 64, 0.001  # after that many small reads, let output gather between them
 
@@ -32,20 +33,24 @@ class OutputReader:
 
     def read(self) -> None:
         """What was printed to the PTY before the pipe's last byte is never delivered after it."""
-        piped = self._take(self._pipe, self._capacity)
-        shown: list[bytes] = []
-        while len(shown) < _PTY_READS and (chunk := self._take(self._pty, _PTY_CHUNK)):
-            shown.append(chunk)
-        if len(piped) >= _USUAL // 2 and self._capacity == _USUAL:
-            self._resize(_WIDE)
-        data = b"".join([*shown, piped]) if shown else piped
-        if len(data) < (_DRIP if self._capacity == _USUAL else _WIDE // 4):
+        size = 0
+        for _ in range(_WIDE // _PIECE):
+            piped = self._take(self._pipe, _PIECE)
+            shown: list[bytes] = []
+            while len(shown) < _PTY_READS and (chunk := self._take(self._pty, _PTY_CHUNK)):
+                shown.append(chunk)
+            if len(piped) >= _USUAL // 2 and self._capacity == _USUAL:
+                self._resize(_WIDE)
+            if data := b"".join([*shown, piped]) if shown else piped:
+                size += len(data)
+                self._on_output(data)
+            if len(piped) < _PIECE:
+                break
+        if size < (_DRIP if self._capacity == _USUAL else _WIDE // 4):
             self._drips += 1
             if self._drips > _EAGER_DRIPS:
                 self._stop_listening()
                 self._loop.call_later(_PAUSE, self._listen)
-        if data:
-            self._on_output(data)
 
     def close(self) -> None:
         self._stop_listening()
