@@ -7,8 +7,7 @@ bash:
   max_output: 16000
   terminal: auto # a PTY, unless pipe_safe has all of a command's programs: a pipe is many times faster for bulk
   pipe_safe:
-    unbuffered: [cat, tail, tee, dd, echo, printf, python, python3, node, sleep, wait, cd, export, set, source, test, "[",
-      "[[", ":", "true", "false"]
+    unbuffered: [cat, tail, tee, dd, echo, printf, sleep, wait, cd, export, set, test, "[", "[[", ":", "true", "false"]
     nonstop: [cat, dd, echo, printf, "yes", seq, head, tr, base64, fold, cut, sort, wc, od, zcat, ls, git, rg, pwd, mkdir,
       touch, cp, mv, rm]
   description: >-

@@ -59,7 +59,7 @@ class Bash(Tool):
             on_cancel=lambda text: self._ctx.emit(PartialOutput(call.id, text)),
         )
 
-    def _needs_terminal(self, command: str) -> bool:
+    def needs_terminal(self, command: str) -> bool:
         return not self.pipe_safe.covers(command) if self.terminal == "auto" else self.terminal
 
     async def state(self, world: World) -> ShellState | None:
@@ -87,7 +87,7 @@ class Bash(Tool):
 
             command = in_place(command)
         if world not in self._shells:
-            self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self._needs_terminal)
+            self._shells[world] = Shell(world, lambda: new_clip(self._ctx, self.max_output), self.needs_terminal)
         secrets, seconds = self._ctx.need(Log).secrets, timeout or self.timeout
         progress = LiveOutput(secrets, on_progress, without_codes)
 

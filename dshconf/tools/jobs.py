@@ -20,10 +20,12 @@ from dshconf.tools.clip import Clip
 from dshconf.tools.shell import ShellState
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import first_line, sendable
-from dshconf.world.base import Process, World
+from dshconf.world.base import Terminal, World
 
 # The variables arrive on standard input, so that `ps` does not show them and they cannot act on the sandbox's launcher.
-_START = ["bash", "-c", 'exec 2>&1; IFS= read -r -d "" __dshconf_start; eval "$__dshconf_start"']
+# The command is a child of this shell, since a world takes a terminal with one process for idle.
+_START = ["bash", "-c", 'IFS= read -r -d "" __dshconf_start; exec 3>&2 2>/dev/null; (eval "$__dshconf_start"); exit']
+_BEGUN = b"\x1e"  # what that child prints first
 
 
 @attrs.define(eq=False, repr=False)
@@ -32,10 +34,10 @@ class Job:
 
     id: int
     command: str
-    process: Process
     unread: Clip
     state: Literal["running", "exited", "killed", "lost"] = "running"
     status: int | None = None
+    process: Terminal = attrs.field(init=False)
     watcher: asyncio.Task[None] = attrs.field(init=False)  # done once the job has ended
     notice: UserMessage | None = None
 
@@ -117,27 +119,37 @@ class Jobs(Tool):
         for old in ended[: -self.max_ended]:
             del self.jobs[old]
         state = await self.inherited(world)
-        script = f'{state.script() if state else ""}\nexec -a bash "$BASH" -c -- {shlex.quote(command)}\0'
-        process = await world.spawn(_START)
-        process.stdin.write(os.fsencode(script))
-        process.stdin.close()
-        self._started += 1
-        job = self.jobs[self._started] = Job(self._started, command, process, new_clip(self._ctx, self.max_output))
-        job.watcher = asyncio.create_task(self._watch(job))
+        job, begun = Job(0, command, new_clip(self._ctx, self.max_output)), asyncio.Future[None]()
+
+        def receive(data: bytes) -> None:
+            if not begun.done() and _BEGUN in data:
+                begun.set_result(None)
+                data = data.replace(_BEGUN, b"", 1)
+            job.unread.add(data)
+
+        job.process = await world.terminal(_START, receive)
+        job.process.write(self._script(command, state))
+        self._started = job.id = self._started + 1
+        self.jobs[job.id], job.watcher = job, asyncio.create_task(self._watch(job))
         done = self._ctx.need(Inbox).expect(f"job {job.id} ({first_line(command, 60)})", awaited=False)
         job.watcher.add_done_callback(lambda _: done())
         self._ctx.emit(JobChanged(job))
+        await asyncio.wait([begun, job.watcher], return_when=asyncio.FIRST_COMPLETED)
         return job
 
-    async def _watch(self, job: Job) -> None:
-        async def drain(stream: asyncio.StreamReader) -> None:
-            while data := await stream.read(1 << 20):
-                job.unread.add(data)
+    def _script(self, command: str, state: ShellState | None) -> bytes:
+        """It prints to the PTY or to the pipe, as `bash` would choose."""
+        output = ">&3" if not (bash := self._ctx.get(Bash)) or bash.needs_terminal(command) else ""
+        lines = [
+            f"exec </dev/null {output} 2>&1 3>&-; printf {_BEGUN.decode()}",
+            state.script() if state else "",
+            f'exec -a bash "$BASH" -c -- {shlex.quote(command)}\0',
+        ]
+        return os.fsencode("\n".join(lines))
 
+    async def _watch(self, job: Job) -> None:
         try:
-            *_, job.status = await asyncio.gather(
-                drain(job.process.stdout), drain(job.process.stderr), job.process.wait()
-            )
+            job.status = await asyncio.shield(job.process.exited)
         except OSError as error:  # a remote world is out of reach
             job.unread.add(str(error).encode(errors="replace"))
         await job.process.close()

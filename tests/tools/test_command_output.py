@@ -76,7 +76,10 @@ def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(shell, w
     body = 'puts("1"); fputs("2\\n", stderr); puts("3"); if (count > 1) pause();'
     (workspace / "a.c").write_text(f"#include <stdio.h>\n#include <unistd.h>\nint main(int count) {{ {body} }}")
     perl = r"""perl -e 'print "1\n"; warn "2\n"; print "3\n"; kill 9, $$'"""
-    built, piped, killed = shell("gcc -w a.c && echo 0 && ./a.out && echo 4", "echo 5", perl)
+    (workspace / "python").symlink_to(sys.executable)
+    python = """./python -c 'import os; os.system("./a.out")'"""
+    built, piped, killed, started = shell("gcc -w a.c && echo 0 && ./a.out && echo 4", "echo 5", perl, python)
+    assert started == "1\n2\n3"
     assert (built, piped, killed[:6]) == ("0\n1\n2\n3\n4", "5", "1\n2\n3\n")
     assert shell("./a.out wait", overrides=["tools.bash.timeout=2"])[-1].startswith("1\n2\n3\n[timed out")
 
@@ -85,13 +88,14 @@ def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(shell, w
     ("command", "is_piped"),
     [
         ("yes $(printf %099d 7) | head -c 200000000", True),
-        ("cd src && A=1 .venv/bin/python -c 'a; b | c' 2>&1 # make; it", True),
+        ("cd src && A=1 /bin/echo 'a; b | c' 2>&1 # make; it", True),
         ('for i in $(seq 9); do\n  echo "$i; x" >&2\ndone', True),
         ("python - <<'END' | tee log\nperl()\nEND\nls", True),
         ("make |& tail -3", True),
         ("cat <<END\ntext\nEND\n./a.out", False),
         ("echo a; if ruby a.rb; then ls; fi", False),
         ("ls || $CC", False),
+        ("python build.py", False),
         ("python slow.py | head", False),
         ("(echo a; sleep 99) | tr a b", False),
         ("tail -f log | grep x &", False),

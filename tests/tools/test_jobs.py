@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 from scripted import Reply, bash, call
-from support import running, unique_sleep, wait_for
+from support import require, running, unique_sleep, wait_for
 
 import dshconf
 from dshconf.tools.jobs import JobChanged, Jobs
@@ -104,3 +104,10 @@ def test_rules_judge_a_job(play, workspace):
 def test_a_job_is_sandboxed(play, workspace):
     results = play(start("touch made"), job("wait"), overrides=[TOOLS, "permissions=read-only"])
     assert "exited with code 1" in results[1] and not (workspace / "made").exists()
+
+
+def test_a_program_that_buffers_on_a_pipe_is_heard_while_it_runs(play):
+    require("perl")
+    serve = start("""perl -e 'print "listening\\n"; open(F, ">up"); sleep 999'""")
+    results = play(serve, bash("until [ -e up ]; do sleep 0.01; done"), job("read"), job("kill"), overrides=[TOOLS])
+    assert results[2].startswith("listening\n") and "killed" in results[3]
