@@ -47,6 +47,10 @@ class Turn(Action[None]):
     is_wake_up: bool = False  # a row began it, and the user has said nothing
 
 
+class Closing(Action[None]):
+    """The last thing that an agent does while all its rows are mounted."""
+
+
 class Result(msgspec.Struct, frozen=True):
     """One turn's outcome and what it used."""
 
@@ -68,6 +72,10 @@ class Result(msgspec.Struct, frozen=True):
         steps, used = len(list(select(turn, StepStart))), History.of(turn)
         denied = [decision.action for decision in select(turn, ApprovalDecided) if not decision.allowed]
         return cls(session, end.status, text, steps, used.usage, used.cost, end.cause, end.error, denied, used.unpriced)
+
+
+async def _nothing(_: Closing) -> None:
+    pass
 
 
 def require_secrets(config: Config) -> None:
@@ -120,7 +128,10 @@ class Agent:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.ctx.close()
+        try:
+            await self.ctx.perform(Closing(), _nothing)
+        finally:
+            await self.ctx.close()
 
     async def remount(self, config: Config, keys: Collection[str]) -> None:
         """Go on under `config`, with these rows built anew from it. They must include every row that needs them."""

@@ -7,7 +7,8 @@ plugins:
     file: null
     hooks: {
       PreToolUse: [], PostToolUse: [], PostToolUseFailure: [], UserPromptSubmit: [], SessionStart: [], Stop: [],
-      SubagentStop: [],
+      SubagentStop: [], SubagentStart: [], PermissionRequest: [], PostToolBatch: [], StopFailure: [], SessionEnd: [],
+      PreCompact: [], PostCompact: [], Notification: [],
     }
     sandbox: true # a hook can have its own sandbox: false
     timeout: 600

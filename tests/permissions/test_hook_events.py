@@ -1,55 +1,77 @@
-"""Hooks beside the other parts: the rules, failed tools, subagents and the inbox."""
+"""The events that are about neither a prompt nor the running of a call."""
 
 import asyncio
+import json
 
 import pytest
-from approving import converse, patched
-from scripted import bash, call, editor
-from support import wait_for
+from approving import Person, converse, patched
+from scripted import bash, call, failure
 
 import dshconf
-from dshconf.loop import Inbox
+from dshconf.commands import Commands
+from dshconf.plugins.hooks import lifecycle
+from dshconf.util.errors import Failure
 
-
-def group(command, matcher="", **more):
-    return [{"matcher": matcher, "hooks": [{"command": command, **more}]}]
+ASKING = "plugins.rules.ask=[{command:touch}]"
+RECORD = "cat >> seen"
 
 
 @pytest.fixture
 def hooked(minimal, tmp_path):
-    return lambda **hooks: [*minimal, *patched(tmp_path, hooks={"hooks": hooks})]
+    def hooked(**commands):
+        hooks = {event: [{"hooks": [{"command": command}]}] for event, command in commands.items()}
+        return [*minimal, "+bundle=[rules,hooks,context]", *patched(tmp_path, hooks={"hooks": hooks})]
+
+    return hooked
 
 
-def test_a_hook_cannot_read_what_the_rules_deny(server, hooked, bubblewrap, workspace):
-    (workspace / "secrets.yaml").write_text("made up")
-    words = [*hooked(SessionStart=group("cat secrets.yaml; echo Tried")), "plugins.rules.deny=[{path: secrets.yaml}]"]
-    converse(server, words)
-    assert (b"Tried" in server.requests[0].body, b"made up" in server.requests[0].body) == (True, False)
+@pytest.fixture
+def seen(workspace):
+    return lambda: [json.loads(line) for line in (workspace / "seen").read_text().splitlines()]
 
 
-def test_only_a_failed_tool_fires_the_failure_hook(server, hooked):
-    hooks = group("grep -q '\"error\":' && echo Look first. >&2; exit 2", "Read")
-    converse(server, hooked(PostToolUseFailure=hooks), editor("view", "missing"), editor("view", "."))
-    assert ["Look first." in result for result in server.results] == [True, False]
+def test_a_permission_request_is_answered_by_the_hook_or_else_announced(server, hooked, workspace, seen):
+    def answers(**decision):
+        return f"echo '{json.dumps({'hookSpecificOutput': {'decision': decision}})}'"
+
+    script = f"""case $(cat) in
+    *'touch yes'*) {answers(behavior="allow")};;
+    *'touch no'*) {answers(behavior="deny", message="Not today.")};;
+    *'touch other'*) {answers(behavior="allow", updatedInput={"command": "ls"})};;
+    esac"""
+    words, person = [*hooked(PermissionRequest=script, Notification=RECORD), ASKING], Person("no")
+    converse(server, words, bash("touch yes"), bash("touch no"), bash("touch other"), person=person)
+    assert sorted(path.name for path in workspace.iterdir()) == ["seen", "yes"]
+    assert "Not today." in server.results[1] and [one.action for one in person.asked] == ["touch other"]
+    assert [(one["notification_type"], one["message"]) for one in seen()] == [
+        ("permission_prompt", "Allow this? touch other")
+    ]
 
 
-def test_a_subagents_stop_fires_its_own_hook(server, hooked):
-    hooks = group("grep -q '\"stop_hook_active\":true' || { echo Go on. >&2; exit 2; }")
-    converse(server, [*hooked(SubagentStop=hooks), "+tools=[subagent]"], call("subagent", task="look"), "half", "whole")
-    assert b"Go on." in server.requests[2].body
-    assert "whole" in server.results[0]
-
-
-def test_a_background_hook_wakes_the_model(server, hooked, workspace):
-    hooks = group("until [ -e go ]; do sleep 0.01; done; echo Tests fail. >&2; exit 2", asyncRewake=True)
+def test_a_sessions_course(server, hooked, workspace, seen, monkeypatch):
+    monkeypatch.setattr(lifecycle, "_IDLE_SECONDS", 0)
+    events = "SessionStart SessionEnd SubagentStart PostToolBatch PostCompact StopFailure Notification"
+    commands = dict.fromkeys(events.split(), RECORD) | {"PreCompact": f"{RECORD}; test -e go || exit 2"}
 
     async def main():
-        async with dshconf.agent_for(*hooked(PostToolUse=hooks)) as agent:
-            await agent.run("one")
+        async with dshconf.agent_for(*hooked(**commands), "+tools=[subagent]") as agent:
+            await agent.run("go")
+            with pytest.raises(Failure, match="PreCompact hook blocked"):
+                await agent.ctx.need(Commands).run("/compact")
             (workspace / "go").touch()
-            await asyncio.to_thread(wait_for, lambda: agent.ctx.need(Inbox).urgent)
-            await agent.run("two")
+            await agent.ctx.need(Commands).run("/compact the API")
+            agent.waits = False  # as in a conversation
+            await agent.run("again")
+            while "idle_prompt" not in (workspace / "seen").read_text():
+                await asyncio.sleep(0.01)
 
-    server.script(bash("true"), "done", "done")
-    asyncio.run(main())
-    assert b"Tests fail." in server.requests[-1].body
+    server.script(call("subagent", task="look"), "looked", "done", "SUMMARY", failure(401))
+    asyncio.run(asyncio.wait_for(main(), 120))
+    details = ("source", "trigger", "error", "reason", "notification_type")
+    assert [" ".join([one["hook_event_name"], *filter(None, map(one.get, details))]) for one in seen()] == [
+        "SessionStart startup", "SubagentStart", "PostToolBatch", "PreCompact manual", "PreCompact manual",
+        "PostCompact manual", "SessionStart compact", "StopFailure authentication_failed", "Notification idle_prompt",
+        "SessionEnd other",
+    ]  # fmt: skip
+    assert "looked" in seen()[2]["tool_calls"][0]["tool_response"] and seen()[4]["custom_instructions"] == "the API"
+    assert "SUMMARY" in seen()[5]["compact_summary"]

@@ -83,7 +83,7 @@ def test_continue_false_ends_the_turn(server, hooked):
 def test_a_settings_file_counts_only_when_named(server, hooked, workspace):
     (workspace / ".claude").mkdir()
     file = workspace / ".claude/settings.json"
-    settings = {"model": "x", "hooks": {"Stop": group("touch 完成"), "Notification": [{"hooks": [{"type": "http"}]}]}}
+    settings = {"model": "x", "hooks": {"Stop": group("touch 完成"), "TeammateIdle": [{"hooks": [{"type": "http"}]}]}}
     file.write_text(json.dumps(settings, indent=1, ensure_ascii=False), encoding="utf-8-sig", newline="\r\n")
     converse(server, hooked())
     assert not (workspace / "完成").exists()
@@ -173,11 +173,11 @@ def test_an_http_hook_is_posted_the_call(server, hooked):
 
 def test_any_settings_file_loads_and_says_what_will_not_fire(server, hooked, tmp_path, caplog):
     file = tmp_path / "settings.json"
-    events = {"SessionStart": group("echo Tuesday", "startup"), "PreCompact": group("ls")}
+    events = {"SessionStart": group("echo Tuesday", "startup"), "TeammateIdle": group("ls")}
     for settings in ({"model": "x"}, {"hooks": events}):
         file.write_text(json.dumps(settings))
         assert converse(server, [*hooked(), f"plugins.hooks.file={file}"]).status == "completed"
-    assert b"Tuesday" in server.requests[-1].body and "PreCompact" in caplog.text
+    assert b"Tuesday" in server.requests[-1].body and "TeammateIdle" in caplog.text
 
 
 def test_a_matcher_that_fits_no_tool_is_named_once(server, hooked, caplog):

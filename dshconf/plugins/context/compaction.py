@@ -7,19 +7,27 @@ from collections.abc import Awaitable, Callable, Sequence
 import attrs
 
 from dshconf.commands import Command, Commands
-from dshconf.kernel import Context, Stage
+from dshconf.kernel import Action, Context, Stage
 from dshconf.loop import Step
 from dshconf.models.base import Model, ModelCall, ModelError
 from dshconf.plugins.context.cutting import fair_share, is_typed, shortened, tail_start, total
 from dshconf.plugins.context.gauge import Gauge, length, weight
 from dshconf.plugins.context.summary import Summariser
-from dshconf.session.events import AssistantMessage, Event, Message, Pruned, ToolResult, UserMessage, select
+from dshconf.session.events import AssistantMessage, Event, Message, Pruned, Summary, ToolResult, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.util.text import render, sendable
 
 _SHARE = [attrs.validators.gt(0), attrs.validators.le(1)]
 _WORTHWHILE = 0.1  # of the capacity: while the request still fits, less than this is not summarised
 _SHORTEST_SUMMARY = 400  # bytes
+
+
+@attrs.define(eq=False, repr=False)
+class Compact(Action[Summary | None]):
+    """Replacing the oldest messages with a summary. It gives the summary, if one was logged."""
+
+    is_manual: bool = False
+    focus: str = ""  # what the user wants kept
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -36,12 +44,13 @@ class Compaction:
     use_model: bool = True
     recoveries: int = attrs.field(validator=attrs.validators.ge(0))  # from overflow errors, in one step
     notes: dict[str, str]
+    _ctx: Context = attrs.field(init=False)
     _log: Log = attrs.field(init=False)
     _gauge: Gauge = attrs.field(init=False)
     _summariser: Summariser = attrs.field(init=False)
 
     def mount(self, ctx: Context) -> None:
-        self._log, self._gauge = ctx.need(Log), Gauge(ctx.need(Model), self.reserve)
+        self._ctx, self._log, self._gauge = ctx, ctx.need(Log), Gauge(ctx.need(Model), self.reserve)
         self._summariser = Summariser(ctx, self.notes, self.use_model, list(filter(is_typed, self._log.events)))
         for event in self._log.events:
             self._gauge.add(event)
@@ -89,14 +98,19 @@ class Compaction:
             self._log.append(Pruned(texts))
         elif gain > (0 if gauge.size > capacity else _WORTHWHILE * capacity):
             limit = max(min(self.summary * capacity, self.summary_bytes, total(old) / 2), _SHORTEST_SUMMARY)
-            summary = await self._summariser.summary(old, limit, capacity)
-            if length(summary.text) < total(old):
-                self._log.append(summary)
+            await self._summarise(Compact(), old, limit, capacity)
         if gauge.size > self.trigger * capacity:  # even the newest results are too much
             sizes = [weight(result) for result in select(history.messages, ToolResult)]
             share = fair_share(sizes, target - gauge.size + sum(sizes))
             if texts := self._pruned(history.messages, max(share, self.result_bytes)):
                 self._log.append(Pruned(texts))
+
+    async def _summarise(self, action: Compact, old: Sequence[Message], limit: float, capacity: float) -> None:
+        async def write(action: Compact) -> Summary | None:
+            summary = await self._summariser.summary(old, limit, capacity, action.focus)
+            return self._log.append(summary) if action.is_manual or length(summary.text) < total(old) else None
+
+        await self._ctx.perform(action, write)
 
     def _pruned(self, messages: Sequence[Message], limit: float) -> dict[int, str]:
         texts = {}
@@ -114,6 +128,6 @@ class Compaction:
         if not any(select(old, AssistantMessage)):
             return "There is nothing to compact yet."
         limit = max(min(self.summary * gauge.capacity, self.summary_bytes), _SHORTEST_SUMMARY)
-        self._log.append(await self._summariser.summary(old, limit, gauge.capacity, sendable(focus)))
+        await self._summarise(Compact(True, sendable(focus)), old, limit, gauge.capacity)
         self._log.sync()
         return f"A summary replaced {len(old)} messages: from about {before:,} tokens to {gauge.tokens:,}."

@@ -13,7 +13,11 @@ from dshconf.util.jsonc import read_json
 from dshconf.util.text import user_path
 
 GUARDS = ("PreToolUse", "UserPromptSubmit")  # the events whose hooks can keep something from happening
-EVENTS = (*GUARDS, "PostToolUse", "PostToolUseFailure", "SessionStart", "Stop", "SubagentStop")
+TOOL_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse", "PostToolUseFailure")  # a matcher picks the tool
+EVENTS = (
+    *TOOL_EVENTS, "UserPromptSubmit", "PostToolBatch", "Stop", "StopFailure", "SubagentStart", "SubagentStop",
+    "SessionStart", "SessionEnd", "PreCompact", "PostCompact", "Notification",
+)  # fmt: skip
 CONDITION = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
 
 
@@ -101,6 +105,15 @@ def _without_nulls(node: Any) -> Any:
     return [*map(_without_nulls, node)] if isinstance(node, list) else node
 
 
+class Decision(msgspec.Struct, frozen=True, rename="camel"):
+    """A `PermissionRequest` hook's answer in the user's place."""
+
+    behavior: Literal["allow", "deny"]
+    message: str = ""
+    interrupt: bool = False
+    updated_input: dict[str, Any] | None = None
+
+
 class Specific(msgspec.Struct, frozen=True, rename="camel"):
     """The `hookSpecificOutput` of an answer."""
 
@@ -108,6 +121,7 @@ class Specific(msgspec.Struct, frozen=True, rename="camel"):
     permission_decision_reason: str = ""
     updated_input: dict[str, Any] | None = None
     additional_context: str = ""
+    decision: Decision | None = None
 
 
 class Answer(msgspec.Struct, frozen=True, rename="camel"):
@@ -142,8 +156,10 @@ class Answer(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def blocks(self) -> bool:
-        return self.decision == "block" or self.specific.permission_decision == "deny"
+        decided = self.specific.decision.behavior if self.specific.decision else self.specific.permission_decision
+        return self.decision == "block" or "deny" in (decided, self.specific.permission_decision)
 
     @property
     def why(self) -> str:
-        return self.specific.permission_decision_reason or self.reason or self.stop_reason
+        message = self.specific.decision.message if self.specific.decision else ""
+        return message or self.specific.permission_decision_reason or self.reason or self.stop_reason

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.effective import planning
@@ -20,7 +21,7 @@ from dshconf.util.secrets import head
 from dshconf.util.text import first_line, sendable
 from dshconf.world.base import World
 
-_LAST_SECONDS = 5  # that hooks in the background get to finish when the session closes
+LAST_SECONDS = 5  # that hooks in the background get to finish when the session closes
 
 
 class HookRan(Event, tag="hook/result"):
@@ -48,10 +49,12 @@ class Dispatcher:
     timeout: float
     max_output: int
     later: Callable[[Hook, Answer], None]
-    _background: set[asyncio.Task[None]] = attrs.Factory(set)
+    _background: set[asyncio.Task[object]] = attrs.Factory(set)
 
     async def fire(self, event: str, groups: list[Group], facts: dict[str, Any], names: Sequence[str]) -> list[Answer]:
         """Run the hooks whose matcher fits one of `names`, in order, each once."""
+        if not groups:
+            return []
         log, world = self.ctx.need(Log), self.ctx.need(World)
         hooks: list[Hook] = []
         for hook in (hook for group in groups if not names or any(map(group.matches, names)) for hook in group.hooks):
@@ -69,17 +72,22 @@ class Dispatcher:
         }
         answers = []
         for hook in hooks:
+            if event == "Notification":
+                hook = msgspec.structs.replace(hook, in_background=True)
             if hook.in_background or hook.async_rewake:
-                self._background.add(task := asyncio.create_task(self._run_later(event, hook, facts)))
-                task.add_done_callback(self._background.discard)
+                self.in_background(self._run_later(event, hook, facts))
             else:
                 answers.append(await self._run(event, hook, facts))
         return answers
 
+    def in_background(self, work: Coroutine[Any, Any, object]) -> None:
+        self._background.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._background.discard)
+
     async def close(self) -> None:
         if tasks := list(self._background):
             try:
-                await asyncio.wait(tasks, timeout=_LAST_SECONDS)
+                await asyncio.wait(tasks, timeout=LAST_SECONDS)
             finally:
                 for task in tasks:
                     task.cancel()

@@ -37,6 +37,7 @@ from dshconf.world.side_program import SideProgram
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv|run|exec|env)")
 _NOT_LOADED = re.compile("ModuleNotFoundError|Cannot find module|^bwrap: ")
 _CONFINED = re.compile("Read-only file system|Permission denied|Operation not permitted|No such file", re.IGNORECASE)
+_LARGEST_OUTPUT = 16 << 20  # bytes
 _IN_JUDGE = ContextVar("in_judge", default=False)  # within the subagent of an agent hook
 
 
@@ -84,6 +85,8 @@ class Handlers:
             done = await self.ctx.perform(program, lambda program: run(program.world, argv, data + b"\n", env=env))
         except (OSError, ConfigError) as error:
             raise CannotStart(str(error)) from error
+        if done.status != 2:
+            _check_size(done.stdout)
         stdout, stderr = (output.decode("utf-8-sig", "replace").strip() for output in (done.stdout, done.stderr))
         try:
             return Answer.of(event, done.status, stdout, stderr)
@@ -118,14 +121,20 @@ class Handlers:
             return os.environ.get(name, "") if (name := found[1] or found[2]) in hook.allowed_env_vars else ""
 
         headers = {name: re.sub(r"\$(\w+)|\$\{(\w+)\}", variable, text) for name, text in hook.headers.items()}
+        body, plain = bytearray(), {"content-type": "application/json", "accept-encoding": "identity"}
         try:
-            async with httpx.AsyncClient(timeout=None, headers={"content-type": "application/json"}) as client:
-                response = await client.post(hook.url, content=data, headers=headers)
+            async with (
+                httpx.AsyncClient(timeout=None, headers=plain) as client,
+                client.stream("POST", hook.url, content=data, headers=headers) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    _check_size(body)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise CannotStart(f"no connection: {error}") from error
         if not response.is_success:
             raise ValueError(f"HTTP {response.status_code}")
-        return Answer.of(event, 0, response.text.strip(), "")
+        return Answer.of(event, 0, body.decode("utf-8-sig", "replace").strip(), "")
 
     async def _prompt(self, event: str, hook: Hook, data: bytes) -> Answer:
         message = UserMessage(await self._question(hook, data))
@@ -180,10 +189,16 @@ class Handlers:
         return output if isinstance(output, str) else output.text
 
 
+def _check_size(output: bytes | bytearray) -> None:
+    """An answer that cannot be read may have been a denial, so a guard's counts as one."""
+    if len(output) > _LARGEST_OUTPUT:
+        raise CannotStart(f"its output is over {_LARGEST_OUTPUT >> 20} MiB")
+
+
 def _judgement(text: str) -> Answer:
     try:
         verdict = msgspec.json.decode(text[text.find("{") : text.rfind("}") + 1], type=_Verdict)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"bad output: {error}") from error
     return Answer() if verdict.ok else Answer(decision="block", reason=verdict.reason or "")
 

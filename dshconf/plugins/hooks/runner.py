@@ -11,10 +11,11 @@ import msgspec
 from dshconf.agent import Agent, Turn
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached, Step
-from dshconf.permissions.approval import Approval, approved
-from dshconf.plugins.hooks.convention import EVENTS, Answer, Group, Hook, read_settings
+from dshconf.permissions.approval import Approval, Asker, Decide, UnstartedCalls, approved
+from dshconf.plugins.hooks.convention import EVENTS, TOOL_EVENTS, Answer, Group, Hook, read_settings
 from dshconf.plugins.hooks.dispatch import Dispatcher
 from dshconf.plugins.hooks.handlers import Handlers
+from dshconf.plugins.hooks.lifecycle import Lifecycle
 from dshconf.plugins.notices import warn
 from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
@@ -52,7 +53,9 @@ class Hooks:
     _ctx: Context = attrs.field(init=False)
     _dispatcher: Dispatcher = attrs.field(init=False)
     _lacking: list[str] = attrs.field(init=False, factory=list)  # events of the file that never fire here
-    _started: bool = attrs.field(init=False, default=False)
+    _lifecycle: Lifecycle = attrs.field(init=False)
+    _running: dict[str, tuple[ToolCall, list[Answer]]] = attrs.field(init=False, factory=dict)  # with hooks' denials
+    _batch: list[dict[str, Any]] = attrs.field(init=False, factory=list)  # the finished calls of this step
     _matchers_checked: bool = attrs.field(init=False, default=False)
     _stops: int = attrs.field(init=False, default=0)
     _halt: str | None = attrs.field(init=False, default=None)  # why a hook wants the turn to end
@@ -71,32 +74,28 @@ class Hooks:
         self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later)
         ctx.effect(self._dispatcher.close)
         self.hooks = {event: [*self.hooks.get(event, ()), *saved.get(event, ())] for event in EVENTS}
+        self._lifecycle = Lifecycle(ctx, self._dispatcher, self.hooks, self._tell)
         if not ctx.need(Agent).dry:
+            self._lifecycle.listen()
+            ctx.wrap(Decide, self._decide, order=Stage.HOOK)
             ctx.wrap(Turn, self._turn, order=Stage.HOOK)
             ctx.wrap(Step, self._step, order=Stage.FINAL)  # nothing may wait between the screening and the step
             ctx.wrap(ToolCall, self._tool, order=Stage.HOOK)
             ctx.wrap(Detour, self._detour, order=Stage.HOOK)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
-        if not (self._started or self._is_child):
-            await self._start()
         self._stops, self._halt = 0, None
         if (why := await self._screen(turn.message)) is not None:
             raise Failure(f"a UserPromptSubmit hook blocked the prompt: {why}")
         await proceed(turn)
 
-    async def _start(self) -> None:
-        self._started, source = True, "resume" if self._ctx.need(Log).inherited else "startup"
-        if self._lacking:
-            warn(self._ctx, f"{self.file}: these events do not exist here: {', '.join(self._lacking)}")
-        for note in self._context(await self._fire("SessionStart", {"source": source}, [source])):
-            self._ctx.need(Inbox).post(UserMessage(note, _SOURCE))
-
     def _check_matchers(self) -> None:
         """A guard with a mistyped matcher would otherwise look as if it were in force."""
         self._matchers_checked = True
+        if self._lacking:
+            warn(self._ctx, f"{self.file}: these events do not exist here: {', '.join(self._lacking)}")
         names = [*self._ctx.need(Toolbox).tools, *(alias.name for alias in self.aliases)]
-        for event in (event for event in EVENTS if "Tool" in event):
+        for event in TOOL_EVENTS:
             for group in self.hooks[event]:
                 if "mcp" not in group.matcher and not any(map(group.matches, names)):  # a server may be down
                     hint = nearest(group.matcher, names)
@@ -112,8 +111,7 @@ class Hooks:
         if stopped := [answer.why for answer in answers if answer.blocks or not answer.go_on]:
             self._halt = None
             return self._joined(stopped)
-        for note in self._context(answers):
-            self._ctx.need(Inbox).post(UserMessage(note, _SOURCE))
+        self._tell(answers)
         return None
 
     async def _step(self, step: Step, proceed: Callable[[Step], Awaitable[AssistantMessage]]) -> AssistantMessage:
@@ -124,7 +122,12 @@ class Hooks:
             if (why := await self._screen(message)) is not None:
                 inbox.waiting.remove(message)
                 raise Failure(f"a UserPromptSubmit hook blocked the message: {why}")
+        self._batch = []
         reply = await proceed(step)
+        if self._batch:
+            self._tell(answers := await self._fire("PostToolBatch", {"tool_calls": self._batch}))
+            if reasons := [answer.why for answer in answers if answer.blocks]:
+                self._halt = self._joined(reasons)
         if not (reply.calls or inbox.urgent) and reply.finish == "stop":
             facts = {"stop_hook_active": self._stops > 0, "last_assistant_message": reply.text}
             answers = await self._fire("SubagentStop" if self._is_child else "Stop", facts)
@@ -141,15 +144,42 @@ class Hooks:
 
     async def _tool(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         call, before = await self._cleared(call)
-        output = await proceed(call)
+        if call.tool.is_named("ask_user") and self._ctx.get(Asker):
+            self._lifecycle.notify("elicitation_dialog", str(call.arguments.get("question")))
+        self._running[call.id] = call, (denials := [])
+        try:
+            output = await proceed(call)
+        except ToolError as error:
+            if denials:
+                raise ToolError(self._note("denied", [answer.why for answer in denials])) from error
+            raise
+        finally:
+            self._running.pop(call.id, None)
+        if self.hooks["PostToolBatch"] and not call.parent:
+            self._batch.append((await self._about(call))[0] | {"tool_response": output.text})
         response = {"output": output.text, "stdout": output.text, "stderr": "", "success": True, **output.meta}
         if not output.is_error:
             after = await self._fire_for("PostToolUse", call, tool_response=response)
         else:
             was_denied = output.meta.get("cause") == "denied"
-            after = [] if was_denied else await self._fire_for("PostToolUseFailure", call, error=output.text)
+            after = denials if was_denied else await self._fire_for("PostToolUseFailure", call, error=output.text)
         notes = self._context(before + after) + [self._note("feedback", [a.why]) for a in after if a.blocks]
         return attrs.evolve(output, text="\n".join(filter(None, [output.text, *notes]))) if notes else output
+
+    async def _decide(self, action: Decide, proceed: Callable[[Decide], Awaitable[ApprovalDecided]]) -> ApprovalDecided:
+        request = action.request
+        call, denials = self._running.get(request.call, (None, []))
+        has_begun = request.call not in (self._ctx.get(UnstartedCalls) or ())
+        if not call or (has_begun and call.tool.is_named("subagent")):  # the child asks, and not about this call
+            return await proceed(action)
+        answers = await self._fire_for("PermissionRequest", call)
+        decisions = [answer.specific.decision for answer in answers if answer.specific.decision]
+        denials += (refusing := [answer for answer in answers if answer.blocks or not answer.go_on])
+        if reasons := [one.message for one in decisions if one.behavior == "deny" and one.interrupt]:
+            self._halt = self._joined(reasons)
+        if refusing or any(one.updated_input is None for one in decisions):  # other arguments are not what would run
+            return self._ctx.need(Log).append(ApprovalDecided(request.call, request.action, not refusing, "hook"))
+        return await proceed(action)
 
     async def _detour(self, detour: Detour, proceed: Callable[[Detour], Awaitable[None]]) -> None:
         await self._cleared(detour.call, may_update=False)
@@ -196,19 +226,27 @@ class Hooks:
     async def _fire_for(self, event: str, call: ToolCall, **more: object) -> list[Answer]:
         if not self.hooks[event]:
             return []
+        facts, names = await self._about(call)
+        return await self._fire(event, facts | more, names)
+
+    async def _about(self, call: ToolCall) -> tuple[dict[str, Any], list[str]]:
+        """What a hook is told of a call, and the names that a matcher may use."""
         names = [
             alias.name
             for alias in self.aliases
             if call.tool.is_named(alias.tool) and all(call.arguments.get(k) == v for k, v in alias.when.items())
         ] + [call.tool.name]
-        facts = {"tool_name": names[0], "tool_input": await self._input(call), "tool_use_id": call.id}
-        return await self._fire(event, facts | more, names)
+        return {"tool_name": names[0], "tool_input": await self._input(call), "tool_use_id": call.id}, names
 
     async def _fire(self, event: str, facts: dict[str, Any], names: Sequence[str] = ()) -> list[Answer]:
         answers = await self._dispatcher.fire(event, self.hooks[event], facts, names)
         if halts := [answer.stop_reason for answer in answers if not answer.go_on]:
             self._halt = self._joined(halts)
         return answers
+
+    def _tell(self, answers: list[Answer]) -> None:
+        for note in self._context(answers):
+            self._ctx.need(Inbox).post(UserMessage(note, _SOURCE))
 
     def _tell_later(self, hook: Hook, answer: Answer) -> None:
         """What a hook in the background says reaches the model at its next step."""
