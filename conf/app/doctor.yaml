@@ -19,4 +19,5 @@ extras:
   ray: {module: hydra_plugins.hydra_ray_launcher}
   submitit: {module: hydra_plugins.hydra_submitit_launcher}
   optuna: {module: hydra_plugins.hydra_optuna_sweeper}
+  tune: {module: gepa}
   harbor: {module: harbor}

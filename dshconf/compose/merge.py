@@ -13,18 +13,27 @@ from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.migrations import retargeted
 
 _OPEN = ("sections", "vars", "texts", "params", "headers", "env")  # mappings that take new keys without a `+`
+_GUARD_LISTS = ("plugins.rules.deny", "plugins.rules.ask", "permissions.hidden", "permissions.drop_env")
+_HOOKS = ("plugins", "hooks", "hooks")  # a list for each event
 
 
 def merge(tree: Tree, layer: Tree, path: tuple[str, ...] = ()) -> None:
-    """Mappings merge, a new `_target_` replaces the row, and `null` removes a row."""
+    """Mappings merge, a new `_target_` replaces the row, `null` removes a row, and a list of guards grows."""
     for key, value in layer.items():
         old = tree.get(key)
         if isinstance(old, dict) and isinstance(value, dict) and not _replaces(value, old):
             merge(old, value, (*path, key))
+        elif isinstance(old, list) and isinstance(value, list) and _is_guard_list(path, key):
+            tree[key] = [*old, *(copy.deepcopy(item) for item in value if item not in old)]
         elif value is None and isinstance(old, dict) and "_target_" in old:
             del tree[key]
         elif value is not None or not _is_table(path):
             tree[key] = copy.deepcopy(value)
+
+
+def _is_guard_list(path: tuple[str, ...], key: str) -> bool:
+    """Whoever adds one restriction does not mean to lift all the others."""
+    return path == _HOOKS or ".".join(map(str, (*path, key))) in _GUARD_LISTS
 
 
 def _replaces(new: Tree, old: Tree) -> bool:
@@ -103,6 +112,8 @@ def override(tree: Tree, change: Override, known: Collection[str]) -> bool:
             node = node.setdefault(key, {})
     if change.is_delete():
         del node[last]
+    elif change.value() == [] and _is_guard_list(tuple(parents), last):
+        node[last] = []
     else:
         value = retargeted({last: change.value()})[last]
         if isinstance(node.get(last), str) and type(value) in (int, float):  # a model named 1.50

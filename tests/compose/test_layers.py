@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 import yaml
 
@@ -88,7 +90,33 @@ def test_picking_a_model_discards_the_home_patchs_model_fields(home):
 def test_a_preset_on_the_command_line_beats_a_patched_mode_and_keeps_the_rest(home):
     write(home / "patch.yaml", "permissions: {mode: full-access, hidden: [/srv/x]}")
     policy = compose("permissions=read-only")["permissions"]
-    assert (policy["mode"], policy["hidden"]) == ("read-only", ["/srv/x"])
+    assert (policy["mode"], policy["hidden"][-1]) == ("read-only", "/srv/x")
+
+
+@pytest.mark.parametrize(
+    "key", ["plugins.rules.deny", "plugins.rules.ask", "permissions.hidden", "permissions.drop_env"]
+)
+def test_a_list_of_guards_grows_until_an_override_empties_it(home, tmp_path, key):
+    def patch(path, items):
+        for part in reversed(key.split(".")):
+            items = {part: items}
+        return write(path, yaml.safe_dump(items))
+
+    def value(*args):
+        return functools.reduce(dict.get, key.split("."), compose(*args))
+
+    shipped = value()
+    patch(home / "patch.yaml", ["a"])
+    assert value("--patch", patch(tmp_path / "p.yaml", ["b", "a"]), f"{key}=[c]") == [*shipped, "a", "b", "c"]
+    assert value("--patch", patch(tmp_path / "p.yaml", [])) == [*shipped, "a"]
+    assert value(f"{key}=[]", f"{key}=[c]") == ["c"]
+
+
+def test_a_later_patch_keeps_the_earlier_hooks_of_an_event(home, tmp_path):
+    text = "plugins: {hooks: {hooks: {PreToolUse: [{hooks: [{command: %s}]}]}}}"
+    write(home / "patch.yaml", text % "mine")
+    groups = compose("--patch", write(tmp_path / "p.yaml", text % "theirs"))["plugins"]["hooks"]["hooks"]["PreToolUse"]
+    assert [group["hooks"][0]["command"] for group in groups] == ["mine", "theirs"]
 
 
 @pytest.mark.parametrize(
