@@ -21,6 +21,6 @@ def origin(agent: Agent) -> str:
     return f"Resuming {agent.log.id}" if agent.config["resume"] else f"Forking {agent.config['fork']}"
 
 
-def spelled_out(text: str) -> str:
+def with_escapes_shown(text: str) -> str:
     """`printable` alone would drop an escape sequence, and with it a part of what is being approved."""
     return printable(text.replace("\x1b", r"\x1b"))

@@ -14,7 +14,7 @@ from dshconf.agent import Agent
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.sources import BUILT_IN
 from dshconf.session.config import Config, Tree
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import Failure
 from dshconf.util.text import printable
 
 
@@ -34,7 +34,7 @@ def main(folder: str) -> int:
         request = msgspec.json.decode((root / "request.json").read_bytes(), type=RunRequest)
         (root / "request.json").unlink()
         return asyncio.run(_turn(request, root))
-    except (ConfigError, Failure) as error:
+    except Failure as error:
         print(printable(str(error)), file=sys.stderr)
         return 1
     finally:

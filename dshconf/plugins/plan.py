@@ -27,7 +27,7 @@ def _read_only(world: World) -> World:
 
 @attrs.define(kw_only=True, eq=False, repr=False)
 class Plan(Tool):
-    """The mode, and the tool that ends it. The tool is always offered, so a switch leaves the prefix cached."""
+    """Plan mode, and the tool that ends it. The tool is always offered, so a switch leaves the prefix cached."""
 
     start: bool = False
     usable: list[str]  # tools that are not read-only, but are confined by the world or change nothing outside the log

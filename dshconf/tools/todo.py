@@ -16,7 +16,7 @@ class Item(msgspec.Struct):  # one task of the list; a docstring would go into t
 
 
 class Todo(Tool):
-    """It keeps no state: the list is the `plan` of the newest result in the log."""
+    """The tool for the model's list of tasks. It keeps no state: the list is the newest result's `plan`."""
 
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "think"

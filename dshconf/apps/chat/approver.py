@@ -11,7 +11,7 @@ from dshconf.agent import Agent
 from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
 from dshconf.apps.conversation.driver import Conversation
-from dshconf.apps.terminal import DIFF_STYLES, VERDICTS, spelled_out
+from dshconf.apps.terminal import DIFF_STYLES, VERDICTS, with_escapes_shown
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
 from dshconf.models.base import Model
@@ -54,11 +54,11 @@ class ChatApprover:
             rows = [painter.span("Carry out this plan?", "bold yellow"), "", *painter.prose(request.action), ""]
             card.arguments = {}  # it has been read
         else:
-            action = painter.text(spelled_out(request.action), "", "  │ ")
+            action = painter.text(with_escapes_shown(request.action), "", "  │ ")
             rows = [painter.span("Allow this?", "bold yellow"), *action]
-            for line in spelled_out(request.diff).splitlines():
+            for line in with_escapes_shown(request.diff).splitlines():
                 rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
-        rows += painter.text(spelled_out(request.explanation), "yellow", "  ")
+        rows += painter.text(with_escapes_shown(request.explanation), "yellow", "  ")
         hint = "Pick one and press enter" + (", or type what to do instead." if self.conversation.in_turn else ".")
         self.notify("dshconf needs your approval")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))

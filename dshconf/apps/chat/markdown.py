@@ -41,7 +41,7 @@ class _Rule(markdown.HorizontalRule):
 
 
 class Markdown(markdown.Markdown):
-    """It keeps line breaks and `<tags>`, and spells out where links lead."""
+    """Markdown for the terminal. It keeps line breaks and `<tags>`, and spells out where links lead."""
 
     elements: ClassVar = markdown.Markdown.elements | {
         "heading_open": _Heading,

@@ -10,7 +10,7 @@ import textwrap
 
 import attrs
 
-from dshconf.apps.terminal import VERDICTS, spelled_out
+from dshconf.apps.terminal import VERDICTS, with_escapes_shown
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
 
@@ -37,15 +37,15 @@ class TerminalApprover:
 
     async def approve(self, request: Approval) -> Verdict:
         shown = "\n".join(filter(None, [request.action, request.diff.removesuffix("\n")]))
-        action = textwrap.indent(spelled_out(shown), "  │ ", lambda _: True)
+        action = textwrap.indent(with_escapes_shown(shown), "  │ ", lambda _: True)
         choices = "[y]es, [N]o" if request.once_only else "[y]es, [a]lways, always in this [p]roject, [N]o"
-        answer = await self._prompt(f"\n{action}\n{spelled_out(request.explanation)}\nAllow? {choices}: ")
+        answer = await self._prompt(f"\n{action}\n{with_escapes_shown(request.explanation)}\nAllow? {choices}: ")
         return VERDICTS.get(answer.lower(), "no")
 
     async def ask(self, question: Question) -> str | None:
         options = {str(number): option for number, option in enumerate(question.options, 1)}
         lines = [question.text, *(f"  {number}. {option}" for number, option in options.items())]
-        answer = await self._prompt(spelled_out("\n".join(["", *lines, "Answer (Enter to skip): "])))
+        answer = await self._prompt(with_escapes_shown("\n".join(["", *lines, "Answer (Enter to skip): "])))
         return options.get(answer, answer) or None
 
     async def _prompt(self, text: str) -> str:

@@ -21,7 +21,7 @@ from dshconf.compose import unused
 from dshconf.compose.default_model import default_model
 from dshconf.session import store
 from dshconf.session.config import Composer, Config
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import Failure
 from dshconf.util.home import private_folder
 from dshconf.util.text import printable
 
@@ -92,7 +92,7 @@ class SessionManager:
                 if not (self.closed or self.view(mark.name).elsewhere):
                     self._scheduled.add(mark.name)
                     await self.live(mark.name)
-            except (ConfigError, Failure) as error:
+            except Failure as error:
                 mark.unlink(missing_ok=True)
                 self._scheduled.discard(mark.name)
                 problem = printable(f"the wake-ups of session {mark.name} wait until it is opened: {error}")

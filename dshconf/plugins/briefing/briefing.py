@@ -32,7 +32,7 @@ class Briefing:
     """The topics that one row keeps the model told of."""
 
     gather: Callable[[], Awaitable[dict[str, str] | None]]  # how things stand, by topic; None if not known yet
-    word: Callable[[dict[str, str], list[str]], str]  # the message for the new or changed topics, and those gone
+    message: Callable[[dict[str, str], list[str]], str]  # for the new or changed topics, and those gone
     stale: bool = False  # gather before the next request, and not only when a turn begins
     topics: set[str] = attrs.Factory(set)  # all that were ever told
     _told: dict[str, tuple[int, str]] = attrs.Factory(dict)  # the message's seq and the digest, while it is in view
@@ -77,7 +77,7 @@ class Briefing:
         digests = {topic: hashlib.sha256(text.encode()).hexdigest()[:16] for topic, text in now.items()}
         changed = {topic: text for topic, text in now.items() if told.get(topic) != digests[topic]}
         gone = [topic for topic in told if topic not in now]
-        if (changed or gone) and (text := self.word(changed, gone).strip()):
+        if (changed or gone) and (text := self.message(changed, gone).strip()):
             self._log.append(UserMessage(text, self._source))
             said = {topic: digests.get(topic, "") for topic in (*changed, *gone)}
             self._note(self._log.append(Briefed(self._source, said)))

@@ -51,7 +51,7 @@ def _log_exists(log: str) -> bool:
 
 
 def far_place(tree: Tree) -> str:
-    """The words that name the host or the running container of a config's workspace; '' if it is on this machine."""
+    """The overrides that name the host or the running container of a config's workspace; '' if it is local."""
     world = tree.get("world", {})
     for kind, key in (("ssh", "host"), ("container", "container")):
         if world.get(key):

@@ -107,7 +107,7 @@ def _stamp(path: str) -> object:
 
 
 class ShellScanner:
-    """For any other world, with one script for each question."""
+    """The scanner for a world that is not this machine, with one script for each question."""
 
     def __init__(self, world: World) -> None:
         self._world = world

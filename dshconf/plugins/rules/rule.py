@@ -15,7 +15,7 @@ _WILD = re.compile(r"[*?\[]")
 
 
 class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """It matches where all of its fields do."""
+    """A permission rule. It matches where all of its fields do."""
 
     tool: str = ""
     command: str = ""

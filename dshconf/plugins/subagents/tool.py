@@ -105,7 +105,7 @@ class Subagent(Tool):
                 report, place = await self._in_worktree(provider, assignment, child.worktree)
             else:
                 report = await provider.run(assignment)
-        except (ConfigError, Failure) as error:
+        except Failure as error:
             raise ToolError(self.note("unstarted", error=str(error))) from error
         meta: dict[str, Any] = {"session": report.session} if report.session else {}
         if wanted and report.status == "completed":

@@ -32,7 +32,7 @@ class Settings(local.Settings):
 
     def remote_host(self, config: Config, route: Route) -> RemoteHost:
         """For a workspace that is on the far side only."""
-        places = [word for word in config.args if word.startswith(("workspace=", "world.folder="))]
+        places = [arg for arg in config.args if arg.startswith(("workspace=", "world.folder="))]
         if self.folder and config.tree.get("fork") and places and places[-1].startswith("workspace="):
             raise ConfigError(
                 f"this fork would still work in world.folder={self.folder}, whatever workspace= says; "

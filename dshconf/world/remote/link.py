@@ -36,7 +36,7 @@ class Facts:
 
 
 class Link:
-    """It connects on first use, and again after a loss. What ran before the loss is ended."""
+    """The connection to a remote machine, made on first use and again after a loss, which ends what was running."""
 
     facts: Facts
 
