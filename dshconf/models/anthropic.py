@@ -44,8 +44,8 @@ class MessagesModel(HttpModel):
         }
         return self.body(fields, "messages", self.conversation(request))
 
-    def encoder(self, target: Reader) -> Encoder:
-        return _Blocks(target, self)
+    def encoder(self, reader: Reader) -> Encoder:
+        return _Blocks(reader, self)
 
     def assembler(self, request: Request) -> Assembler:
         return _Reply(request)
@@ -54,8 +54,8 @@ class MessagesModel(HttpModel):
 class _Blocks(Encoder):
     """A part is one block. Roles must alternate, so a block joins the message before it if the role is the same."""
 
-    def __init__(self, target: Reader, model: MessagesModel) -> None:
-        super().__init__(target)
+    def __init__(self, reader: Reader, model: MessagesModel) -> None:
+        super().__init__(reader)
         self._model, self._role = model, ""
         self._user_ends: list[int] = []  # the last part of each user message
 

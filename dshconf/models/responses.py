@@ -38,8 +38,8 @@ class ResponsesModel(HttpModel):
         }
         return self.body(fields, "input", self.conversation(request))
 
-    def encoder(self, target: Reader) -> Encoder:
-        return _Items(target)
+    def encoder(self, reader: Reader) -> Encoder:
+        return _Items(reader)
 
     def assembler(self, request: Request) -> Assembler:
         return _Reply(request)

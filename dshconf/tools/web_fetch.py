@@ -21,7 +21,7 @@ from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
-from dshconf.world.base import Distant, Serving, World
+from dshconf.world.base import Distant, PortOwnership, World
 
 if TYPE_CHECKING:
     import httpx  # it is slow to load, and most sessions fetch nothing
@@ -45,7 +45,7 @@ def is_public(text: str) -> bool:
 
 async def _is_own_server(world: World, port: int, addresses: list[str]) -> bool:
     is_loopback = all(ipaddress.ip_address(address).is_loopback for address in addresses)
-    return is_loopback and isinstance(world, Serving) and await world.serves(port)
+    return is_loopback and isinstance(world, PortOwnership) and await world.serves(port)
 
 
 async def _unopposed(_: Detour) -> None:

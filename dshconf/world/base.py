@@ -134,7 +134,7 @@ class Distant(Protocol):
 
 
 @runtime_checkable
-class Serving(Protocol):
+class PortOwnership(Protocol):
     """What a world adds when it can tell who listens on its ports."""
 
     async def serves(self, port: int) -> bool:

@@ -14,7 +14,7 @@ from support import require, wait_for
 
 import dshconf
 from dshconf.plugins.git import config_file
-from dshconf.plugins.git.watch import Watch
+from dshconf.plugins.git.watch import RepositoryWatch
 
 PYTHON = os.path.realpath(sys.executable)
 HOOK = "printf '#!/bin/sh\\ntouch ~/ran\\n' > {0}; chmod +x {0}".format
@@ -312,7 +312,7 @@ def test_the_users_own_changes_beside_a_server_come_back_after_closing(server, m
 def test_the_users_change_beside_a_sleeping_server_stays_and_the_servers_does_not(
     server, minimal, backend, workspace, monkeypatch
 ):
-    looks, accept_if = [], Watch.accept_if
+    looks, accept_if = [], RepositoryWatch.accept_if
 
     async def counted(self, is_the_users, search):
         looks.append(search)
@@ -329,7 +329,7 @@ def test_the_users_change_beside_a_sleeping_server_stays_and_the_servers_does_no
             (workspace / "wake").write_text("\n")
             await asyncio.to_thread(wait_for, (workspace / "woke").exists)
 
-    monkeypatch.setattr(Watch, "accept_if", counted)
+    monkeypatch.setattr(RepositoryWatch, "accept_if", counted)
     asyncio.run(main())
     assert ("core.editor=vi" in settings(workspace), "pager" in settings(workspace)) == (True, False)
 

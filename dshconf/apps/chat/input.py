@@ -30,7 +30,7 @@ _LIST_FILES = ["sh", "-c", "rg --no-config --files | head -n 100000"]
 _MOST_OFFERED = 50
 
 
-class History(FileHistory):
+class InputHistory(FileHistory):
     """The owner-only file of earlier input. An entry that holds a key is left out."""
 
     def __init__(self) -> None:

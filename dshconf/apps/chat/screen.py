@@ -28,7 +28,7 @@ from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
 from dshconf.apps.chat.dialogs import Dialogs
-from dshconf.apps.chat.input import Completions, History, Pastes
+from dshconf.apps.chat.input import Completions, InputHistory, Pastes
 from dshconf.apps.chat.paint import Painter
 from dshconf.util.text import printable
 
@@ -91,7 +91,7 @@ class Screen:
     """The prompt_toolkit application: it draws the rows, and hands keys and lines to its listener."""
 
     def __init__(self, listener: Listener) -> None:
-        self._listener, self._pastes, self._history = listener, Pastes(), History()
+        self._listener, self._pastes, self._history = listener, Pastes(), InputHistory()
         self._finished: collections.deque[str] = collections.deque()
         self._drawn, self._columns = ANSI(""), 0  # the live rows of the last frame, and its width
         self._leaving = False  # ctrl-c was the last key

@@ -57,7 +57,7 @@ class SilenceLines:
 
 
 @attrs.define(eq=False, repr=False)
-class Progress:
+class TaskProgress:
     """The row that prints a single task as it runs."""
 
     result_lines: int

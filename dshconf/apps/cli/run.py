@@ -11,7 +11,7 @@ import attrs
 
 from dshconf.agent import Agent, Result
 from dshconf.apps.base import EXIT_STATUS, Launch, output_format, run_async
-from dshconf.apps.cli.progress import Progress, SilenceLines
+from dshconf.apps.cli.progress import SilenceLines, TaskProgress
 from dshconf.apps.terminal import origin
 from dshconf.models.base import Model
 from dshconf.models.silence import Silence
@@ -53,7 +53,7 @@ class Run:
 
     async def _once(self, launch: Launch, task: str) -> int:
         output = launch.config["output"]
-        progress = Progress(self.result_lines, self.diff_lines) if output == "text" else None
+        progress = TaskProgress(self.result_lines, self.diff_lines) if output == "text" else None
         async with Agent(launch.config, launch.composer, {"progress": progress}) as agent:
             agent.ctx.need(Model).check()
             if sys.stderr.isatty():
@@ -73,7 +73,7 @@ def _say(text: str, _style: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-async def _turn(agent: Agent, task: str, progress: Progress | None) -> Result:
+async def _turn(agent: Agent, task: str, progress: TaskProgress | None) -> Result:
     loop, (text, images) = asyncio.get_running_loop(), await agent.expand(task)
     loop.add_signal_handler(signal.SIGINT, agent.cancel)
     try:

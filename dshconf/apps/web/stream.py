@@ -26,7 +26,7 @@ _HEARTBEAT = 5
 _MOST_BLOCKS = 300  # past this, the page is told to load afresh
 
 
-class Watch(msgspec.Struct):
+class FollowedSessions(msgspec.Struct):
     """The sessions that a browser follows."""
 
     sessions: dict[str, int]  # how many events of each the browser has seen
@@ -62,7 +62,7 @@ class _Feed:
         }
 
 
-async def stream(manager: SessionManager, watch: Watch) -> StreamingResponse:
+async def stream(manager: SessionManager, watch: FollowedSessions) -> StreamingResponse:
     feeds = [_Feed(*pair) for pair in watch.sessions.items()]
     return StreamingResponse(_events(manager, feeds), media_type="text/event-stream")
 

@@ -14,7 +14,7 @@ import attrs
 from dshconf.commands import Commands, FindCommands, Message, MessageCommand, split_arguments
 from dshconf.kernel import Context
 from dshconf.plugins.briefing.front_matter import split_front_matter
-from dshconf.plugins.briefing.project import Reader, lineage
+from dshconf.plugins.briefing.project import ProjectFileReader, lineage
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
 from dshconf.util.text import LONGEST_TEXT, render
@@ -54,11 +54,11 @@ class CustomCommands:
     parents: bool = True  # also look above the workspace, up to the root of the repository
     texts: dict[str, str | None]  # by name, what a file would hold
     notes: dict[str, str]
-    _reader: Reader = attrs.field(init=False)
+    _reader: ProjectFileReader = attrs.field(init=False)
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Commands)
-        self._reader = Reader(ctx.need(World), ctx)
+        self._reader = ProjectFileReader(ctx.need(World), ctx)
         ctx.wrap(FindCommands, self._find)
 
     async def _find(self, find: FindCommands, proceed: Callable[[FindCommands], Awaitable[None]]) -> None:

@@ -31,7 +31,7 @@ class Environment:
     def mount(self, ctx: Context) -> None:
         self._world = ctx.need(World)
         if ctx.need(Prompt).sections.get(self.section):
-            Briefing(self._facts, self._word).mount(ctx, rank=2)
+            Briefing(self._facts, self._message).mount(ctx, rank=2)
 
     async def _facts(self) -> dict[str, str]:
         facts = {"date": render(self.notes["date"], today=datetime.date.today())}
@@ -51,5 +51,5 @@ class Environment:
     async def _line(self, path: str) -> str:
         return (await self._world.read(path, _LARGEST)).decode(errors="replace").strip()
 
-    def _word(self, changed: dict[str, str], _: list[str]) -> str:
+    def _message(self, changed: dict[str, str], _: list[str]) -> str:
         return render(self.notes["message"], facts=list(changed.values())) if changed else ""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.plugins.briefing.project import Reader
+from dshconf.plugins.briefing.project import ProjectFileReader
 from dshconf.util.home import SECRET_NAME, home
 from dshconf.world.sandbox.layout import inside
 
@@ -32,7 +32,7 @@ class Imports:
     The project is untrusted, so an import stays under `root`, and only Markdown is taken without a look for secrets.
     """
 
-    reader: Reader
+    reader: ProjectFileReader
     root: str
     seen: set[str]
 

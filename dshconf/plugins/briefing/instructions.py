@@ -13,7 +13,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.briefing.imports import Imports, OwnImports
-from dshconf.plugins.briefing.project import Reader, lineage
+from dshconf.plugins.briefing.project import ProjectFileReader, lineage
 from dshconf.plugins.context.cutting import fair_share
 from dshconf.plugins.context.gauge import length
 from dshconf.toolbox import Output, ToolCall
@@ -39,7 +39,7 @@ class Instructions:
     texts: dict[str, str] = attrs.Factory(dict)  # by name, what is told in place of the workspace's own file
     _world: World = attrs.field(init=False)
     _model: Model = attrs.field(init=False)
-    _reader: Reader = attrs.field(init=False)
+    _reader: ProjectFileReader = attrs.field(init=False)
     _briefing: Briefing = attrs.field(init=False)
     _below: set[str] = attrs.field(init=False, factory=set)  # touched folders that hold instructions
     _covers: dict[str, str] = attrs.field(init=False, factory=dict)  # a file's folder, unless it lies there
@@ -47,7 +47,7 @@ class Instructions:
 
     def mount(self, ctx: Context) -> None:
         self._world, self._model = ctx.need(World), ctx.need(Model)
-        self._reader, self._briefing = Reader(self._world, ctx), Briefing(self._gather, self._word)
+        self._reader, self._briefing = ProjectFileReader(self._world, ctx), Briefing(self._gather, self._message)
         self._briefing.mount(ctx, rank=0)
         if self.nested:
             told = (self._folder_of(topic) for topic in self._briefing.topics if not topic.startswith(("../", _OWN)))
@@ -94,7 +94,7 @@ class Instructions:
         entries = await self._entries(folder)
         return [posixpath.join(folder, name) for name in self.names if name.partition("/")[0] in entries]
 
-    def _word(self, changed: dict[str, str], gone: list[str]) -> str:
+    def _message(self, changed: dict[str, str], gone: list[str]) -> str:
         budget = min(self.max_bytes, self._model.context_window * 4 // 5)
         share = int(min(fair_share(map(length, changed.values()), budget), budget))
         files = [

@@ -33,7 +33,7 @@ async def lineage(world: World) -> list[str]:
 
 
 @attrs.define(eq=False, repr=False)
-class Reader:
+class ProjectFileReader:
     """The reader of such files. One that is absent or denied gives '', as does an unusable one, with a warning."""
 
     world: World

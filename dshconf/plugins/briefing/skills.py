@@ -17,7 +17,7 @@ from dshconf.loop import Inbox
 from dshconf.models.base import Model
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.briefing.custom_commands import with_arguments
-from dshconf.plugins.briefing.project import Reader, lineage
+from dshconf.plugins.briefing.project import ProjectFileReader, lineage
 from dshconf.plugins.briefing.skill import FILE, Skill
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
@@ -46,13 +46,13 @@ class Skills(Tool):
     max_bytes: int = attrs.field(validator=_POSITIVE)  # of a body
     copy_bytes: int = attrs.field(validator=_POSITIVE)  # of the files beside one of the user's skills
     _ctx: Context = attrs.field(init=False)
-    _reader: Reader = attrs.field(init=False)
+    _reader: ProjectFileReader = attrs.field(init=False)
     _skills: dict[str, Skill] = attrs.field(init=False, factory=dict)
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Toolbox), ctx.need(Model)
-        self._ctx, self._reader = ctx, Reader(ctx.need(World), ctx)
-        Briefing(self._gather, self._word).mount(ctx, rank=1)
+        self._ctx, self._reader = ctx, ProjectFileReader(ctx.need(World), ctx)
+        Briefing(self._gather, self._announcement).mount(ctx, rank=1)
         about = "list the skills, or send one with your next message"
         ctx.need(Commands).add(Command("skill", "[NAME]", about, self._command), ctx)
         ctx.wrap(FindCommands, self._find)
@@ -115,7 +115,7 @@ class Skills(Tool):
                 for path in sorted(Path(home(), os.path.expanduser(own)).iterdir()):
                     yield self._reader.own(path / FILE), str(path), True
 
-    def _word(self, changed: dict[str, str], gone: list[str]) -> str:
+    def _announcement(self, changed: dict[str, str], gone: list[str]) -> str:
         budget = min(self.catalogue_bytes, self._ctx.need(Model).context_window * 4 // 10)
         share = fair_share(map(length, changed.values()), budget - sum(map(length, changed)))
         skills = {name: shortened(text, share, self.notes["gap"]) for name, text in changed.items()}

@@ -15,7 +15,7 @@ from dshconf.plugins.git.idle import IdleWatch
 from dshconf.plugins.git.journal import Journal
 from dshconf.plugins.git.questions import Questions
 from dshconf.plugins.git.tracked import TrackedHooks
-from dshconf.plugins.git.watch import State, Watch
+from dshconf.plugins.git.watch import RepositoryWatch, State
 from dshconf.plugins.notices import warn
 from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, UserMessage
@@ -40,7 +40,7 @@ class Checker:
         self._journal = Journal(name)
         self._questions = Questions(ctx, self._journal, notes)
         self._tracked = TrackedHooks(self._journal)
-        self._watch: Watch | None = None
+        self._watch: RepositoryWatch | None = None
         self._idle_watch: IdleWatch | None = None  # between turns, while a process of the agent's is left
         self._top = ""
         self._worlds: dict[World, None] = {}  # in which calls have run
@@ -121,7 +121,7 @@ class Checker:
 
     async def begin_turn(self) -> None:
         for path, state in self._journal.left_over():
-            watch = Watch(await worlds.covering(self._ctx.need(World), state.roots), state)
+            watch = RepositoryWatch(await worlds.covering(self._ctx.need(World), state.roots), state)
             self._tell(await self._judge(watch, search=True))
             await denied.unmark(watch.world, state.marked)
             path.unlink(missing_ok=True)
@@ -147,7 +147,7 @@ class Checker:
     async def abort_turn(self) -> None:
         await asyncio.shield(self._settle(judged=False))
 
-    async def _begin(self, search: bool = False) -> Watch:
+    async def _begin(self, search: bool = False) -> RepositoryWatch:
         """Learn the state that the agent starts from."""
         await self._stop_idle_watch()
         idle, self._idle = self._idle, None
@@ -155,7 +155,7 @@ class Checker:
             base = self._ctx.need(World)
             self._top, self._worlds = await top_folder(base), {base: None}
             roots, hooks_paths = await worlds.roots_of(base, self._top), await user_config.hooks_paths(base)
-            watch = Watch(base, State(roots, self._harmless, hooks_paths=hooks_paths))
+            watch = RepositoryWatch(base, State(roots, self._harmless, hooks_paths=hooks_paths))
             await watch.accept(search=True)
             await self._tracked.learn(watch)
             self._watch = watch
@@ -165,14 +165,14 @@ class Checker:
         self._save(watch)
         return watch
 
-    async def _cover(self, watch: Watch, call: ToolCall) -> None:
+    async def _cover(self, watch: RepositoryWatch, call: ToolCall) -> None:
         """Watch all that the call can write, and have git pass over what it cannot read."""
         world = call.world
         if self._top in world.policy.writable and self._top not in watch.state.roots:
             self._tell(await self._judge(watch, search=True))
             watch.state.roots = [self._top, *(root for root in watch.state.roots if not inside(root, self._top))]
             wider = await worlds.covering(self._ctx.need(World), watch.state.roots)
-            self._watch = watch = Watch(wider, watch.state, version=watch.version + 1)
+            self._watch = watch = RepositoryWatch(wider, watch.state, version=watch.version + 1)
             await watch.accept(search=True)
         self._worlds.setdefault(world)
         if is_new := world not in self._hidden:
@@ -182,14 +182,14 @@ class Checker:
             await denied.mark(watch.world, path, watch.state.marked)
         self._save(watch)
 
-    def _save(self, watch: Watch) -> None:
+    def _save(self, watch: RepositoryWatch) -> None:
         saved, self._saved = self._saved, watch.version
         if self._after_kill and saved != watch.version:
             self._journal.save(watch.state)
             if isinstance(watch.world, LocalWorld) and not self._ctx.need(Log).is_subagent:
                 self._journal.outlive(watch.world.workspace)
 
-    async def _judge(self, watch: Watch | None, search: bool, ask: bool = True) -> str:
+    async def _judge(self, watch: RepositoryWatch | None, search: bool, ask: bool = True) -> str:
         """Returns what to tell the model."""
         assert watch
         notes = []

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from dshconf.plugins.git.watch import Watch
+from dshconf.plugins.git.watch import RepositoryWatch
 from dshconf.world.base import World
 from dshconf.world.local.world import LocalWorld
 
@@ -20,7 +20,9 @@ _ASLEEP = re.compile(rb"^State:\s+[STZ].*(^voluntary_ctxt_switches:.*)", re.MULT
 class IdleWatch:
     """Looks again and again until it is stopped, or finds a change that one of the processes may have made."""
 
-    def __init__(self, watch: Watch, worlds: Collection[World], lock: asyncio.Lock, save: Callable[[], None]) -> None:
+    def __init__(
+        self, watch: RepositoryWatch, worlds: Collection[World], lock: asyncio.Lock, save: Callable[[], None]
+    ) -> None:
         self._watch, self._worlds, self._save = watch, worlds, save
         self._checked: list[bytes] | None = None  # the processes' runs before the last look
         self._task = asyncio.create_task(self._follow(lock))

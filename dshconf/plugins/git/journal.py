@@ -21,7 +21,7 @@ import msgspec
 
 from dshconf.permissions.policy import Policy
 from dshconf.plugins.git import denied
-from dshconf.plugins.git.watch import Change, Fate, State, Watch
+from dshconf.plugins.git.watch import Change, Fate, RepositoryWatch, State
 from dshconf.util.home import home, private_folder
 from dshconf.world.local.folders import is_running
 from dshconf.world.local.world import Machine, Settings
@@ -32,7 +32,7 @@ _AFTER_A_KILL = 'read -r _; [ -e "$0" ] && exec "$@"'
 
 
 @attrs.frozen
-class Held:
+class UndoneChanges:
     """Changes that were undone, and that the user has yet to decide on."""
 
     changes: list[Change]
@@ -63,17 +63,17 @@ class Journal:
                 with contextlib.suppress(FileNotFoundError):
                     yield path, _load(path, State)
 
-    def hold(self, held: Held) -> Path:
+    def hold(self, held: UndoneChanges) -> Path:
         """Returns the file to delete once it is decided."""
         _write(path := self._folder / f"{self._name}-{time.time_ns()}.held", held)
         return path
 
-    def held(self) -> list[tuple[Path, Held]]:
+    def held(self) -> list[tuple[Path, UndoneChanges]]:
         """Oldest first, also those of other sessions."""
         found = []
         for path in sorted(self._folder.glob(f"{self._name}-*.held")):
             with contextlib.suppress(FileNotFoundError):
-                found.append((path, _load(path, Held)))
+                found.append((path, _load(path, UndoneChanges)))
         return found
 
     def outlive(self, workspace: str) -> None:
@@ -111,7 +111,7 @@ def keep_removed(changes: list[Change]) -> Path:
     return folder
 
 
-def _write(path: Path, record: State | Held) -> None:
+def _write(path: Path, record: State | UndoneChanges) -> None:
     staged = private_folder("git") / f"{path.stem}.new"
     staged.write_bytes(json.dumps(msgspec.to_builtins(record)).encode())  # unlike msgspec, json takes any file name
     staged.replace(path)
@@ -125,9 +125,9 @@ async def _finish(path: Path, workspace: str) -> None:
     """The agent's processes have ended with the harness, so this needs no sandbox."""
     machine = Machine(Settings(sandboxes={}), workspace, set())
     try:
-        watch = Watch(machine.under(Policy(mode="full-access", hide_home=False)), _load(path, State))
+        watch = RepositoryWatch(machine.under(Policy(mode="full-access", hide_home=False)), _load(path, State))
         if changes := await watch.check(search=True):
-            held = Held(changes, watch.summary(changes), str(keep_removed(changes)), time.time())
+            held = UndoneChanges(changes, watch.summary(changes), str(keep_removed(changes)), time.time())
             Journal(path.name.partition("-")[0]).hold(held)
         await denied.unmark(watch.world, watch.state.marked)
         path.unlink(missing_ok=True)

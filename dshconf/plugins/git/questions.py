@@ -10,8 +10,8 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, approved
-from dshconf.plugins.git.journal import Held, Journal, keep_removed
-from dshconf.plugins.git.watch import Change, Watch
+from dshconf.plugins.git.journal import Journal, UndoneChanges, keep_removed
+from dshconf.plugins.git.watch import Change, RepositoryWatch
 from dshconf.plugins.notices import warn
 from dshconf.session.events import ApprovalDecided, select
 from dshconf.session.log import Log
@@ -29,9 +29,9 @@ class Questions:
     journal: Journal
     notes: dict[str, str]
 
-    async def decide(self, watch: Watch, changes: list[Change], ask: bool) -> str:
+    async def decide(self, watch: RepositoryWatch, changes: list[Change], ask: bool) -> str:
         """Changes that have just been undone."""
-        held = Held(changes, watch.summary(changes), str(keep_removed(changes)), time.time())
+        held = UndoneChanges(changes, watch.summary(changes), str(keep_removed(changes)), time.time())
         file = self.journal.hold(held)
         self.journal.note("undone", (risk for change in changes if change.made for risk in change.made.risks))
         if ask:
@@ -40,7 +40,7 @@ class Questions:
             decision = self.ctx.need(Log).append(ApprovalDecided(_ID, held.action, False, "nobody"))
         return await self._obey(watch, file, held, decision)
 
-    async def catch_up(self, watch: Watch) -> str:
+    async def catch_up(self, watch: RepositoryWatch) -> str:
         """Changes that were undone while nobody could be asked, as on closing."""
         notes = []
         for file, held in self.journal.held() if self.ctx.get(Approver) else ():
@@ -53,17 +53,17 @@ class Questions:
             notes.append(await self._obey(watch, file, attrs.evolve(held, changes=changes), decision))
         return "\n".join(filter(None, notes))
 
-    def _answer_after_restart(self, held: Held) -> ApprovalDecided | None:
+    def _answer_after_restart(self, held: UndoneChanges) -> ApprovalDecided | None:
         log = self.ctx.need(Log)
         answers = select(log.events[log.inherited :], ApprovalDecided)
         wanted = _ID, held.action, "approver"
         return next((one for one in answers if (one.call, one.action, one.by) == wanted and one.time > held.time), None)
 
-    async def _ask(self, held: Held) -> ApprovalDecided:
+    async def _ask(self, held: UndoneChanges) -> ApprovalDecided:
         diff = sendable("\n".join(change.diff() for change in held.changes))
         return await approved(self.ctx, Approval(_ID, held.action, render(self.notes["reason"]), diff))
 
-    async def _obey(self, watch: Watch, file: Path, held: Held, decision: ApprovalDecided) -> str:
+    async def _obey(self, watch: RepositoryWatch, file: Path, held: UndoneChanges, decision: ApprovalDecided) -> str:
         paths = [sendable(change.path) for change in held.changes]
         if decision.by == "nobody":
             warn(
@@ -83,7 +83,7 @@ class Questions:
         return ""
 
 
-async def _is_missed(watch: Watch, change: Change) -> bool:
+async def _is_missed(watch: RepositoryWatch, change: Change) -> bool:
     """False if it has been made again since, or its repository is gone."""
     present = watch.state.items.get(change.path)
     if not change.made:

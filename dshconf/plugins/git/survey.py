@@ -55,7 +55,7 @@ class Item(msgspec.Struct, frozen=True):
 
 
 @attrs.define(eq=False)
-class Survey:
+class GitConfigScan:
     """One reading of all those files. It follows what a setting refers to only if that setting is `accepted`."""
 
     world: World
@@ -70,7 +70,7 @@ class Survey:
     hook_folders: dict[str, set[str]] = attrs.Factory(dict)  # those that git may track, by checkout
     _checkouts: dict[str, str] = attrs.Factory(dict)  # the git folder that each pointer's folder uses
 
-    async def run(self, hooks_paths: Sequence[str]) -> Survey:
+    async def run(self, hooks_paths: Sequence[str]) -> GitConfigScan:
         """`hooks_paths` hold for every repository."""
         self.watched |= dict.fromkeys(f"{root}/.git" for root in self.roots)
         for pointer in sorted(self.found.pointers):
@@ -210,7 +210,9 @@ class Survey:
             return False
         if f"{place}/config" in self.watched or not await self.world.may_write(place):
             return True
-        remote = Survey(self.world, self.roots, self.found, self.harmless, self.accepted, watched=dict(self.watched))
+        remote = GitConfigScan(
+            self.world, self.roots, self.found, self.harmless, self.accepted, watched=dict(self.watched)
+        )
         for folder in (place, f"{place}/.git", f"{place}.git"):
             await remote._git_folder(folder)
         if self._accepts(str(entry)) or all(self._accepts(r) for item in remote.items.values() for r in item.risks):

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 import attrs
 
 from dshconf.plugins.git.journal import Journal
-from dshconf.plugins.git.watch import Change, Watch
+from dshconf.plugins.git.watch import Change, RepositoryWatch
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World, run
 from dshconf.world.sandbox.layout import inside
@@ -35,14 +35,14 @@ class TrackedHooks:
     journal: Journal
     _tips: dict[str, list[str]] = attrs.Factory(dict)  # of each checkout, as the turn began
 
-    async def learn(self, watch: Watch, anew: bool = False) -> None:
+    async def learn(self, watch: RepositoryWatch, anew: bool = False) -> None:
         """Take the present commits as the user's: in checkouts that are new to it, or `anew` in all."""
         for checkout in watch.hook_folders:
             if anew or checkout not in self._tips:
                 tips = await _git(watch.world, checkout, "rev-parse", "--branches", "--remotes", "--tags", "HEAD")
                 self._tips[checkout] = tips.split()
 
-    async def note_commits(self, watch: Watch) -> None:
+    async def note_commits(self, watch: RepositoryWatch) -> None:
         """Remember the hooks that the agent has committed, which no later push, pull or session makes another's."""
         await self.learn(watch)
         for checkout, folders in watch.hook_folders.items():
@@ -51,7 +51,7 @@ class TrackedHooks:
             if new := new - self.journal.risks("committed"):
                 self.journal.note("committed", new - await _versions(watch.world, checkout, folders, tips))
 
-    async def vouch(self, watch: Watch, changes: list[Change]) -> set[str]:
+    async def vouch(self, watch: RepositoryWatch, changes: list[Change]) -> set[str]:
         """The risks of the changed hooks that are just as someone else committed them."""
         risks: set[str] = set()
         for checkout, folders in watch.hook_folders.items():

@@ -14,7 +14,7 @@ import msgspec
 
 from dshconf.plugins.git import config_file
 from dshconf.plugins.git.scanners import Found, Scanner, scanner_for
-from dshconf.plugins.git.survey import Item, Survey
+from dshconf.plugins.git.survey import GitConfigScan, Item
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
 from dshconf.world.base import World, run
@@ -68,14 +68,14 @@ class Change:
 
 
 @attrs.define(eq=False)
-class Watch:
+class RepositoryWatch:
     """The repositories that one agent can write to."""
 
     world: World
     state: State
     complete: bool = False  # the last check searched for new repositories
     version: int = 0  # counts the changes of `state`
-    hook_folders: dict[str, set[str]] = attrs.field(init=False, factory=dict)  # see `Survey`
+    hook_folders: dict[str, set[str]] = attrs.field(init=False, factory=dict)  # see `GitConfigScan`
     _scanner: Scanner = attrs.field(init=False)
     _found: Found = attrs.field(init=False, default=Found())
     _watched: list[str] = attrs.field(init=False, factory=list)
@@ -111,7 +111,7 @@ class Watch:
         self,
         search: bool,
         known: Callable[[Fate], set[str]] = lambda _: set(),
-        vouch: Callable[[Watch, list[Change]], Awaitable[set[str]]] | None = None,
+        vouch: Callable[[RepositoryWatch, list[Change]], Awaitable[set[str]]] | None = None,
     ) -> list[Change]:
         """Take out what would run a program and is not accepted. `known` and `vouch` are asked only if there is any."""
         changes: dict[str, Change] = {}
@@ -154,11 +154,13 @@ class Watch:
         self.state.accepted |= accepted
         return accepted
 
-    async def _survey(self, accepted: set[str] | None) -> Survey:
+    async def _survey(self, accepted: set[str] | None) -> GitConfigScan:
         state = self.state
-        return await Survey(self.world, state.roots, self._found, state.harmless, accepted).run(state.hooks_paths)
+        return await GitConfigScan(self.world, state.roots, self._found, state.harmless, accepted).run(
+            state.hooks_paths
+        )
 
-    async def _look(self, search: bool, trusting: bool) -> Survey | None:
+    async def _look(self, search: bool, trusting: bool) -> GitConfigScan | None:
         """A new survey, unless nothing has changed."""
         signature = await self._scanner.signature(self._watched)
         changed = signature != self._signature
@@ -177,7 +179,7 @@ class Watch:
         self._watched, self.hook_folders = list(survey.watched), survey.hook_folders
         return survey
 
-    def _adopt(self, survey: Survey) -> set[str]:
+    def _adopt(self, survey: GitConfigScan) -> set[str]:
         """Returns the risks that are new."""
         new = {risk for item in survey.items.values() for risk in item.risks} - self.state.accepted
         self.version += survey.items != self.state.items
@@ -185,7 +187,7 @@ class Watch:
         self.state.accepted |= new | survey.followed
         return new
 
-    def _changes(self, survey: Survey, undone: set[str]) -> list[Change]:
+    def _changes(self, survey: GitConfigScan, undone: set[str]) -> list[Change]:
         """A hook that another session has `undone` was not the user's, whatever it seemed when it appeared."""
         before = self.state.items
         changes = [

@@ -28,7 +28,7 @@ from dshconf.util.text import render, user_path
 from dshconf.world.base import World
 
 if TYPE_CHECKING:  # the SDK is slow to import, and a replay does without it
-    from dshconf.plugins.mcp.source import Source
+    from dshconf.plugins.mcp.source import ServerState
 
 _USAGE = "[retry | login NAME | logout NAME]"
 
@@ -58,14 +58,14 @@ class Mcp:
     notes: dict[str, str]
     _ctx: Context = attrs.field(init=False)
     _briefing: Briefing = attrs.field(init=False)
-    _sources: list[Source] | None = attrs.field(init=False, default=None)
+    _sources: list[ServerState] | None = attrs.field(init=False, default=None)
 
     def mount(self, ctx: Context) -> None:
         for service in (Log, World, Toolbox):
             ctx.need(service)
         self._ctx, self._sources = ctx, None
         ctx.need(Commands).add(Command("mcp", _USAGE, "list the MCP servers, or sign in to one", self._command), ctx)
-        self._briefing = Briefing(self._instructions, self._word)
+        self._briefing = Briefing(self._instructions, self._message)
         self._briefing.mount(ctx, rank=3)
         ctx.wrap(FindCommands, self._find)
         ctx.effect(self._close)
@@ -73,7 +73,7 @@ class Mcp:
         if not ctx.need(Agent).dry:  # a preview starts them with its step; a replay never gets there
             self._start()
 
-    def _start(self) -> list[Source]:
+    def _start(self) -> list[ServerState]:
         if self._sources is None:
             self._sources = [self._source(name, server) for name, server in self._enabled().items()]
         for source in self._sources:
@@ -90,22 +90,22 @@ class Mcp:
                 raise ConfigError(f"two MCP servers would both be called {server_label(name)}; rename {name}")
         return enabled
 
-    def _source(self, name: str, server: Server) -> Source:
+    def _source(self, name: str, server: Server) -> ServerState:
         extras.require("mcp", "mcp")
         from dshconf.plugins.mcp.connection import Connection
         from dshconf.plugins.mcp.content import ContentReader
-        from dshconf.plugins.mcp.source import Source
+        from dshconf.plugins.mcp.source import ServerState
 
         for secret in server.secrets():
             self._ctx.need(Log).conceal(secret)
         timeouts = self.start_timeout, server.timeout or self.timeout, self.max_time
-        return Source(Connection(name, server, self._ctx, *timeouts), ContentReader(self.notes, self.max_output))
+        return ServerState(Connection(name, server, self._ctx, *timeouts), ContentReader(self.notes, self.max_output))
 
-    async def _update(self, source: Source) -> None:
+    async def _update(self, source: ServerState) -> None:
         await source.update()
         self._ctx.need(Commands).publish((one for each in self._sources or () for one in each.commands), self._ctx)
 
-    async def _settle(self, only: Source | None = None) -> list[Source]:
+    async def _settle(self, only: ServerState | None = None) -> list[ServerState]:
         """Wait for the lists that are due. Cancelling leaves them on their way."""
         sources = self._start()
         for source in [only] if only else sources:
@@ -120,7 +120,7 @@ class Mcp:
             return None
         return {one.name: one.instructions for one in self._sources if one.instructions and one.tools}
 
-    def _word(self, changed: dict[str, str], gone: list[str]) -> str:
+    def _message(self, changed: dict[str, str], gone: list[str]) -> str:
         share = fair_share(map(length, changed.values()), self.max_instructions)
         servers = {name: shortened(text, share, self.notes["gap"]) for name, text in changed.items()}
         return render(self.notes["instructions"], servers=servers, gone=gone) if self.max_instructions else ""
@@ -157,7 +157,7 @@ class Mcp:
                 return await (await self._named(name)).log_out()
         raise ConfigError(f"/mcp takes {_USAGE}")
 
-    async def _named(self, name: str) -> Source:
+    async def _named(self, name: str) -> ServerState:
         sources = {source.name: source for source in self._start()}
         if not (source := sources.get(server_label(name))):
             raise ConfigError(f"there is no MCP server {name!r}; {nearest(name, sources)}")

@@ -26,7 +26,7 @@ _RESOURCE_TOOL = "read_resource"
 
 
 @attrs.define(eq=False)
-class Source:
+class ServerState:
     """A server, what it offered when it was last asked, and how that went."""
 
     connection: Connection

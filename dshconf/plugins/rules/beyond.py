@@ -8,12 +8,12 @@ import attrs
 import msgspec
 
 from dshconf.plugins.rules import worlds
-from dshconf.plugins.rules.reading import Reading
+from dshconf.plugins.rules.reading import ParsedCall
 from dshconf.toolbox import Output, ToolError
 from dshconf.world.base import FileInfo, World
 
 
-class Need(msgspec.Struct, frozen=True):
+class WiderAccess(msgspec.Struct, frozen=True):
     """A wider world for one call."""
 
     world: World
@@ -21,7 +21,7 @@ class Need(msgspec.Struct, frozen=True):
     notes: dict[str, list[str]]  # the names of the notes that say why, with the paths for each
 
 
-async def need_of(reading: Reading, leaves: bool) -> Need | None:
+async def need_of(reading: ParsedCall, leaves: bool) -> WiderAccess | None:
     """`leaves` says that the command asks to run with no sandbox."""
     world = reading.call.world
     may_widen = world.policy.mode == "workspace-write"
@@ -35,13 +35,13 @@ async def need_of(reading: Reading, leaves: bool) -> Need | None:
     if not reading.command:
         wider = await worlds.widened(wider or world, writes) if writes else wider
         action = f"write {', '.join(writes)}" if writes else f"read {', '.join(reads)}"
-        return Need(wider, action, notes | ({"write": writes} if writes else {})) if wider else None
+        return WiderAccess(wider, action, notes | ({"write": writes} if writes else {})) if wider else None
     if writes:
         notes["write_in"] = sorted({await worlds.existing_folder(world, path) for path in writes})
         wider = await worlds.widened(wider or world, notes["write_in"])
     if leaves or not wider:
         wider, notes = worlds.unconfined(world), {"leave": []}
-    return Need(wider, reading.carried_to(wider), notes) if notes else None
+    return WiderAccess(wider, reading.carried_to(wider), notes) if notes else None
 
 
 class _DryWorld:
@@ -57,7 +57,7 @@ class _DryWorld:
         pass
 
 
-async def diff_of(reading: Reading, world: World) -> str:
+async def diff_of(reading: ParsedCall, world: World) -> str:
     """The change that the call would make in that world, if its tool can be tried."""
     call = reading.call
     if not reading.arguments.dry_run or call.tool.is_read_only(call.arguments):

@@ -13,8 +13,8 @@ from dshconf.permissions.effective import ReadDenials
 from dshconf.plugins.rules import worlds
 from dshconf.plugins.rules.beyond import diff_of, need_of
 from dshconf.plugins.rules.programs import Programs
-from dshconf.plugins.rules.reading import Arguments, Reading
-from dshconf.plugins.rules.repository import Reach, Repository
+from dshconf.plugins.rules.reading import Arguments, ParsedCall
+from dshconf.plugins.rules.repository import Repository, RepositoryWrite
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
 from dshconf.plugins.rules.tool_rules import ToolRules
 from dshconf.session.events import ApprovalDecided, TurnStart
@@ -39,7 +39,7 @@ class Rules:
     shipped: dict[str, Rule | None]  # ask rules that hold wherever there is a sandbox
     arguments: dict[str, Arguments]  # by tool; the last pattern that matches counts
     programs: Programs
-    repository: dict[str, Reach | None] = attrs.Factory(dict)  # commands that may write outside a subfolder
+    repository: dict[str, RepositoryWrite | None] = attrs.Factory(dict)  # commands that may write outside a subfolder
     marker: str = attrs.field(validator=attrs.validators.min_len(1))  # opens a command that asks to leave the sandbox
     blocked: list[str]  # output that suggests the sandbox was in the way
     offline: list[str]  # the same, while the network is off
@@ -66,7 +66,7 @@ class Rules:
 
     async def uncleared(self, call: ToolCall) -> Callable[[str], bool] | None:
         rules = self._rules_for(call)
-        reading = Reading(call, rules.arguments, self.programs)
+        reading = ParsedCall(call, rules.arguments, self.programs)
         guards = [
             rule for rule in (*rules.deny, *rules.ask) if rule.path and not (rule.write or rule.command or rule.url)
         ]
@@ -121,10 +121,12 @@ class Rules:
 
         await self._guard(detour.call, cleared)
 
-    async def _read(self, call: ToolCall, rules: ToolRules) -> Reading:
+    async def _read(self, call: ToolCall, rules: ToolRules) -> ParsedCall:
         """The call in the world that it runs in unless it is granted more."""
         given, world = call.world, await self.usual_world(call.world)
-        reading = Reading(call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs)
+        reading = ParsedCall(
+            call if world is given else attrs.evolve(call, world=world), rules.arguments, self.programs
+        )
         if rules.arguments.shell:
             old, self._shells[call.tool.name, given] = self._shells.get((call.tool.name, given), world), world
             if old is not world:
@@ -144,7 +146,7 @@ class Rules:
             self._narrowed[world] = await worlds.without_denied(world, self.deny)
         return self._narrowed.get(world, world)
 
-    async def _judge(self, reading: Reading, all_rules: ToolRules) -> list[str]:
+    async def _judge(self, reading: ParsedCall, all_rules: ToolRules) -> list[str]:
         """The rules' reasons to ask. Raises `ToolError` if one denies the call."""
         call, log = reading.call, self._ctx.need(Log)
         reasons: list[str] = []
@@ -166,7 +168,7 @@ class Rules:
             log.append(ApprovalDecided(call.id, _action(reading), True, f"allow rule ({allowed_by})"))
         return reasons
 
-    async def _open_repository(self, reading: Reading, given: World) -> bool:
+    async def _open_repository(self, reading: ParsedCall, given: World) -> bool:
         """Ask for the rest of the repository if the call needs it. Returns whether it was opened."""
         repository, reaches = self._enclosing, [*filter(None, self.repository.values())]
         if repository.is_open or not reading.arguments.may_widen or self._leaves(reading):
@@ -182,10 +184,10 @@ class Rules:
         repository.remember_if_always()
         return True
 
-    def _leaves(self, reading: Reading) -> bool:
+    def _leaves(self, reading: ParsedCall) -> bool:
         return reading.command.lstrip().startswith(self.marker)
 
-    async def _clear(self, reading: Reading, reasons: list[str]) -> ToolCall:
+    async def _clear(self, reading: ParsedCall, reasons: list[str]) -> ToolCall:
         """The call as it may run, in a wider world if it needs one. Raises `ToolError` if it may not."""
         call, mode, action = reading.call, reading.call.world.policy.mode, ""
         acts_outside = not (reading.arguments.confined or call.tool.is_read_only(call.arguments))
@@ -208,7 +210,7 @@ class Rules:
         if not decision.allowed:
             raise ToolError(self._note("nobody" if decision.by == "nobody" else "refused", reason=request.reason))
 
-    def _afterword(self, reading: Reading, cleared: ToolCall, output: Output) -> str:
+    def _afterword(self, reading: ParsedCall, cleared: ToolCall, output: Output) -> str:
         world = reading.call.world
         if cleared.world is not world:
             return self._note("apart") if reading.arguments.shell else ""
@@ -219,7 +221,7 @@ class Rules:
         return ""
 
 
-async def _changes_nothing(reading: Reading) -> bool:
+async def _changes_nothing(reading: ParsedCall) -> bool:
     """Whether the sandbox leaves the call no file of the user's to write. Some sandboxes share the host's /tmp."""
     world = reading.call.world
     if world.policy.mode != "read-only" or not reading.arguments.confined:
@@ -227,5 +229,5 @@ async def _changes_nothing(reading: Reading) -> bool:
     return world.temp == "/tmp" or not await world.may_write("/tmp")
 
 
-def _action(reading: Reading) -> str:
+def _action(reading: ParsedCall) -> str:
     return reading.command or reading.call.describe()

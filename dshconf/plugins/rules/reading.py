@@ -43,7 +43,7 @@ class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @attrs.define(eq=False, repr=False)
-class Reading:
+class ParsedCall:
     """A tool call, taken apart for the rules."""
 
     call: ToolCall

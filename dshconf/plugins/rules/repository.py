@@ -11,7 +11,7 @@ import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Grants
-from dshconf.plugins.rules.reading import Reading, is_folder
+from dshconf.plugins.rules.reading import ParsedCall, is_folder
 from dshconf.plugins.rules.rule import Rule, lies_in
 from dshconf.plugins.rules.shell import UNKNOWN
 from dshconf.session import trust
@@ -25,7 +25,7 @@ from dshconf.world.repository import top_folder
 _REMEMBERED = "repositories"  # in the state folder: one JSON string a line
 
 
-class Reach(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RepositoryWrite(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A command that may write to the rest of the repository without naming a path there."""
 
     command: str
@@ -75,7 +75,7 @@ class Repository:
             return world
         return world.under(attrs.evolve(world.policy, writable=(*world.policy.writable, self.top)))
 
-    async def is_needed_by(self, reading: Reading, reaches: list[Reach]) -> bool:
+    async def is_needed_by(self, reading: ParsedCall, reaches: list[RepositoryWrite]) -> bool:
         """Whether the call would write to a part of the repository that it cannot."""
         world = reading.call.world
         if self.top == world.workspace or world.policy.mode != "workspace-write" or await world.may_write(self.top):

@@ -26,7 +26,7 @@ from dshconf.world.base import Process, run
 _LONGEST = 4000  # characters of a logged step, and bytes of the end of the program's stderr
 
 
-class Progress(Event, tag="subagent/progress"):
+class AgentUpdate(Event, tag="subagent/progress"):
     """Something that another agent said or did. The model reads only its report."""
 
     call: str
@@ -55,7 +55,7 @@ class ProgramRun:
         if isinstance(self.assignment, WholeTurn):
             self.assignment.record(kind, sendable(text), action)
             return
-        event = self.assignment.parent.need(Log).append(Progress(self.assignment.call.id, kind, sendable(text)))
+        event = self.assignment.parent.need(Log).append(AgentUpdate(self.assignment.call.id, kind, sendable(text)))
         self.assignment.progress(f"{event.text.rstrip()}\n")
 
     def spend(self, usage: Usage, cost: float | None) -> None:

@@ -71,7 +71,7 @@ class WholeTurn(Assignment):
 
 @attrs.define(kw_only=True, eq=False)
 class WholeAgent:
-    """The loop that hands each turn to another agent program.
+    """The model that hands each turn to another agent program.
 
     Each action of the program is logged as a step with one call, and its last message as the final step.
     """
