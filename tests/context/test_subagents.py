@@ -109,7 +109,7 @@ def test_approvals_reach_the_parents_approver(server, words, workspace, verdict)
 
 def test_the_documented_kind_works_under_the_standard_profile(server, workspace, home):
     home.mkdir()
-    (home / "patch.yaml").write_text((ROOT / "docs/subagents.md").read_text().split("```")[1].removeprefix("yaml"))
+    (home / "patch.yaml").write_text((ROOT / "docs/subagents.md").read_text().split("```yaml")[1].split("```")[0])
     server.script(delegate(agent="researcher"), "FOUND", delegate(), bash("touch made"), "MADE", "done")
     words = ["+tools=[subagent]", "model.name=big", f"model.base_url={server.url}", f"workspace={workspace}"]
     assert dshconf.run("go", *words).status == "completed"
