@@ -6,19 +6,21 @@ import abc
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from dshconf.session.events import AssistantMessage, Call, Image, Message, ToolResult, UserMessage
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_BLOCK, _UNSETTLED = 200, 30  # parts; the newest may still be merged, or gain and lose a cache breakpoint
+_BLOCK, _UNSETTLED = 20, 30  # parts; the newest may still be merged, or gain and lose a cache breakpoint
+_ENOUGH = 1 << 20  # bytes; a block of that size grows no more
 
 
 class Notes(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -72,7 +74,7 @@ class Encoder(abc.ABC):
 
     def extend_to(self, messages: Sequence[Message]) -> bool:
         """Encode what is new. False if `messages` does not begin with what has been encoded."""
-        if list(messages[: len(self._messages)]) != self._messages:
+        if not _begins_with(messages, self._messages):
             return False
         for message in messages[len(self._messages) :]:
             match message:
@@ -118,12 +120,25 @@ class Blocks:
 
     def split(self, parts: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """Blocks that hold the first parts, and the other parts."""
-        if parts[: len(self._parts)] != self._parts:
+        if not _begins_with(parts, self._parts):
             self._parts, self._blocks = [], []
         while len(parts) > (start := len(self._parts)) + _BLOCK + _UNSETTLED:
             self._parts += parts[start : start + _BLOCK]
-            self._blocks.append(b"".join(self._parts[start:]))
+            block = b"".join(self._parts[start:])
+            while self._blocks and len(self._blocks[-1]) < min(2 * len(block), _ENOUGH):  # each block costs a write
+                block = self._blocks.pop() + block
+            self._blocks.append(block)
         return self._blocks, parts[start:]
+
+
+def _begins_with(items: Sequence[T], start: list[T]) -> bool:
+    """Lists of the same objects compare at once, whereas a slice of `items` would touch each of them."""
+    length = len(start)
+    start += items[length:]
+    try:
+        return start == (items if isinstance(items, list) else list(items))
+    finally:
+        del start[length:]
 
 
 def element(item: Json) -> bytes:

@@ -65,6 +65,7 @@ class Tool:
 
     read_only: ClassVar[bool] = False
     call_kind: ClassVar[str] = "other"  # see `CallDisplay.kind`
+    updates_secrets: ClassVar[bool] = False  # before it cuts a line, so that no look for new ones need precede a read
     opt_in: ClassVar[tuple[str, ...]] = ()  # parameters that exist only in a row whose `parameters` describes them
 
     name: str = ""  # default: the row's id

@@ -13,6 +13,7 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.models.base import Model
+from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolError
 from dshconf.tools.document import Document, diff
 from dshconf.util.secrets import head
@@ -37,6 +38,7 @@ class Editor(Tool):
     """The tool that views, creates and edits text files, and lists folders."""
 
     opt_in = ("replace_all",)
+    updates_secrets = True
 
     max_output: int = attrs.field(validator=attrs.validators.gt(1))  # characters
     max_file: int  # bytes
@@ -57,6 +59,10 @@ class Editor(Tool):
             return self.max_output
         share = int(model.context_window * self.window_share * _CHARACTERS_PER_TOKEN)
         return min(self.max_output, max(share, _SMALLEST_VIEW))
+
+    @property
+    def _longest_line(self) -> int:
+        return min(self._view_size // 2, self.max_line or self._view_size)
 
     def is_read_only(self, arguments: dict[str, Any]) -> bool:
         return bool(arguments["command"] == "view")
@@ -98,7 +104,7 @@ class Editor(Tool):
             if document is None:
                 raise ToolError(self.note("not_text", path=path, kind=info.kind))
             if command == "view":
-                return self._view(path, document, view_range)
+                return await self._view(path, document, view_range)
             if command == "create":
                 return await self._edit(world, path, info, document, [(0, len(document.text))], file_text or "")
             if command == "insert":
@@ -170,13 +176,16 @@ class Editor(Tool):
         after_unended_line = start == len(document.text) and document.text[-1:] not in ("", "\n")
         return start, f"\n{new}" if after_unended_line else f"{new}\n"
 
-    def _view(self, path: str, document: Document, span: list[int] | None) -> str:
+    async def _view(self, path: str, document: Document, span: list[int] | None) -> str:
         total = document.line_count
         if span and (len(span) != 2 or not 1 <= span[0] <= max(total, 1) or (span[1] != -1 and span[1] < span[0])):
             raise ToolError(self.note("bad_range", range=span, total=total), cause="bad_arguments")
         first, asked = span or (1, -1)
         last = total if asked == -1 else min(asked, total)
-        rows = self._numbered(document.lines(first, min(last, first + self._view_size // 8)), first)
+        wanted = document.lines(first, min(last, first + self._view_size // 8))
+        if max(map(len, wanted), default=0) > self._longest_line and (log := self._ctx.get(Log)):
+            await log.secrets.update()
+        rows = self._numbered(wanted, first)
         shown = first + len(rows) - 1
         lines = [self.note("view", path=path, first=first, last=shown, total=total), *rows]
         if shown < last:
@@ -188,8 +197,7 @@ class Editor(Tool):
     def _numbered(self, lines: list[str], first: int | None) -> list[str]:
         """As many rows as fit in the output."""
         rows: list[str] = []
-        room = self._view_size
-        longest = min(room // 2, self.max_line or room)
+        room, longest = self._view_size, self._longest_line
         for number, line in enumerate(lines, first or 1):
             if len(line) > longest:
                 line = head(line, longest) + self.note("long_line", characters=len(line))

@@ -13,12 +13,14 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
+from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials
 from dshconf.util.secrets import settled
 from dshconf.world.base import World
 
 _OPTIONS = ("--no-config", "--no-messages", "--hidden", "--null")
+_CUT = " [... "  # where ripgrep has cut a long line
 _FIXED_FOLDERS = re.compile(r"(?:[^*?\[{\\!/]*/)*")
 
 
@@ -37,7 +39,7 @@ class _Found:
 def _shown(line: bytes) -> str:
     """ripgrep may have cut a long line in the middle of a secret."""
     text = line.decode(errors="replace").removesuffix("\r")
-    start, mark, rest = text.rpartition(" [... ")
+    start, mark, rest = text.rpartition(_CUT)
     return settled(start) + mark + rest if text.endswith("]") else text
 
 
@@ -60,6 +62,7 @@ def _filter(glob: str) -> tuple[str, list[str]]:
 class _Ripgrep(Tool):
     read_only: ClassVar[bool] = True
     call_kind: ClassVar[str] = "search"
+    updates_secrets: ClassVar[bool] = True
 
     program: str = "rg"
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
@@ -167,7 +170,10 @@ class Grep(_Ripgrep):
             return self._paths(await self._cleared(call, found))
         options += ["--with-filename", "--line-number", f"--max-columns={self.max_line}", "--max-columns-preview"]
         options += [f"--context={max(context or 0, 0)}", "--no-context-separator"]
-        return self._matches(await self._cleared(call, await self._search(call.world, path, include, options, b"\n")))
+        found = await self._cleared(call, await self._search(call.world, path, include, options, b"\n"))
+        if _CUT.encode() in b"".join(found.records):
+            await self._ctx.need(Log).secrets.update()
+        return self._matches(found)
 
     async def _cleared(self, call: ToolCall, found: _Found) -> _Found:
         """Searching a folder must not show a file that would need approval to read."""

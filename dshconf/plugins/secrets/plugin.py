@@ -106,7 +106,7 @@ class SecretMasking:
     async def _call(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         if MASK.search(repr(call.arguments)):
             call = await self._unmasked(call)
-        if call.tool.is_read_only(call.arguments):
+        if not call.tool.updates_secrets and call.tool.is_read_only(call.arguments):
             await self._secrets.update()  # it may cut a line, and must go round a secret that is new
         output = await proceed(call)
         await self._secrets.update(f"{output.text}\n{output.meta.get('diff', '')}".replace(call.world.workspace, ""))
