@@ -26,13 +26,18 @@ def make_tree(root: Path, files: int) -> None:
     (root / ".gitignore").write_text("__pycache__/\n*.log\n")
 
 
-async def large_tree(root: Path) -> None:
-    def git(*words: str) -> None:
-        settings = ["-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "gc.auto=0"]
-        subprocess.run(["git", *settings, *words], cwd=root, check=True, capture_output=True)
+def git(root: Path, *words: str) -> None:
+    settings = ["-c", "user.name=a", "-c", "user.email=a@example.com", "-c", "gc.auto=0", "-c", "core.compression=0"]
+    subprocess.run(["git", *settings, *words], cwd=root, check=True, capture_output=True)
 
-    make_tree(root, FILES)
-    git("init"), git("-c", "core.compression=0", "add", "."), git("commit", "-m", "tree")
+
+def make_repository(root: Path, files: int) -> None:
+    make_tree(root, files)
+    git(root, "init"), git(root, "add", "."), git(root, "commit", "-m", "tree")
+
+
+async def large_tree(root: Path) -> None:
+    make_repository(root, FILES)
     composer, ours, theirs = HydraComposer(), [], []
     config = composer.compose([f"workspace={root}"])
     for session in ("first", "next"):
@@ -45,7 +50,7 @@ async def large_tree(root: Path) -> None:
                 start = time.perf_counter()
                 trees.add((await store.snapshot()).tree)
                 middle = time.perf_counter()
-                git("status", "--porcelain")
+                git(root, "status", "--porcelain")
                 ours.append(middle - start)
                 theirs.append(time.perf_counter() - middle)
             assert len(trees) == ROUNDS + 1
@@ -66,7 +71,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ |= {"DSHCONF_HOME": f"{scratch}/state", "DEEPSEEK_API_KEY": "unused"}
         make_tree(small := Path(scratch, "small"), 100)
-        for label, command in (("nothing", "true"), ("one file", "echo $RANDOM >> notes")):
+        for label, command in (("nothing", "touch -c absent"), ("one file", "echo $RANDOM >> notes")):
             without, taken = step_gap(small, command), step_gap(small, command, "+bundle=[checkpoints]")
             print(f"step gap, 100 files, {label} changed: {without:.2f} ms without checkpoints, {taken:.2f} ms with")
         asyncio.run(large_tree(Path(scratch, "large")))

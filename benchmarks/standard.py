@@ -5,6 +5,23 @@ import os
 import sys
 
 import race
+from checkpoints import make_repository
+
+
+def in_repository(*commands: str) -> race.Workload:
+    """200 steps that take the commands in turn, among 4,000 tracked files."""
+    return race.Workload(
+        lambda h: [*(h.shell(commands[n % len(commands)].format(n)) for n in range(200)), h.finish()],
+        race.step_figures, 3, b"value = ", functools.partial(make_repository, files=4000),
+    )  # fmt: skip
+
+
+WORKLOADS = {
+    "start": race.WORKLOADS["start"],
+    "steps": race.WORKLOADS["steps"],
+    "reading in a repository": in_repository("cat 0/0/1.py", "grep -rn 'value = {}$' 0/1", "ls 1 | head"),
+    "writing in a repository": in_repository("sed -i '1s/$/{}/' 0/0/2.py && head -2 0/0/2.py"),
+}
 
 
 def with_profile(profile: str, setup: race.Setup) -> race.Launch:
@@ -20,9 +37,9 @@ def main() -> None:
         names.append("pi")
     else:
         print("pi is left out: set PEERS_DIR to the folder that holds the peers", file=sys.stderr)
-    for workload, repeats in (("start", 5), ("steps", 3)):
-        rows = [race.race(name, race.WORKLOADS[workload], repeats, cap=30) for name in names]
-        print(f"{workload}\n{race.table(rows)}\n", flush=True)
+    for title, workload in WORKLOADS.items():
+        rows = [race.race(name, workload, workload.repeats, cap=30) for name in names]
+        print(f"{title}\n{race.table(rows)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class BackgroundWork:
     awaited: bool  # a one-shot run, a trial or a subagent does not end before it does
 
 
-@attrs.define(eq=False, repr=False)
+@attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
 class Inbox:
     """Messages that wait for the next step, since none may come between a call and its result."""
 

@@ -203,14 +203,15 @@ class HttpModel(abc.ABC):
             self._encoder.extend_to(request.messages)
         return self._encoder.encoded()
 
-    def body(self, fields: dict[str, Any], list_name: str, parts: list[bytes]) -> list[bytes]:
+    def body(self, fields: dict[str, Any], list_name: str, parts: list[bytes], first: bytes = b"") -> list[bytes]:
         """JSON with the conversation last, so that each request extends the one before. Parts begin with a comma."""
         given = fields | {key: _without_nulls(value) for key, value in self.params.items()}
         if given != self._head[0]:  # the tools are most of it, and seldom change
             self._head = given, msgspec.json.encode({key: value for key, value in given.items() if value is not None})
-        first = parts[0][1:] if parts else b""
-        blocks, rest = self._blocks.split(parts[1:])
-        return [b'%s,"%s":[%s' % (self._head[1][:-1], list_name.encode(), first), *blocks, b"".join([*rest, b"]}"])]
+        if parts and not first:
+            first, parts = parts[0], parts[1:]
+        blocks, rest = self._blocks.split(parts)
+        return [b'%s,"%s":[%s' % (self._head[1][:-1], list_name.encode(), first[1:]), *blocks, b"".join([*rest, b"]}"])]
 
     async def fetch(self, url: URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
         """Ask the provider for something other than a reply."""

@@ -46,8 +46,8 @@ class ChatModel(HttpModel):
             "tools": [{"type": "function", "function": spec} for spec in request.tools] or None,
         }
         system = {"role": self.system_role, "content": request.system}
-        first = [element(_marked(system) if self.applies(self.cache_breakpoints) else system)] if request.system else []
-        return self.body(fields, "messages", first + self.conversation(request))
+        first = element(_marked(system) if self.applies(self.cache_breakpoints) else system) if request.system else b""
+        return self.body(fields, "messages", self.conversation(request), first)
 
     def encoder(self, reader: Reader) -> Encoder:
         return _Messages(reader, self)

@@ -32,6 +32,7 @@ def parse_url(text: str) -> URL:
         raise ValueError(str(error)) from error
 
 
+@functools.lru_cache(64)
 def host_of(url: URL) -> str:
     """The name of the host in its own script."""
     if not url.netloc.startswith("xn--"):

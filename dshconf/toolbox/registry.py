@@ -39,7 +39,7 @@ class CallRepairer(Protocol):
         """The call as it was meant, and the `kind` and `detail` of each change."""
 
 
-@attrs.define(kw_only=True, eq=False, repr=False)
+@attrs.define(kw_only=True, eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
 class Toolbox:
     """The mounted tools. The loop hands it the model's calls, and a running tool its own."""
 

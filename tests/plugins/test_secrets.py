@@ -151,6 +151,14 @@ def test_other_tools_hooks_and_spilled_output_are_masked(play, dotenv, workspace
     assert MASK in caplog.text and SECRET not in caplog.text
 
 
+@pytest.mark.parametrize("reading", [call("grep", pattern="Zq"), editor("view", "long")])
+def test_a_line_is_cut_around_a_secret_that_has_only_just_appeared(play, workspace, nothing_leaks, reading):
+    (workspace / "long").write_text(f"{'.' * 30}{SECRET}{'.' * 50}\n")
+    (workspace / "seed").write_text(ENV)
+    overrides = ["tools=[bash,editor,grep]", "tools.grep.max_line=40", "tools.editor.max_output=80"]
+    assert "." * 30 in play(bash("cp seed .env"), reading, overrides=overrides)[1]
+
+
 def test_live_output_holds_back_half_a_secret(server, minimal, dotenv, workspace):
     shown = []
 

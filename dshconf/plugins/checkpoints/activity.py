@@ -146,6 +146,8 @@ class Activities:
         async def start(call: ToolCall, proceed: Proceed) -> Output:
             if not (looks := only_looks(call)):
                 await self.before_call(ctx, call)
+            elif not self.recent:  # with no job beside it, its time tells nothing
+                return await proceed(call)
             if not (looks or call.tool.is_read_only(call.arguments)):
                 activity = _of(call.arguments, time.time())
             else:  # it still counts, as the time in which the agent waits for a job or for another program's agent
