@@ -246,6 +246,15 @@ def test_a_missing_runner_is_an_error_that_is_tried_again(repo, suite, mine, tmp
     assert mine("verify=run-them")["One"]["status"] == "kept"
 
 
+def test_the_tests_may_use_the_environment_that_runs_dshconf(repo, mine, tmp_path, monkeypatch):
+    commit(repo, "Begin", number(0))
+    commit(repo, "One", number(1))
+    (write(tmp_path / "own/bin", {"run-them": "#!/bin/sh\nsh test.sh"}) / "run-them").chmod(0o755)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "own"))
+    monkeypatch.setenv("PATH", f"{tmp_path}/own/bin:{os.environ['PATH']}")
+    assert mine("verify=run-them")["One"]["status"] == "kept"
+
+
 def test_bad_input_is_refused(repo, mine, workspace):
     with pytest.raises(ConfigError, match="HEAD names no commit"):
         mine(SHELL)

@@ -84,11 +84,14 @@ class Dependencies:
         return [site / name for site in self.site_packages for name in names if (site / name).exists()]
 
     def env(self, modules: dict[str, set[str]]) -> dict[str, str]:
-        """Puts the trial's own code ahead of any installed copy, editable or not."""
+        """Puts the trial's own code ahead of any installed copy, editable or not, and keeps the user's programs."""
+        # A world takes the environment that runs dshconf off PATH, but it may be the one that has the test runner.
+        is_shared = sys.prefix != sys.base_prefix and Path(sys.prefix, "bin") in map(Path, os.get_exec_path())
+        programs = {"PATH": "${PATH}"} if is_shared else {}
         given = [self.workspace / entry for entry in os.environ.get("PYTHONPATH", "").split(":") if entry]
         folders = [*(self.workspace / root for root in sorted(modules, key=lambda root: (root == ".", root))), *given]
         entries = (
             Path("$WORKSPACE", folder.relative_to(self.workspace)) if folder.is_relative_to(self.workspace) else folder
             for folder in folders
         )
-        return {"PYTHONPATH": ":".join(dict.fromkeys(map(str, entries)))} if folders else {}
+        return programs | ({"PYTHONPATH": ":".join(dict.fromkeys(map(str, entries)))} if folders else {})
