@@ -10,11 +10,10 @@ import attrs
 from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
 from dshconf.experiments.results import PENDING, shortened
-from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
+from dshconf.experiments.statistics import ALPHA, ENOUGH_TASKS, Estimate, largest_loss
 
 NONE = "–"
 USAGE_TITLES = {"cost": "Cost", "tokens": "Tokens", "steps": "Steps", "seconds": "Time"}
-_FEW_TASKS = 6
 _NO_WORSE = 0.1  # the largest possible loss of reward that is still called "no worse"
 _SAVINGS = {"cost": "is {} cheaper", "tokens": "uses {} fewer tokens", "steps": "takes {} fewer steps"}
 _SAVINGS |= {"seconds": "takes {} less time"}
@@ -218,6 +217,6 @@ class Wording:
         tasks = max(map(len, covered), default=0)
         if tasks == 1:
             notes.append("One task has scores, so the intervals hold for that task only.")
-        elif 1 < tasks < _FEW_TASKS:
-            notes.append(f"With {tasks} tasks only a very large difference can show, and it may hold for them alone.")
+        elif 1 < tasks < ENOUGH_TASKS and len(scored) > 1:
+            notes.append(f"A verdict needs {ENOUGH_TASKS} tasks or more: {tasks} can all favour one variant by luck.")
         return notes
