@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import random
 
@@ -153,6 +154,7 @@ def test_other_tools_hooks_and_spilled_output_are_masked(play, dotenv, workspace
 
 @pytest.mark.parametrize("reading", [call("grep", pattern="Zq"), editor("view", "long")])
 def test_a_line_is_cut_around_a_secret_that_has_only_just_appeared(play, workspace, nothing_leaks, reading):
+    gc.collect()  # a cut goes round the secrets of every live session
     (workspace / "long").write_text(f"{'.' * 30}{SECRET}{'.' * 50}\n")
     (workspace / "seed").write_text(ENV)
     overrides = ["tools=[bash,editor,grep]", "tools.grep.max_line=40", "tools.editor.max_output=80"]
