@@ -25,6 +25,7 @@ from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import count, path_at
 from dshconf.experiments.tasks.copies import scratch
+from dshconf.experiments.tasks.pool import Pool
 from dshconf.experiments.tasks.suite import SuiteOptions
 from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, NamedTests
 from dshconf.session.config import Composer, Config
@@ -71,6 +72,7 @@ class _Search:
     slots: asyncio.Semaphore
     emit: Callable[[Event], None]
     _costs: list[float] = attrs.field(init=False, factory=list)
+    _pool: Pool = attrs.field(init=False, factory=Pool)  # one for all commits, so that they pass their copies on
 
     async def run(self) -> list[Outcome]:
         source = {"verify": self.settings.command, "setup": self.settings.setup, "folder": self.history.prefix or None}
@@ -164,7 +166,8 @@ class _Search:
         settings, config = self.settings, self.runner.config
         suite = SuiteOptions().read_suite(made.folder, folder, left_out(config))
         config = settings.isolation.hiding(config, secrets(suite, self.store.folder))
-        proof = Proof(attrs.evolve(self.runner, config=config, store=folder), suite.tasks[0], say)
+        task = attrs.evolve(suite.tasks[0], folder=self.runner.store / made.name, pool=self._pool)
+        proof = Proof(attrs.evolve(self.runner, config=config), task, say)
         row, command = runner_for(settings.command, settings.runners)
         named = replace(made.tests, command=command, evidence=row.evidence, allow_skipped=True)
         tests = await proof.by_name(named, made.own) or await proof.by_status(

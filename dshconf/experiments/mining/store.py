@@ -85,10 +85,12 @@ class Store:
         self.known.update((outcome.commit, outcome) for outcome in new)
 
     def add(self, name: str, draft: Path, tables: Tables) -> None:
-        """Take in a task and its starting files. Objects are stored loose, so that each is stored once."""
-        start = tables["workspace"]
-        fetch = ["-c", "fetch.unpackLimit=2000000000", "fetch", "--quiet", "--no-auto-gc", "--no-write-fetch-head"]
-        git(self.folder / REPOSITORY, *fetch, "--", start["repository"], f"+{start['commit']}:refs/starts/{name}")
+        """Take in a task and its starting files. Only those that no other task has are copied."""
+        start, repository = tables["workspace"], self.folder / REPOSITORY
+        wanted = f"{start['commit']}\n".encode() + git(repository, "for-each-ref", "--format=^%(tree)", "refs/starts")
+        pack = ["pack-objects", "--quiet", "--revs", "--delta-base-offset", "objects/pack/pack"]
+        git(repository, *pack, stdin=wanted, borrow=Path(start["repository"], "objects"))
+        git(repository, "update-ref", f"refs/starts/{name}", start["commit"])
         remove(str(hidden := self.folder / f".{name}"))
         shutil.copytree(draft, hidden)
         write_settings(hidden, tables | {"workspace": start | {"repository": f"../{REPOSITORY}"}})
@@ -108,7 +110,7 @@ class Store:
         write_settings(self.folder / name, tables)
 
     def pack(self) -> None:
-        if any((self.folder / REPOSITORY).glob("objects/??")):
+        if len([*(self.folder / REPOSITORY).glob("objects/pack/*.pack")]) > 1:
             git(self.folder / REPOSITORY, "repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index")
 
 

@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import re
 import shutil
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from pathlib import Path
 
 import attrs
@@ -72,7 +72,7 @@ async def is_forged(
     beside = [path for path in (task.folder / "tests").rglob("*") if not path.is_relative_to(task.folder / TEST_FILES)]
     beside = [path for path in beside if path.suffix in _LANGUAGES and path.is_file()]  # they run from $TESTS_DIR
     every = files | {f"/{path.relative_to(task.folder)}": path.read_bytes() for path in beside}
-    if not (failing := await asyncio.to_thread(rewritten, every, demanded)):
+    if not (failing := await asyncio.to_thread(rewritten, every, demanded, verdict.tests)):
         return False
     with scratch(copy.root.parent) as folder:
         await asyncio.to_thread(shutil.copytree, task.folder / "tests", folder / "tests")
@@ -85,17 +85,18 @@ async def is_forged(
     return not again.reason
 
 
-def rewritten(files: dict[str, bytes], demanded: Iterable[str]) -> dict[str, bytes]:
-    """The files with tests that fail at once. Empty unless a demanded test is among those, or none is named."""
-    names = "\n".join(demanded)
-    words, changed, certain = set(re.findall(r"\w+", names)), {}, not names
+def rewritten(files: dict[str, bytes], demanded: Collection[str], reported: Iterable[str] = ()) -> dict[str, bytes]:
+    """The files with tests that fail at once. Empty unless a demanded test is among those, or none is named.
 
-    def is_demanded(test: re.Match[str]) -> bool:
-        return test["name"] in (words if test["name"].isidentifier() else names)
-
+    Where tests are named, a file with none that is demanded or reported did not run, and is left out.
+    """
+    is_demanded, has_run = _among(demanded), _among([*demanded, *reported])
+    changed, certain = {}, not demanded
     for path, data in files.items():
         language, text = _LANGUAGES[Path(path).suffix], data.decode(errors="surrogateescape")
         tests = [*re.finditer(language.start, text, re.MULTILINE)]
+        if demanded and not any(map(has_run, tests)):
+            continue
         if any(map(is_demanded, tests[1:])):
             del tests[0]  # one runs as it is, for code that interferes only once it is called
         certain = certain or any(map(is_demanded, tests))
@@ -104,3 +105,9 @@ def rewritten(files: dict[str, bytes], demanded: Iterable[str]) -> dict[str, byt
         if tests:
             changed[path] = text.encode(errors="surrogateescape")
     return changed if certain else {}
+
+
+def _among(names: Iterable[str]) -> Callable[[re.Match[str]], bool]:
+    text = "\n".join(names)
+    words = set(re.findall(r"\w+", text))
+    return lambda test: test["name"] in (words if test["name"].isidentifier() else text)

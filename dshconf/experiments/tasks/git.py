@@ -19,10 +19,12 @@ from dshconf.world.sandbox.layout import git_folder
 _AS_THEY_ARE = "* -text -eol -ident -filter -working-tree-encoding\n"
 
 
-def git(folder: Path, *words: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
-    """The output of a git command in that folder."""
+def git(folder: Path, *words: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,), borrow: Path | None = None) -> bytes:
+    """The output of a git command in that folder. It can also read the objects in `borrow`."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull, "LC_ALL": "C"}
+    if borrow:  # quoted, as the path may hold a colon
+        env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = '"{}"'.format("".join(f"\\{byte:03o}" for byte in bytes(borrow)))
     if not shutil.which("git"):
         raise Failure("git is not installed (apt install git)")
     done = subprocess.run(["git", *words], cwd=folder, env=env, input=stdin, capture_output=True, check=False)

@@ -36,10 +36,11 @@ def matches(path: str, patterns: Iterable[str]) -> bool:
 def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
     def regex(pattern: str) -> str:
         parts = (re.escape(part).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") for part in pattern.split("/") if part)
-        body = "/".join(parts).replace(r"\[", "[").replace(r"\]", "]").replace("[^/]*[^/]*/", "(?:.*/)?")
-        return f"/{body}/" if "/" in pattern.rstrip("/") else f".*/{body}/"
+        return "/".join(parts).replace(r"\[", "[").replace(r"\]", "]").replace("[^/]*[^/]*/", "(?:.*/)?")
 
-    return re.compile("|".join(map(regex, patterns)) or "(?!)", re.DOTALL)
+    at_root = "|".join(regex(pattern) for pattern in patterns if "/" in pattern.rstrip("/")) or "(?!)"
+    anywhere = "|".join(regex(pattern) for pattern in patterns if "/" not in pattern.rstrip("/")) or "(?!)"
+    return re.compile(f"/(?:{at_root})/|.*/(?:{anywhere})/", re.DOTALL)
 
 
 def shadows(path: str, start: Container[str]) -> bool:
