@@ -137,19 +137,16 @@ class Bench:
 
         times, code = self._times, ["profile=code", "tools.run_code.limits.calls=100000"]
         terminal = ["profile=minimal", "+tools=[terminal]"]
+        calls = script(f"for n in range({100 * times}): bash(f'echo {{n}}')")
+        flood = [typed("open", f"seq {100_000 * times}; echo end-$?", "end-0"), DONE]
+        lines = [*(typed("send" if n else "open", f"echo {n}-$?", f"{n}-0") for n in range(3 * times)), DONE]
+        rounds = [*(Reply(f"Round {n}.") for n in range(1, 20 * times)), Reply("", "bash", {"command": ">met"}), DONE]
         cases = {
-            "code mode, a script of 100 commands": (script(f"for n in range({100 * times}): bash(f'echo {{n}}')"), code),
-            "a terminal that prints 100,000 lines": (
-                [typed("open", f"seq {100_000 * times}; echo end-$?", "end-0"), DONE], terminal,
-            ),
-            "a terminal with 3 commands": (
-                [*(typed("send" if n else "open", f"echo {n}-$?", f"{n}-0") for n in range(3 * times)), DONE], terminal,
-            ),
-            "a goal of 20 rounds": (
-                [*(Reply(f"Round {n}.") for n in range(20 * times - 1)), Reply(tool="bash", args={"command": "touch met"}), DONE],
-                ["profile=minimal", "verify=rm met", "plugins.goal.rounds=1000"],
-            ),
-        }  # fmt: skip
+            "code mode, a script of 100 commands": (calls, code),
+            "a terminal that prints 100,000 lines": (flood, terminal),
+            "a terminal with 3 commands": (lines, terminal),
+            "a goal of 20 rounds": (rounds, ["profile=minimal", "verify=rm met", "plugins.goal.rounds=1000"]),
+        }
         (workspace := self._fresh("workspace")).mkdir()
         for title, (steps, words) in cases.items():
             for row, run in ((f"{title}: command", functools.partial(command, "task=go")), ("  Python", _run)):

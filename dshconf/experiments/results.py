@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Literal
 
 import msgspec
 
+from dshconf.session.codec import no_collection
 from dshconf.session.events import Usage
 from dshconf.util.errors import ConfigError, Failure
 
@@ -244,16 +245,22 @@ def write_trials(out: Path, trials: Iterable[Trial]) -> None:
 def read_trials(out: Path) -> list[Trial]:
     """The last row of each variant, task and trial. A last line that a crash cut short is left out."""
     path = out / RESULTS
-    lines = path.read_bytes().split(b"\n") if path.exists() else []
-    found = {}
+    return list(parse_trials(path.read_bytes(), path).values()) if path.exists() else []
+
+
+@no_collection()
+def parse_trials(data: bytes, path: Path, start: int = 0) -> dict[tuple[str, str, int], Trial]:
+    """The same by key, for the lines of the file's `data` from the byte `start` on."""
+    lines, found = data[start:].split(b"\n"), {}
     for number, line in enumerate(lines, 1):
         try:
             if trial := _parse(line):
                 found[trial.key] = trial
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             if number < len(lines):
+                number += data.count(b"\n", 0, start)
                 raise Failure(f"{path} is damaged at line {number}: {error}") from error
-    return list(found.values())
+    return found
 
 
 _ROW = msgspec.json.Decoder(Trial)

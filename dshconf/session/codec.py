@@ -67,8 +67,8 @@ def read(path: Path) -> list[Event]:
 
 
 @contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """Events hold no cycles, and collecting while they pile up would walk the earlier ones again and again."""
+def no_collection() -> Iterator[None]:
+    """For records that hold no cycles: collecting while they pile up would walk the earlier ones again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -78,23 +78,26 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-@_no_collection()
+@no_collection()
 def parse(data: bytes, path: Path, first_line: int = 1) -> tuple[list[Event], bytes]:
     """The events, and the start of a line that is torn or still being written."""
     data = data.removeprefix(codecs.BOM_UTF8)
-    check_format(data, path)
     events: list[Event] = []
     torn = b""
     for number, line in enumerate(io.BytesIO(data), first_line):
         try:
             events.append(decode(line))
         except UNREADABLE as error:
+            check_format(data, path)
             if not line.endswith(b"\n"):
                 torn = line
             elif line.strip():
                 raise Damaged(path, number, str(error)) from error
-    if events and isinstance(events[0], SessionStart) and not events[0].signature:
-        trust.recognise(path, events)
+    if events and isinstance(start := events[0], SessionStart):
+        if start.version > FORMAT:
+            check_format(data, path)
+        if not start.signature:
+            trust.recognise(path, events)
     return events, torn
 
 

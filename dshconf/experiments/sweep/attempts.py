@@ -15,7 +15,7 @@ from dshconf.session.log import new_id
 ATTEMPTS = "attempts.jsonl"
 
 
-class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A line of attempts.jsonl: the start or the end of one attempt at a trial."""
 
     session: str
@@ -41,10 +41,10 @@ def marked(out: Path, key: tuple[str, str, int], run: float) -> Iterator[str]:
         write(ended=True)
 
 
-def read_attempts(out: Path) -> dict[str, Mark]:
+def parse_attempts(data: bytes) -> dict[str, Mark]:
     """The newest mark of each session, in the order in which they began. No result rests on a damaged line."""
     marks, decoder = {}, msgspec.json.Decoder(Mark)
-    for line in path.read_bytes().splitlines() if (path := out / ATTEMPTS).exists() else []:
+    for line in data.splitlines():
         with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
             mark = decoder.decode(line)
             marks[mark.session] = mark

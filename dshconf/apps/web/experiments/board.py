@@ -5,16 +5,21 @@ from __future__ import annotations
 import collections
 import functools
 import time
+import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import attrs
 
 from dshconf.experiments import results
 from dshconf.experiments.results import PENDING, Manifest, Trial
-from dshconf.experiments.sweep.attempts import ATTEMPTS, Mark, read_attempts
+from dshconf.experiments.sweep.attempts import ATTEMPTS, Mark, parse_attempts
 
 Key = tuple[str, str, int]
 Stamps = tuple[tuple[int, int], ...]
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @attrs.frozen
@@ -58,7 +63,7 @@ class Board:
 
     @classmethod
     def read(cls, out: Path) -> Board:
-        return _board(out, _stamps(out))
+        return _reader(out)(_stamps(out))
 
     @functools.cached_property
     def titles(self) -> dict[str, str]:
@@ -75,6 +80,12 @@ class Board:
             planned = dropped[name].after if name in dropped else each
             counts[name] = Count(max(planned, done + errors), done, found[name, "passed"], errors)
         return counts
+
+    @functools.cached_property
+    def rows_by_task(self) -> collections.Counter[str]:
+        """How many of each task's planned trials have a row."""
+        titles, most = self.titles, self.manifest.trials
+        return collections.Counter(task for variant, task, number in self.rows if variant in titles and number <= most)
 
     @functools.cached_property
     def sessions(self) -> dict[str, Key]:
@@ -132,12 +143,37 @@ def _stamps(out: Path) -> Stamps:
     return tuple(((status := path.stat()).st_mtime_ns, status.st_size) if path.exists() else (0, 0) for path in paths)
 
 
+@attrs.define
+class _GrowingFile(Generic[K, V]):
+    """A file of records, in which only the new lines are parsed as long as the earlier ones stay as they were."""
+
+    path: Path
+    parse: Callable[[bytes, int], dict[K, V]]  # from that byte on
+    _seen: tuple[int, int, dict[K, V]] = attrs.Factory(lambda: (0, 0, {}))  # bytes, their checksum and their records
+
+    def read(self) -> dict[K, V]:
+        data = self.path.read_bytes() if self.path.exists() else b""
+        (start, checksum, records), end, view = self._seen, data.rfind(b"\n") + 1, memoryview(data)
+        if zlib.crc32(view[:start]) != checksum:
+            start, checksum, records = 0, 0, {}
+        records = records | self.parse(data, start)
+        self._seen = end, zlib.crc32(view[start:end], checksum), records
+        return records
+
+
 @functools.lru_cache(maxsize=4)
-def _board(out: Path, _: Stamps) -> Board:
-    attempts = read_attempts(out)
-    return Board(results.read_manifest(out), {row.key: row for row in results.read_trials(out)}, attempts)
+def _reader(out: Path) -> Callable[[Stamps], Board]:
+    attempts = _GrowingFile(out / ATTEMPTS, lambda data, start: parse_attempts(data[start:]))
+    rows = _GrowingFile(path := out / results.RESULTS, lambda data, start: results.parse_trials(data, path, start))
+
+    @functools.lru_cache(maxsize=1)
+    def read(_: Stamps) -> Board:
+        marks = attempts.read()
+        return Board(results.read_manifest(out), rows.read(), marks)
+
+    return read
 
 
 @functools.lru_cache(maxsize=4096)
 def _count(out: Path, stamps: Stamps) -> Count:
-    return sum(_board(out, stamps).counts.values(), Count())
+    return sum(_reader(out)(stamps).counts.values(), Count())

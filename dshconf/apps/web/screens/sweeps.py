@@ -116,8 +116,7 @@ def _grid(experiment: Experiment, board: Board, view: View) -> str:
         ]  # fmt: skip
 
     def filled(tasks: list[str]) -> float:
-        keys = [*itertools.product(board.titles, tasks, numbers)]
-        return sum(key in board.rows for key in keys) / max(len(keys), 1)
+        return sum(board.rows_by_task[task] for task in tasks) / max(len(tasks) * len(board.titles) * len(numbers), 1)
 
     shown = max(min(view.page, len(pages) - 1), 0)
     rows = [(task, [cell(variant, task) for variant in board.titles]) for task in (pages[shown] if pages else [])]
