@@ -8,6 +8,7 @@ import functools
 import gzip
 import hashlib
 import itertools
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary
 from dshconf.experiments.results import Trial
 from dshconf.experiments.sweep.stored_command import without_secrets
-from dshconf.experiments.tags.store import Tags, tags_of
+from dshconf.experiments.tags.base import UNKNOWN
 from dshconf.session import codec
 from dshconf.transcript import html, markup
 from dshconf.util.errors import Failure
@@ -38,21 +39,27 @@ _BINARY = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.MULTILINE 
 
 def render(summary: Summary, sweep: StoredSweep, transcripts: int, megabytes: float) -> str:
     script = (_FOLDER / "report.js").read_text(encoding="utf-8")
-    logs = {trial.session: size for trial in summary.trials if (size := _log_size(sweep.folders[trial.variant], trial))}
-    embedded = _embed(summary, sweep, logs, transcripts, megabytes * 1e6)
+    embedded = _embed(summary, sweep, transcripts, megabytes * 1e6)
     return str(
         _macros().page(
             summary=summary,
             words=wording.Wording(summary),
             title=sweep.title,
             command=shlex.join(["dshconf", *without_secrets(summary.manifest.command)]),
-            data=_data(summary, sweep.tags, embedded),
-            left_out=len(logs) - len(embedded),
+            data=_data(summary, embedded),
+            left_out=len(_with_logs(sweep) - embedded.keys()),
             style=Markup(html.stylesheet() + (_FOLDER / "report.css").read_text(encoding="utf-8")),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
+
+
+def _with_logs(sweep: StoredSweep) -> set[str]:
+    """The trials' sessions that have a log."""
+    folders = filter(Path.is_dir, {out / results.SESSIONS for out in sweep.folders.values()})
+    stored = {name.removesuffix(".jsonl") for folder in folders for name in os.listdir(folder)}
+    return stored.intersection(trial.session for trial in sweep.trials)
 
 
 def _log_size(out: Path, trial: Trial) -> int:
@@ -62,13 +69,13 @@ def _log_size(out: Path, trial: Trial) -> int:
         return 0
 
 
-def _embed(summary: Summary, sweep: StoredSweep, logs: dict[str, int], most: int, budget: float) -> dict[str, str]:
+def _embed(summary: Summary, sweep: StoredSweep, most: int, budget: float) -> dict[str, str]:
     """Transcripts by session, as gzip in base64."""
     embedded: dict[str, str] = {}
     for trial in _by_interest(summary):
         if len(embedded) >= most:
             break
-        if trial.session not in embedded and 0 < (size := logs.get(trial.session, 0)) <= budget:
+        if trial.session not in embedded and 0 < (size := _log_size(sweep.folders[trial.variant], trial)) <= budget:
             budget -= size
             text = _transcript(sweep.folders[trial.variant], trial, f"s{len(embedded)}-").encode(errors="replace")
             embedded[trial.session] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
@@ -121,21 +128,29 @@ def _outcome(trial: Trial) -> str:
     return "passed" if trial.passed else "partial" if trial.reward > 0 else "failed"
 
 
-def _data(summary: Summary, tags: Tags, embedded: dict[str, str]) -> dict[str, Any]:
+def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:
     """What report.js shows of each trial."""
 
-    def row(trial: Trial) -> list[object]:
+    def row(trial: Trial, tagged: list[tuple[int, int]]) -> list[object]:
         facts = [f"reward {trial.reward:g}"] if is_scored(trial) else []
         facts += [f"turn {trial.status}"] if trial.status not in ("completed", "error") else []
         facts += [f"{trial.attempts} attempts"] if trial.attempts > 1 else []
         facts += [f"{printable(name)} {wording.figure(value)}" for name, value in trial.metrics.items()]
         facts += ["changed test or runner files"] if trial.flagged else []
         facts += [printable(trial.error)] if trial.error else []
-        steps = tags_of(tags, trial)
-        facts += [printable(reason) for name in steps if (reason := tags[name].reasons.get(trial.session))]
-        return [trial.trial, _outcome(trial), trial.session, " · ".join(facts), [[order[n], steps[n]] for n in steps]]
+        facts += [printable(reason) for place, _ in tagged if (reason := tags[place].tag.reasons.get(trial.session))]
+        return [trial.trial, _outcome(trial), trial.session, " · ".join(facts), tagged]
 
-    order = {each.name: place for place, each in enumerate(summary.why.rows)}
+    def cells(standing: Standing) -> dict[int, list[object]]:
+        tagged: list[list[tuple[int, int]]] = [[] for _ in standing.trials]  # the place and the step of each tag
+        for place, tag in enumerate(tags):
+            for at, step in enumerate(tag.counts[standing].steps):
+                if step is not None and step != UNKNOWN:
+                    tagged[at].append((place, step))
+        rows = map(row, standing.trials, tagged)
+        return {places[task]: [*itertools.islice(rows, len(cell))] for task, cell in standing.cells.items()}
+
+    tags = summary.why.rows
     places = {task: place for place, task in enumerate(summary.tasks)}
     return {
         "variants": [printable(standing.variant.short_name) for standing in summary.standings],
@@ -143,7 +158,7 @@ def _data(summary: Summary, tags: Tags, embedded: dict[str, str]) -> dict[str, A
         "baselines": [standing.baseline and standing.baseline.number - 1 for standing in summary.standings],
         "tasks": [*map(printable, summary.tasks)],
         "tags": [printable(each.title) for each in summary.why.rows],
-        "cells": [{places[task]: [*map(row, cell)] for task, cell in each.cells.items()} for each in summary.standings],
+        "cells": [*map(cells, summary.standings)],
         "transcripts": embedded,
     }
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 from dshconf.experiments.report import tag_wording
 from dshconf.experiments.report.standings import USAGE, Comparison, Standing
 from dshconf.experiments.report.summary import Summary
+from dshconf.experiments.report.why import TagRow
 from dshconf.experiments.report.wording import Wording
 from dshconf.experiments.statistics import Estimate
-from dshconf.experiments.tags.base import UNKNOWN, Tag
+from dshconf.experiments.tags.base import UNKNOWN
 from dshconf.session.events import Usage
 
 Record = dict[str, Any]
@@ -34,15 +36,14 @@ def columns(summary: Summary) -> list[str]:
 
 def cells(summary: Summary) -> Iterator[list[Any]]:
     """Each trial's values, in the order of `columns`."""
-    tags = _tags(summary).values()
+    fields, tags = operator.attrgetter(*_FIELDS, *(f"usage.{name}" for name in _TOKENS)), _tags(summary).values()
     for standing in summary.standings:
         values = [*map(standing.variant.values.get, summary.keys), standing.variant.title]
-        for trial in standing.trials:
+        has = ([None if step == UNKNOWN else step is not None for step in tag.counts[standing].steps] for tag in tags)
+        for trial, *tagged in zip(standing.trials, *has, strict=True):
             yield [
-                *(getattr(trial, name) for name in _FIELDS), *(getattr(trial.usage, name) for name in _TOKENS),
-                *map(trial.fingerprint.get, _HASHES), *values, " ".join(trial.flagged), trial.passes_untouched,
-                *map(trial.metrics.get, summary.metrics),
-                *(None if (step := tag.step(trial)) == UNKNOWN else step is not None for tag in tags),
+                *fields(trial), *map(trial.fingerprint.get, _HASHES), *values, " ".join(trial.flagged),
+                trial.passes_untouched, *map(trial.metrics.get, summary.metrics), *tagged,
             ]  # fmt: skip
 
 
@@ -109,8 +110,8 @@ def document(summary: Summary) -> Record:
     }
 
 
-def _tags(summary: Summary) -> dict[str, Tag]:
-    return {row.name: row.tag for row in sorted(summary.why.rows, key=lambda row: row.name)}
+def _tags(summary: Summary) -> dict[str, TagRow]:
+    return {row.name: row for row in sorted(summary.why.rows, key=lambda row: row.name)}
 
 
 def _about(standing: Standing, measure: str, level: Estimate | None) -> Record:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
+import itertools
 
 from dshconf.experiments.report import records
 from dshconf.experiments.report.summary import Summary
@@ -13,14 +15,13 @@ from dshconf.util.text import printable
 def as_csv(summary: Summary) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, records.columns(summary)))
-    writer.writerows(map(_cell, row) for row in records.cells(summary))
+    safe = functools.cache(_text)  # most texts recur in many rows
+    for row in itertools.chain([records.columns(summary)], records.cells(summary)):
+        writer.writerow([safe(value) if type(value) is str else value for value in row])
     return text.getvalue()
 
 
-def _cell(value: object) -> object:
+def _text(value: str) -> str:
     """A spreadsheet would run text that begins like a formula, unless an apostrophe comes first."""
-    if not isinstance(value, str):
-        return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

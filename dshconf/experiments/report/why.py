@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 
 import attrs
 
@@ -29,8 +30,9 @@ class Rate:
 class TagCount:
     """One tag among one variant's trials."""
 
-    rates: dict[str, Rate] = attrs.Factory(lambda: {"all": Rate(), "failed": Rate(), "passed": Rate()})
-    example: tuple[Trial, int] | None = None  # a trial and its step; a failed one if there is any
+    steps: list[int | None]  # of each trial
+    rates: dict[str, Rate]  # of "all", "failed" and "passed"
+    example: tuple[Trial, int] | None  # a trial and its step; a failed one if there is any
 
 
 @attrs.frozen
@@ -81,10 +83,11 @@ def explain(standings: Sequence[Standing], tags: Tags) -> Why:
     scores = {each: each.score.value for each in standings if each.score}
     ranked = sorted(scores, key=lambda each: (each.dropped is not None, -scores[each]))
     pair = (ranked[0], min(reversed(ranked[1:]), key=scores.__getitem__)) if ranked[1:] else None
-    rows = [
-        TagRow(name, tag, {each: _count(tag, each) for each in standings}, pair and _contrast(tag, *pair))
-        for name, tag in tags.items()
-    ]
+    counts = {each: _counts(tags, each.trials) for each in standings}
+    rows = []
+    for name, tag in tags.items():
+        own = {each: counts[each][name] for each in standings}
+        rows.append(TagRow(name, tag, own, pair and _contrast(*(_by_task(each, own[each]) for each in pair))))
     family = [row.contrast.comparison for row in rows if row.contrast]
     pairs = len(ranked) * (len(ranked) - 1) / 2
     drop = pair and (pair[0].dropped or pair[1].dropped)
@@ -100,24 +103,32 @@ def _rank(row: TagRow) -> tuple[object, ...]:
     return not found, found and row.tag.only_failed, -round(size, 9), -row.total().tagged
 
 
-def _count(tag: Tag, standing: Standing) -> TagCount:
-    count = TagCount()
-    for trial in standing.trials:
-        if (step := tag.step(trial)) == UNKNOWN:
-            continue
-        for outcome in ("all", "passed" if trial.passed else "failed")[: 1 + is_scored(trial)]:
-            count.rates[outcome].known += 1
-            count.rates[outcome].tagged += step is not None
-        if step is not None and (not count.example or count.example[0].passed > trial.passed):
-            count.example = trial, step
-    return count
+def _counts(tags: Tags, trials: Sequence[Trial]) -> dict[str, TagCount]:
+    passed, failed = [trial.passed for trial in trials], [is_scored(trial) and not trial.passed for trial in trials]
+
+    def rate(steps: list[int | None]) -> Rate:
+        known = len(steps) - steps.count(UNKNOWN)
+        return Rate(known - steps.count(None), known)
+
+    def count(steps: list[int | None]) -> TagCount:
+        groups = {"all": steps, "failed": [*compress(steps, failed)], "passed": [*compress(steps, passed)]}
+        found = ((trials[at], step) for at, step in enumerate(steps) if step is not None and step != UNKNOWN)
+        example = min(found, key=lambda each: each[0].passed, default=None)
+        return TagCount(steps, {outcome: rate(group) for outcome, group in groups.items()}, example)
+
+    return {name: count(tag.steps_of(trials)) for name, tag in tags.items()}
 
 
-def _contrast(tag: Tag, winner: Standing, loser: Standing) -> Contrast | None:
-    def has(trial: Trial) -> float | None:
-        return None if (step := tag.step(trial)) == UNKNOWN else float(step is not None)
+def _by_task(standing: Standing, count: TagCount) -> statistics.Rewards:
+    """1 for each trial with the tag, and 0 for each without."""
+    found: dict[str, list[float]] = {}
+    for trial, step in zip(standing.trials, count.steps, strict=True):
+        if step != UNKNOWN:
+            found.setdefault(trial.task, []).append(float(step is not None))
+    return found
 
-    best, worst = winner.measured(has), loser.measured(has)
+
+def _contrast(best: statistics.Rewards, worst: statistics.Rewards) -> Contrast | None:
     if not (change := statistics.difference([(best, worst)])):
         return None
     rates = (statistics.mean([statistics.mean(side[task]) for task in best if task in worst]) for side in (best, worst))

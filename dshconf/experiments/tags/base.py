@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import msgspec
 
 from dshconf.experiments.results import Trial
@@ -34,9 +36,13 @@ class Tag(msgspec.Struct, kw_only=True, omit_defaults=True):
     cost: float = 0.0  # US dollars
     problem: str = ""  # the tagger's first exception, which is not stored
 
-    def step(self, trial: Trial) -> int | None:
-        """As `Tagger.find`, given the trial's score of today."""
-        if trial.status == "error" or (self.only_failed and trial.reward is None):
-            return UNKNOWN
-        step = self.steps.get(trial.session, UNKNOWN)
-        return None if self.only_failed and trial.passed and step != UNKNOWN else step
+    def steps_of(self, trials: Sequence[Trial]) -> list[int | None]:
+        """As `Tagger.find` for each trial, given its score of today."""
+        known = self.steps
+        steps = [UNKNOWN if trial.status == "error" else known.get(trial.session, UNKNOWN) for trial in trials]
+        if not self.only_failed:
+            return steps
+        return [
+            UNKNOWN if trial.reward is None or step == UNKNOWN else None if trial.passed else step
+            for trial, step in zip(trials, steps, strict=True)
+        ]

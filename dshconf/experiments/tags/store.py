@@ -6,7 +6,7 @@ import contextlib
 import functools
 import hashlib
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +46,11 @@ def checked(rows: Mapping[str, Any]) -> dict[str, Tagger]:
 
 def tags_of(tags: Tags, trial: Trial) -> dict[str, int]:
     """The tags that a trial has, each with its step."""
-    return {name: step for name, tag in tags.items() if (step := tag.step(trial)) is not None and step != UNKNOWN}
+    steps = {name: tag.steps_of([trial])[0] for name, tag in tags.items()}
+    return {name: step for name, step in steps.items() if step is not None and step != UNKNOWN}
 
 
-def tag_trials(out: Path, trials: Iterable[Trial], taggers: Taggers | None = None) -> dict[str, Tag]:
+def tag_trials(out: Path, trials: Collection[Trial], taggers: Taggers | None = None) -> dict[str, Tag]:
     """Tag those that lack it. Also returns the stored tags of scans, and of the user's taggers of earlier commands."""
     taggers = default_taggers() if taggers is None else taggers
     stored = {path.stem: read_tag(path) for path in sorted((out / FOLDER).glob("*.jsonl"))}
@@ -59,7 +60,9 @@ def tag_trials(out: Path, trials: Iterable[Trial], taggers: Taggers | None = Non
         title = tagger.title or name.replace("_", " ")
         new = Tag(title=title, digest=_digest(tagger), only_failed=tagger.only_failed)
         tags[name] = old if (old := stored.get(name)) and old.digest == new.digest else new
-    for trial in trials:
+    sessions = {trial.session for trial in trials}
+    untagged = set[str]().union(*(sessions.difference(tag.steps) for tag in tags.values()))
+    for trial in (trial for trial in trials if trial.session in untagged):
         missing = [name for name, tag in tags.items() if trial.session not in tag.steps and not tag.problem]
         if missing and (log := readable_log(out, trial)):
             changed.update(missing)

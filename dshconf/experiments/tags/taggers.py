@@ -23,8 +23,10 @@ class FailedCall(Tagger):
     title: str = ""
 
     def find(self, log: TrialLog) -> int | None:
-        failed = (call for call in log.calls if call.cause in self.causes or f"{call.kind}/{call.cause}" in self.causes)
-        return next((call.step for call in failed), None)
+        for call in log.calls:
+            if call.cause and (call.cause in self.causes or f"{call.kind}/{call.cause}" in self.causes):
+                return call.step
+        return None
 
 
 class DeniedAction(Tagger):
@@ -42,9 +44,9 @@ class RepeatedCall(Tagger):
     exempt: list[str] = attrs.Factory(list)  # tools that are meant to be called again
 
     def find(self, log: TrialLog) -> int | None:
-        seen: dict[bytes, int] = {}  # with the number of different calls up to its last time
+        seen: dict[tuple[str, bytes, str], int] = {}  # with the number of different calls up to its last time
         for call in log.calls:
-            key = msgspec.json.encode([call.name, call.arguments, call.result.text], order="sorted")
+            key = call.name, msgspec.json.encode(call.arguments, order="sorted"), call.result.text
             if seen.get(key) == len(seen) and call.name not in self.exempt:
                 return call.step
             seen[key] = len(seen) + (key not in seen)

@@ -85,11 +85,12 @@ class Problem:
         if not (name := self._name(texts)):
             return [0.0] * len(tasks)
         known = self._scores.setdefault(name, {})
-        if wanted := [task for task in self._sweep.tasks if task.name in tasks and task.name not in known]:
-            rows = self._run(name, {task.name for task in wanted})
-            for task in wanted:
-                low = task.bounds[0] if self._sweep.settings.reward == VERIFIER else 0.0
-                own = [row for row in rows if row.task == task.name]
+        if missing := set(tasks).difference(known):
+            rows: dict[str, list[Trial]] = {}
+            for row in self._run(name, missing):
+                rows.setdefault(row.task, []).append(row)
+            for task in (task for task in self._sweep.tasks if task.name in missing):
+                low, own = task.bounds[0] if self._sweep.settings.reward == VERIFIER else 0.0, rows[task.name]
                 shares = [0.0 if row.reward is None else (row.reward - low) / (row.full_reward - low) for row in own]
                 known[task.name] = sum(shares) / len(own)
             if len(known) == len(self.tasks):
