@@ -15,6 +15,7 @@ scorers: # +bundle=[judge] adds a model
   verifier:
     _target_: dshconf.experiments.scoring.base.ScriptVerifier
 reward: verifier # the metric that is the reward
+processes: null # that run agents under the default launcher; null fits the cores and the sweep
 hermetic: true
 workspaces: false # keep each trial's files in out/workspaces
 checkpoints: false # keep those of the profile, so that a fork of a trial gets the files of its step

@@ -83,5 +83,5 @@ class Sweep(SweepSettings):
 
         compose = functools.partial(self.compose, overrides, composer)
         with scratch() as folder:
-            Multirun(config.folders, compose, [], {}, folder).sweep(list(overrides.swept), show)
+            Multirun(config.folders, [], {}, folder).sweep(list(overrides.swept), compose, show)
         return 0

@@ -108,11 +108,11 @@ class Estimator(SweepSettings):
             return [(0.0, 0.0)] * len(batch)
 
         (folder := store / "hydra").mkdir()
-        hydra = Multirun(config.folders, compose, overrides.hydra, self.plugin_defaults, folder)
+        hydra = Multirun(config.folders, overrides.hydra, self.plugin_defaults, folder)
         hydra.config.hydra.callbacks = {}
         if hydra.config.hydra.sweeper.get("storage"):
             hydra.config.hydra.sweeper.storage = None  # the user's study must not get these scores
-        hydra.sweep(list(overrides.swept), note)
+        hydra.sweep(list(overrides.swept), compose, note)
         self.labelled([*map(str, picked)])
         if self.adaptive:
             self.check_adaptive(hydra.is_grid, len(picked))

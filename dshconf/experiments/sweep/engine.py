@@ -7,7 +7,7 @@ import contextlib
 import functools
 import math
 import shutil
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,9 +25,10 @@ from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
 from dshconf.experiments.sweep.stored_command import without_secrets
-from dshconf.experiments.sweep.trial import Attempt, Job, attempt
+from dshconf.experiments.sweep.trial import Job, MakeAttempt, TrialRunner
 from dshconf.experiments.sweep.trial_state import Shared
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
+from dshconf.experiments.sweep.workers import Workers, processes_for
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.predictions import write_predictions
 from dshconf.experiments.tasks.suite import Suite
@@ -61,6 +62,8 @@ def open_sweep(
     progress = progress or Progress()
     concurrency = fit_concurrency(concurrency, progress.say)
     with scratch() as store:
+        (notes := store / "hydra").mkdir(0o700)  # not `out`, which a refused sweep must leave as it was
+        hydra = Multirun(config.folders, overrides.hydra, settings.plugin_defaults, notes)
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
         with Ledger.open(out, without_secrets(overrides.given), tasks, trials) as ledger:
             scheduler = Scheduler(
@@ -70,7 +73,7 @@ def open_sweep(
             )  # fmt: skip
             inspector = Inspector(composer, settings.isolation.for_tasks(composer, tasks), tasks, store)
             with contextlib.closing(
-                SweepRun(settings, overrides, config, suite, inspector, scheduler, run_async)
+                SweepRun(settings, overrides, config, suite, inspector, scheduler, hydra, run_async)
             ) as run:
                 yield run
 
@@ -83,7 +86,7 @@ class SweepRun:
 
     def __init__(
         self, settings: SweepSettings, overrides: SweepOverrides, config: Config, suite: Suite, inspector: Inspector,
-        scheduler: Scheduler, run_async: RunAsync,
+        scheduler: Scheduler, hydra: Multirun, run_async: RunAsync,
     ) -> None:  # fmt: skip
         self.settings, self.overrides, self.config, self.tasks = settings, overrides, config, inspector.tasks
         self.ledger, self.progress, self.shared = scheduler.ledger, scheduler.progress, scheduler.shared
@@ -97,10 +100,7 @@ class SweepRun:
         self._checked: set[tuple[str, str]] = set()  # variants and tasks
         self._stopped = False
         self._cancel: Callable[[], object] | None = None
-        self._notes = inspector.store / "hydra"  # not `out`, which a refused sweep must leave as it was
-        self._notes.mkdir(0o700)
-        self._hydra = Multirun(config.folders, self._compose, overrides.hydra, settings.plugin_defaults, self._notes)
-        self._remote = None
+        self._hydra, self._remote = hydra, None
         if self._hydra.remote:
             from dshconf.experiments.sweep.remote import Remote
 
@@ -117,7 +117,7 @@ class SweepRun:
             return [self.ledger.score(each.name) for each in variants]
 
         try:
-            self._hydra.sweep(list(self.overrides.swept), batch)
+            self._hydra.sweep(list(self.overrides.swept), self._compose, batch)
         except ValueError as error:
             if self.progress.errors:  # a sweeper that got no score at all
                 raise Failure(f"the sweeper failed: {error}") from error
@@ -168,7 +168,7 @@ class SweepRun:
         self._scheduled.update(job.key for job in new)
         self._check(new)
         if new:
-            self._launch(functools.partial(self._scheduler.run, new))
+            self._launch(functools.partial(self._scheduler.run, new), self._processes(new))
         return [self.ledger.rows[job.key] for job in jobs]
 
     def _check(self, jobs: Sequence[Job]) -> None:
@@ -177,12 +177,19 @@ class SweepRun:
             self._checked.update(wanted)
             self._launch(lambda attempt: check_tasks(new, attempt, self._scheduler.concurrency, self.progress))
 
-    def _launch(self, work: Callable[[Callable[[Job], Awaitable[Attempt]]], Coroutine[Any, Any, None]]) -> None:
+    def _processes(self, jobs: Sequence[Job]) -> int:
+        if self.settings.budget:  # each request must know of all that has been spent
+            return 1
+        missing, concurrency = [job for job in jobs if not self.ledger.is_done(job.key)], self._scheduler.concurrency
+        return min(self.settings.processes or processes_for(missing, concurrency), concurrency, len(missing))
+
+    def _launch(self, work: Callable[[MakeAttempt], Coroutine[Any, Any, None]], processes: int = 1) -> None:
         """Run work that makes attempts, with the launcher's way to make one."""
-        composer, store = self.inspector.composer, self.inspector.store
-        here = functools.partial(attempt, composer=composer, shared=self.shared, out=self.out, store=store)
-        with self._remote.running() if self._remote else contextlib.nullcontext():
-            self.wait(work(self._remote.attempt if self._remote else here))
+        if self._remote:
+            with self._remote.running():
+                return self.wait(work(self._remote.attempt))
+        workers = Workers(TrialRunner(self.inspector.composer, self.shared, self.out, self.inspector.store))
+        return self.wait(workers.run(work, processes))
 
     def job(self, built: BuiltVariant, config: Config, task: Task, number: int) -> Job:
         return Job(
@@ -226,7 +233,7 @@ class SweepRun:
             self.ledger.tidy()
             if any(task.predicted for task in self.tasks):
                 write_predictions(self.out, self.ledger.manifest, self.ledger.rows.values())
-            shutil.copytree(self._notes, self.out, dirs_exist_ok=True)
+            shutil.copytree(self._hydra.folder, self.out, dirs_exist_ok=True)
 
     def _compose(self, values: Values) -> Config:
         if (key := tuple(values.items())) not in self._configs:

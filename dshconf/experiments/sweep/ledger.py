@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import hashlib
 import math
@@ -22,6 +23,7 @@ from dshconf.session.store import InUse, lock
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.text import sendable
+from dshconf.util.threads import in_disk_thread
 
 ADVICE = "Undo the change to go on with it, or give a new out=."
 _RESCORE = "If only its tests have changed, `dshconf rescore` applies them to the stored trials."
@@ -113,9 +115,14 @@ class Ledger:
     def is_done(self, key: tuple[str, str, int]) -> bool:
         return key in self.rows and self.rows[key].status != "error"
 
-    def record(self, row: Trial) -> None:
-        results.append_trial(self.out, row)
-        self.rows[row.key] = row
+    async def record(self, row: Trial) -> None:
+        """Other trials go on while the disk takes the row. Cancelling waits for that."""
+        stored = in_disk_thread(lambda: results.append_trial(self.out, row))
+        try:
+            await asyncio.shield(stored)
+        finally:
+            await stored
+            self.rows[row.key] = row
 
     def tidy(self) -> None:
         """Leave one row a trial."""

@@ -31,12 +31,10 @@ RunBatch = Callable[[list[dict[str, str]]], Sequence[tuple[float, float]]]  # ea
 class Loader(HydraLoader):
     """Hydra composes its own `hydra` node. A job's other keys come from our composer, in its order of layers."""
 
-    def __init__(self, folders: Sequence[Path], compose: Compose | None = None) -> None:
-        super().__init__(folders)
-        self._compose = compose
+    compose: Compose | None = None
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        config = self._compose(values_of(sweep_overrides)) if self._compose else None
+        config = self.compose(values_of(sweep_overrides)) if self.compose else None
         # OmegaConf's nodes are slow to build, and only callbacks read them. Those may write them down.
         job = as_job(config) if config and master_config.hydra.callbacks else OmegaConf.create()
         job.hydra = master_config.hydra
@@ -47,11 +45,9 @@ class Loader(HydraLoader):
 class Multirun:
     """Hydra's sweeper, set up with the user's `hydra` overrides."""
 
-    def __init__(
-        self, folders: Sequence[Path], compose: Compose, given: list[str], defaults: Mapping[str, list[str]], at: Path
-    ) -> None:
+    def __init__(self, folders: Sequence[Path], given: list[str], defaults: Mapping[str, list[str]], at: Path) -> None:
         """The sweeper writes its own files in the folder `at`."""
-        self._loader, self._compose = Loader(folders, compose), compose
+        self._loader, self.folder = Loader(folders), at
         picks = {key_of(override): override for override in given}.values()
         implied = [override for choice in picks for override in defaults.get(choice, ())]
         self.config = self._loader.load([*implied, *given, "hydra.output_subdir=null"])
@@ -77,13 +73,13 @@ class Multirun:
         """Whether the sweeper gives all its variants in one batch."""
         return bool(OmegaConf.select(self.config, "hydra.sweeper.max_batch_size", default=0) is None)
 
-    def sweep(self, swept: list[str], run_batch: RunBatch) -> None:
-        unchecked = [True]
+    def sweep(self, swept: list[str], compose: Compose, run_batch: RunBatch) -> None:
+        self._loader.compose, unchecked = compose, [True]
 
         def run_checked(batch: list[dict[str, str]]) -> Sequence[tuple[float, float]]:
             if unchecked and batch:
                 unchecked.clear()
-                self._refuse_unused(batch, swept)
+                self._refuse_unused(batch, swept, compose)
             return run_batch(batch)
 
         callbacks = Callbacks(self.config)
@@ -98,12 +94,12 @@ class Multirun:
             raise ConfigError(first_lines(error)) from error
         callbacks.on_multirun_end(config=self.config, config_name=None)
 
-    def _refuse_unused(self, batch: list[dict[str, str]], swept: list[str]) -> None:
+    def _refuse_unused(self, batch: list[dict[str, str]], swept: list[str], compose: Compose) -> None:
         """A setting may suit only some variants, but must suit one."""
         keys = [key.lstrip("+") for key in batch[0] if key.lstrip("+").startswith(ROW_TABLES) and key.count(".") > 1]
         problems = None
         for values in self._variants(batch, swept):
-            config = self._compose(values)
+            config = compose(values)
             keys = [key for key in keys if key.split(".")[1] not in config[key.split(".")[0]]]
             problems = {
                 key: problem

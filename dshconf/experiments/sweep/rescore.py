@@ -125,7 +125,7 @@ class _Rescorer:
             for row in waiting:
                 new = await self._rescored(row)
                 ledger.mark_model_labelled(panel.model_labelled)
-                ledger.record(new)
+                await ledger.record(new)
                 self._progress.count(new)
                 self._progress.draw()
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import attrs
@@ -16,7 +16,7 @@ from dshconf.experiments.scoring.panel import Panel, known
 from dshconf.experiments.sweep.attempts import marked
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.progress import Progress
-from dshconf.experiments.sweep.trial import Attempt, Job, is_final
+from dshconf.experiments.sweep.trial import Job, MakeAttempt, is_final
 from dshconf.experiments.sweep.trial_state import OVER_BUDGET, Shared
 from dshconf.util.errors import Failure
 
@@ -47,7 +47,7 @@ class Scheduler:
     hopeless: Sequence[str]
     began: float = attrs.Factory(time.time)
 
-    async def run(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> None:
+    async def run(self, jobs: Sequence[Job], attempt: MakeAttempt) -> None:
         """Run those that the ledger lacks. Raises `Failure` if the budget ends first."""
         missing = []
         for job in jobs:
@@ -67,7 +67,7 @@ class Scheduler:
         if missing:
             raise Failure(f"stopped at budget={self.shared.budget:g}, with ${self.shared.spent:.4f} spent")
 
-    async def _round(self, jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]]) -> list[Job]:
+    async def _round(self, jobs: Sequence[Job], attempt: MakeAttempt) -> list[Job]:
         """Returns those that the budget ended."""
         waiting, ended = iter(jobs), []
 
@@ -84,12 +84,12 @@ class Scheduler:
                 workers.create_task(work())
         return ended
 
-    async def _finish(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
+    async def _finish(self, job: Job, attempt: MakeAttempt) -> Trial | None:
         """The trial's stored row, or None if the budget ended it. A scorer's failure never costs the agent's work."""
         if not self.ledger.is_done(job.key):
             if not (made := await self._settle(job, attempt)):
                 return None
-            self.ledger.record(self.panel.pending(made, job.task))
+            await self.ledger.record(self.panel.pending(made, job.task))
         if (row := self.ledger.rows[job.key]).scoring != PENDING:
             return row
         if self.shared.exhausted:
@@ -102,14 +102,14 @@ class Scheduler:
             self._say(job, str(error), "not scored")
             return row
         self.ledger.mark_model_labelled(self.panel.model_labelled)
-        self.ledger.record(row)
+        await self.ledger.record(row)
         return row
 
     def _say(self, job: Job, error: str, then: str) -> None:
         title = next(each.title for each in self.ledger.manifest.variants if each.name == job.variant)
         self.progress.say(f"{job.task.name} #{job.number} ({title}): {' '.join(error.split())[:300]}; {then}")
 
-    async def _settle(self, job: Job, attempt: Callable[[Job], Awaitable[Attempt]]) -> Trial | None:
+    async def _settle(self, job: Job, attempt: MakeAttempt) -> Trial | None:
         """The trial's row, or None if the budget ended it."""
         began = time.monotonic()
         for number in range(1, self.retries + 2):

@@ -37,6 +37,7 @@ class SweepSettings(SuiteOptions):
     budget: float | None = attrs.field(validator=attrs.validators.optional(attrs.validators.gt(0)))
     verify: str | None
     check: bool = True
+    processes: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.ge(1)))
     hermetic: bool
     workspaces: bool
     checkpoints: bool

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import shutil
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from dshconf.util.threads import in_disk_thread
 from dshconf.world.base import World
 
 WORKSPACES = "workspaces"
+_KEY = ("variant", "task", "trial")
 _OF_ONE_TRIAL = ("seq", "time", "world")  # the fields of a fingerprint that differ within a variant
 
 
@@ -76,6 +78,9 @@ class Attempt:
         return cls(job.row(**fields | {"status": "error", "error": sendable(text)}), type(error).__name__)
 
 
+MakeAttempt = Callable[[Job], Awaitable[Attempt]]
+
+
 class _TrialLog(FileLog):
     """A log that waits for the disk in a thread, since the other trials share the event loop."""
 
@@ -83,32 +88,58 @@ class _TrialLog(FileLog):
         await in_disk_thread(self.sync)
 
 
-async def attempt(job: Job, composer: Composer, shared: Shared, out: Path, store: Path) -> Attempt:
-    """Logs go to `out`, and the working copy into `store`. Nothing but cancellation is raised."""
-    log, runner = _TrialLog(folder=str(out / SESSIONS)), TaskRunner(job.isolation, job.config, composer, store)
-    log.id = job.session
-    joined = AGENTS.set(agents := TrialAgents(shared, job.agent_faults))
-    fields: dict[str, Any] = {}
-    try:
-        async with ports_of(runner, job.task), contextlib.AsyncExitStack() as held:
-            if job.needs_check:
-                fields["passes_untouched"] = await checked(runner, job.task)
-            if job.only_check:
-                return Attempt(job.row(status="completed"))
-            copy = await held.enter_async_context(runner.copy(job.task))
-            cause = await _run(job, runner, copy, log, agents, out, fields)
-            if job.keep_workspace and not cause:
-                (out / WORKSPACES).mkdir(exist_ok=True)
-                with contextlib.suppress(shutil.Error):  # another disk takes all but pipes, sockets and the like
-                    await asyncio.to_thread(shutil.move, copy.root, out / WORKSPACES / log.id)
-    except Exception as error:
-        if isinstance(error, BrokenVerifier) and log.events:  # the machine may have changed since the check
+@attrs.frozen
+class TrialRunner:
+    """Makes attempts on this machine. Logs go to `out`, and working copies into `store`."""
+
+    composer: Composer
+    shared: Shared
+    out: Path
+    store: Path
+
+    async def attempt(self, job: Job, work: Callable[[Job, Copy], Awaitable[Attempt]] | None = None) -> Attempt:
+        """`work` stands in for the method of that name. Nothing but cancellation is raised."""
+        runner = TaskRunner(job.isolation, job.config, self.composer, self.store)
+        fields: dict[str, Any] = {}
+        try:
+            async with ports_of(runner, job.task):
+                if job.needs_check:
+                    fields["passes_untouched"] = await checked(runner, job.task)
+                if job.only_check:
+                    return Attempt(job.row(status="completed"))
+                async with runner.copy(job.task) as copy:
+                    made = await (work or self.work)(job, copy)
+                    made = Attempt(msgspec.structs.replace(made.row, **fields), made.cause)
+                    fields = {k: v for k, v in msgspec.structs.asdict(made.row).items() if k not in _KEY}
+                    if job.keep_workspace and not made.cause:
+                        await self._keep(copy, job.session)
+        except Exception as error:
+            return Attempt.failed(job, error, **fields | {"reward": None})
+        if made.cause == BrokenVerifier.__name__:  # the machine may have changed since the check
             forget(runner, job.task)
-            error = BrokenVerifier(log.secrets.mask(str(error)))
-        return Attempt.failed(job, error, **fields | _used(log, job.digest) | {"reward": None})
-    finally:
-        AGENTS.reset(joined)
-    return Attempt(job.row(**fields, **_used(log, job.digest)), cause)
+        return made
+
+    async def work(self, job: Job, copy: Copy) -> Attempt:
+        """Run the agent in the copy, and score what it did."""
+        runner = TaskRunner(job.isolation, job.config, self.composer, self.store)
+        log = _TrialLog(folder=str(self.out / SESSIONS))
+        log.id = job.session
+        joined = AGENTS.set(agents := TrialAgents(self.shared, job.agent_faults))
+        fields: dict[str, Any] = {}
+        try:
+            cause = await _run(job, runner, copy, log, agents, self.out, fields)
+        except Exception as error:
+            if isinstance(error, BrokenVerifier):
+                error = BrokenVerifier(log.secrets.mask(str(error)))
+            return Attempt.failed(job, error, **fields | _used(log, job.digest) | {"reward": None})
+        finally:
+            AGENTS.reset(joined)
+        return Attempt(job.row(**fields, **_used(log, job.digest)), cause)
+
+    async def _keep(self, copy: Copy, session: str) -> None:
+        (self.out / WORKSPACES).mkdir(exist_ok=True)
+        with contextlib.suppress(shutil.Error):  # another disk takes all but pipes, sockets and the like
+            await asyncio.to_thread(shutil.move, copy.root, self.out / WORKSPACES / session)
 
 
 async def _run(

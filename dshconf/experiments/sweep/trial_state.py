@@ -34,11 +34,12 @@ OVER_BUDGET = "sweep_budget"
 
 @attrs.define
 class Shared:
-    """What the trials of one process have in common: the money, and each provider's patience."""
+    """What the trials of one machine have in common: the money, and each provider's patience."""
 
     budget: float = math.inf
     spent: float = 0.0
     on_spend: Callable[[float], None] = lambda cost: None
+    on_pause: Callable[[str, float], None] = lambda provider, until: None
     quiet_until: dict[str, float] = attrs.Factory(dict)  # by provider, in `time.monotonic`
     slots: int = 1  # how many trials run at once
     _shares: list[float] = attrs.field(init=False, factory=list)
@@ -51,6 +52,11 @@ class Shared:
         if cost:
             self.spent += cost
             self.on_spend(cost)
+
+    def pause(self, provider: str, until: float) -> None:
+        if until > self.quiet_until.get(provider, 0):
+            self.quiet_until[provider] = until
+            self.on_pause(provider, until)
 
     @contextlib.contextmanager
     def share(self) -> Iterator[float]:
@@ -78,7 +84,7 @@ class TrialAgents:
         def failed(event: AttemptFailed) -> None:
             self.waited += event.wait or 0
             if event.kind == "rate_limit" and event.wait:
-                quiet[provider] = max(quiet.get(provider, 0), time.monotonic() + event.wait)
+                self.shared.pause(provider, time.monotonic() + event.wait)
 
         async def ask(call: ModelCall, proceed: Callable[[ModelCall], Awaitable[AssistantMessage]]) -> AssistantMessage:
             while (wait := quiet.get(provider, 0) - time.monotonic()) > 0:

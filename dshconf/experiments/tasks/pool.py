@@ -35,6 +35,9 @@ class Pool:
     def lock(self, name: str) -> asyncio.Lock:
         return self._locks.setdefault(name, asyncio.Lock())
 
+    def spares(self) -> list[Copy]:
+        return [copy for copies in self._spare.values() for copy in copies]
+
     def hold(self, task: Path) -> None:
         """Keep the task's folder until `release`."""
         self._users[task] += 1
