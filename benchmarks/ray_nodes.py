@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -54,9 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=600, help="of ten commands each; default: 600")
     parser.add_argument("--nodes", default="2,4", help="default: 2,4")
-    options = parser.parse_args()
-    if [name for _, name in socket.if_nameindex()] != ["lo"] or os.getpid() != 2:
-        os.execvp("bwrap", [*_ALONE, sys.executable, *sys.argv])
+    parser.add_argument("--alone", action="store_true", help=argparse.SUPPRESS)
+    if not (options := parser.parse_args()).alone:
+        os.execvp("bwrap", [*_ALONE, sys.executable, *sys.argv, "--alone"])
     default = sweep(Conversations(10), options.trials, max(CONCURRENCY, 2 * len(os.sched_getaffinity(0))))
     print(f"the default launcher: {options.trials / default.wall:.1f} trials/s", flush=True)
     for nodes in map(int, options.nodes.split(",")):
