@@ -15,6 +15,7 @@ from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, ToolCall, 
 from dshconf.tools.buffering import PipeSafe
 from dshconf.tools.clip import Clip
 from dshconf.tools.shell import Shell, ShellState
+from dshconf.util.preload import preload
 from dshconf.util.secrets import LiveOutput
 from dshconf.util.settings import typed
 from dshconf.world.base import World
@@ -42,6 +43,7 @@ class Bash(Tool):
     def mount(self, ctx: Context) -> None:
         super().mount(ctx)
         self._ctx = ctx
+        preload("dshconf.tools.command_output")
         if not ctx.provider(Bash):
             ctx.provide(Bash, self)
         ctx.effect(lambda: asyncio.gather(*(shell.close() for shell in self._shells.values())))

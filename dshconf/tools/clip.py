@@ -47,16 +47,20 @@ class Clip:
 
     def text(self, gap: Callable[[int], str], clean: Callable[[str], str] = str) -> str:
         """`gap` words the place where that many bytes are left out. `clean` changes the text before it is cut."""
-        half, room, kept = self.limit // 2, self._room, b"".join([self.start, *self._rest])
+        half, room = self.limit // 2, self._room
         if self.size <= 2 * room:
-            first = last = clean(kept.decode(errors="replace"))
-            if len(first) <= self.limit:
-                return first
+            if len(whole := clean(b"".join([self.start, *self._rest]).decode(errors="replace"))) <= self.limit:
+                return whole
+            head, tail = secrets.head(whole, half), secrets.tail(whole, half)
         else:
-            first, last = kept[:room].decode(errors="replace"), kept[-room:].decode(errors="replace")
-            first = clean(secrets.head(first, len(first) - secrets.LONGEST_SECRET))
-            last = clean(secrets.tail(last, len(last) - secrets.LONGEST_SECRET))
-        head, tail = secrets.head(first, half), secrets.tail(last, half)
+
+            def shown(end: bytes | bytearray, cut: Callable[[str, int], str]) -> str:
+                text = end.decode(errors="replace")
+                return cut(clean(cut(text, len(text) - secrets.LONGEST_SECRET)), half)
+
+            head = shown(self.start[:room], secrets.head)
+            ending = self._rest if self._rest_size >= room else [self.start, *self._rest]
+            tail = shown(b"".join(ending)[-room:], secrets.tail)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"
 
 

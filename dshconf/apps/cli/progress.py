@@ -16,6 +16,7 @@ from dshconf.models.silence import Silence
 from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult, UserMessage, Withheld
 from dshconf.toolbox import ToolStarted
 from dshconf.transcript.wording import count, shortened, total_cost, withheld
+from dshconf.util.preload import preload
 from dshconf.util.text import first_line, printable
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class TaskProgress:
     _nested: dict[str, Call] = attrs.field(init=False, factory=dict)  # each gets one line, when it ends
 
     def mount(self, ctx: Context) -> None:
+        preload("dshconf.transcript.entries")
         ctx.on(ToolStarted, self._started)
         ctx.on(NestedCall, self._nested_call)
         ctx.on(ToolResult, self._result)

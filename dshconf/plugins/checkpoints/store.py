@@ -9,32 +9,19 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import attrs
 import msgspec
 
 from dshconf.permissions.policy import Policy
+from dshconf.plugins.checkpoints import worker_code
 from dshconf.plugins.checkpoints.activity import Activity
 from dshconf.plugins.workspace import DEEPEST
 from dshconf.util.errors import Failure
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import Distant, Process, World, run
 
-_WORKER = "dshconf.plugins.checkpoints.worker"
-# Each comes after those that it imports.
-_MODULES = "objects ignore stamps folders scan places changes gitdir plan restore patches prune snapshots serve"
-_BOOT = """\
-import gc, json, sys
-gc.disable()
-sources, settings = json.loads(sys.stdin.buffer.readline())
-package = sys.modules["dshconf.plugins.checkpoints.worker"] = type(sys)("worker")
-for name, source in sources.items():
-    module = sys.modules[name] = vars(package)[name.rpartition(".")[2]] = type(sys)(name)
-    exec(compile(source, name, "exec"), vars(module))
-module.serve(settings)
-"""
 # It runs outside the sandbox, in which the workspace and the store are separate mounts that no link can join.
 _LINK = """\
 import json, os, sys
@@ -230,10 +217,9 @@ class Store:
                 hidden = [path for path in hidden if await self.host.resolve(path) != store]
             writable = (store, self.root, *[self.top] * bool(self.wide and self.top))
             policy = attrs.evolve(policy, mode="workspace-write", writable=writable, hidden=tuple(hidden))
-        world, python = self.world.under(policy), os.path.realpath(sys.executable)
-        python = self._python = self.settings.python or (python if await world.stat(python) else "python3")
-        folder = Path(__file__).with_name("worker")
-        sources = {f"{_WORKER}.{name}": (folder / f"{name}.py").read_text("utf-8") for name in _MODULES.split()}
+        world, ours = self.world.under(policy), os.path.realpath(sys.executable)
+        python = self._python = self.settings.python or (ours if await world.stat(ours) else "python3")
+        is_ours = python == ours and not isinstance(world, Distant)  # then it can run our bytecode
         settings = {
             "store": store,
             "root": self.root,
@@ -244,11 +230,11 @@ class Store:
             "owner": attrs.asdict(self.owner),
         }
         try:
-            self._process = await world.spawn([python, "-I", "-S", "-X", "utf8", "-c", _BOOT])
+            self._process = await world.spawn([python, "-I", "-S", "-X", "utf8", "-c", worker_code.BOOT])
         except FileNotFoundError:
             raise Failure(
                 f"{python} is not installed where the workspace is; install Python 3.9 or later there, "
                 "set plugins.checkpoints.python=PATH, or turn checkpoints off with '~plugins.checkpoints'"
             ) from None
-        self._process.stdin.write(json.dumps([sources, settings]).encode() + b"\n")
+        self._process.stdin.write(json.dumps([worker_code.modules(is_ours), is_ours, settings]).encode() + b"\n")
         return self._process

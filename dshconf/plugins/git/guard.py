@@ -17,6 +17,7 @@ from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, ToolCall
 from dshconf.util.home import home
+from dshconf.util.preload import preload
 from dshconf.util.settings import typed
 from dshconf.world.base import Finished, World
 from dshconf.world.side_program import SideProgram
@@ -49,6 +50,7 @@ class GitGuard:
             ctx.wrap(ToolCall, self._cleared_call, order=Stage.GUARD + 1)
             ctx.wrap(SideProgram, self._side_program)
             ctx.effect(self._close)
+            preload("dshconf.plugins.git.checker")
 
     def _started(self) -> Checker:
         if not self._checker:
