@@ -46,7 +46,7 @@ def score(rewards: Rewards, bounded: bool = True) -> Estimate | None:
         return None
     every = [reward for cell in rewards.values() for reward in cell]
     units = [mean(cell) for cell in rewards.values()] if len(rewards) > 1 else every
-    n, value, squares = len(units), mean(units), _squares(units)
+    n, value, squares = len(units), mean(units), sum_of_squares(units)
     if not bounded:
         margin = _t(n - 1) * math.sqrt(squares / n / (n - 1)) if squares else math.inf
         return Estimate(value, value - margin, value + margin, len(rewards))
@@ -85,7 +85,7 @@ def difference(pairs: Sequence[tuple[Rewards, Rewards]], bounded: bool = True) -
     tasks = list(by_task.values())
     gains = [mean([mean(after) - mean(before) for before, after in cells]) for cells in tasks]
     n, value = len(gains), mean(gains)
-    error, freedom = (math.sqrt(_squares(gains) / n / (n - 1)), n - 1.0) if n > 1 else _welch(tasks[0])
+    error, freedom = (math.sqrt(sum_of_squares(gains) / n / (n - 1)), n - 1.0) if n > 1 else _welch(tasks[0])
     noise = math.sqrt(sum(sum(map(_shuffled_variance, cells)) / len(cells) ** 2 for cells in tasks)) / n
     noise *= min(1.0, math.sqrt(_SHAKY_TASKS / n))
     if bounded:
@@ -157,15 +157,15 @@ def _t(freedom: float) -> float:
     return float(mpmath.findroot(lambda t: _t_tails(freedom, t) - ALPHA, (1.9, 13), solver="anderson", verify=False))
 
 
-def _squares(values: Sequence[float]) -> float:
+def sum_of_squares(values: Sequence[float]) -> float:
     centre = mean(values)
-    return math.fsum((value - centre) ** 2 for value in values) if min(values) < max(values) else 0.0
+    return math.fsum([(value - centre) ** 2 for value in values]) if min(values) < max(values) else 0.0
 
 
 def _shuffled_variance(pair: _Pair) -> float:
     """The exact variance of the gain over all ways to deal these rewards to the two variants."""
     before, after = pair
-    return _squares([*before, *after]) / (len(before) + len(after) - 1) * (1 / len(before) + 1 / len(after))
+    return sum_of_squares([*before, *after]) / (len(before) + len(after) - 1) * (1 / len(before) + 1 / len(after))
 
 
 def _sign_flip(gains: Sequence[float]) -> float:
@@ -188,8 +188,8 @@ def _welch(pairs: Sequence[_Pair]) -> tuple[float, float]:
         if len(pairs) < 2:
             return 0.0, 0.0
         gains = [mean(after) - mean(before) for before, after in pairs]
-        return math.sqrt(_squares(gains) / len(gains) / (len(gains) - 1)), len(gains) - 1
-    parts = [(_squares(cell) / len(cell) / (len(cell) - 1), len(cell) - 1) for cell in cells]
+        return math.sqrt(sum_of_squares(gains) / len(gains) / (len(gains) - 1)), len(gains) - 1
+    parts = [(sum_of_squares(cell) / len(cell) / (len(cell) - 1), len(cell) - 1) for cell in cells]
     variance = sum(part for part, _ in parts)
     freedom = 1 / sum((part / variance) ** 2 / count for part, count in parts) if variance else 1.0
     return math.sqrt(variance) / len(pairs), freedom

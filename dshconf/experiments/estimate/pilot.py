@@ -6,12 +6,12 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from statistics import fmean, variance
 
 import attrs
 
 from dshconf.experiments import results
 from dshconf.experiments.results import Manifest, Trial
+from dshconf.experiments.statistics import mean, sum_of_squares
 from dshconf.experiments.sweep.variants import BuiltVariant
 from dshconf.util.errors import ConfigError, Failure
 
@@ -92,11 +92,11 @@ class Pilot:
         within, beyond = _pooled(repeated, prior), []
         for one, other in itertools.islice(itertools.combinations(cells.values(), 2), _PAIRS):
             if len(shared := [(one[task], other[task]) for task in one if task in other]) > 1:
-                expected = within * fmean(1 / len(a) + 1 / len(b) for a, b in shared)
-                beyond.append(variance([fmean(a) - fmean(b) for a, b in shared]) - expected)
-        return Noise(within, max(0.0, fmean(beyond or [0.0])))
+                expected = within * mean([1 / len(a) + 1 / len(b) for a, b in shared])
+                beyond.append(sum_of_squares([mean(a) - mean(b) for a, b in shared]) / (len(shared) - 1) - expected)
+        return Noise(within, max(0.0, mean(beyond or [0.0])))
 
 
 def _pooled(groups: list[list[float]], prior: float) -> float:
-    squares = sum(variance(group) * (len(group) - 1) for group in groups if group[1:])
+    squares = sum(map(sum_of_squares, groups))
     return (squares + prior) / (sum(len(group) - 1 for group in groups) + 1)

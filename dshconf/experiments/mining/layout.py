@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shlex
@@ -38,13 +39,24 @@ class Layout:
 
     def modules(self, paths: Iterable[str]) -> dict[str, set[str]]:
         """The folders that an install would put on Python's path, each with the names that it offers."""
-        files = [PurePosixPath(path) for path in paths if path.endswith(".py") and self.kind(path) == "code"]
-        packages = {file.parent for file in files if file.name == "__init__.py"}
-        found: dict[str, set[str]] = {}
-        for file in files:
-            outside = [folder for folder in file.parents if not packages & {folder, *folder.parents}]
+        files = [path for path in paths if path.endswith(".py")]
+        marks = (path for path in files if f"/{path}".endswith("/__init__.py") and self.kind(path) == "code")
+        packages = {PurePosixPath(path).parent for path in marks}
+
+        @functools.cache
+        def place(parent: str) -> tuple[str, tuple[str, ...]]:
+            """The root of a folder's modules, and the way from there."""
+            own = PurePosixPath(parent)
+            outside = (folder for folder in (own, *own.parents) if not packages & {folder, *folder.parents})
             root = next((folder for folder in outside if folder.name in self.source_folders), PurePosixPath())
-            found.setdefault(str(root), set()).add(file.relative_to(root).parts[0].removesuffix(".py"))
+            return str(root), own.relative_to(root).parts
+
+        found: dict[str, set[str]] = {}
+        for path in files:
+            parent, _, file = path.rpartition("/")
+            root, way = place(parent)
+            if (name := (*way, file)[0].removesuffix(".py")) not in found.get(root, ()) and self.kind(path) == "code":
+                found.setdefault(root, set()).add(name)
         return {root: names for root, names in found.items() if not names & (sys.stdlib_module_names - {"test"})}
 
 

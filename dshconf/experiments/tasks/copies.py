@@ -22,6 +22,7 @@ from dshconf.world.sandbox.layout import git_folder
 # The files of a virtual environment that spell out where it, or an editable project, lies.
 _ANCHORS = ("*/pyvenv.cfg", "*/bin/*", "*.pth", "*/__editable__*.py", "*.egg-link", "*/direct_url.json")
 DERIVED = (".git", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store")
+_BUFFER = 4096
 
 Skip = Callable[[Path], bool]  # whether a path stays out of the copies
 
@@ -107,9 +108,21 @@ def relocated(text: str, origin: str, copy: Path) -> str:
 
 def clone(snapshot: Path, target: Path, origin: str, anchored: tuple[str, ...]) -> None:
     """One trial's copy of what `Snapshot` made."""
-    shutil.copytree(snapshot, target, symlinks=True, dirs_exist_ok=True)
+    shutil.copytree(snapshot, target, symlinks=True, dirs_exist_ok=True, copy_function=copy_file)
     for name in anchored:
         anchor(snapshot, target, origin, name)
+
+
+def copy_file(source: str, target: str) -> None:
+    """A regular file with its mode and dates, in half the system calls of `shutil.copy2`."""
+    found = os.stat(source)
+    with open(target, "wb", _BUFFER) as new:
+        if found.st_size:
+            with open(source, "rb", 0) as old:
+                shutil.copyfileobj(old, new)
+            new.flush()
+        os.chmod(new.fileno(), found.st_mode)
+        os.utime(new.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
 def anchor(snapshot: Path, target: Path, origin: str, name: str) -> None:
@@ -141,7 +154,7 @@ class Snapshot:
             elif entry.is_dir():
                 self.take(path, target / entry.name, in_venv)
             elif entry.is_file():
-                shutil.copy2(entry.path, f"{target}/{entry.name}")
+                copy_file(entry.path, f"{target}/{entry.name}")
                 if in_venv and self._is_anchored(path):
                     self.anchored.append(str(path.relative_to(self.origin)))
 
