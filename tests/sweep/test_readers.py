@@ -7,6 +7,7 @@ from scripted import bash
 from suites import add_task, every_result, messages, rewards, rows, write
 from support import require
 
+import dshconf
 from dshconf.util.errors import ConfigError
 
 FIX = "echo 'def add(a, b): return a + b' > calc.py"
@@ -111,3 +112,12 @@ class Lines:
     words = f"suite={tmp_path}/tasks.tsv", "+app.readers.tsv._target_=lines.Lines", f"out={out}"
     done = cli("--config-dir", tmp_path / "mine", *minimal, *words)
     assert done.returncode == 0 and rewards(out) == {"a": 1}, done.stderr
+
+
+def test_a_fork_gets_the_files_of_a_task_in_one_file(sweep, server, suite, out, tmp_path):
+    text = "文 ${oc.env:HOME} \\${x} ???"
+    write(suite, {"tasks.toml": f"[a]\ninstruction = 'Do it.'\nfiles.'in/a.txt' = '{text}'\ntest = 'false'\n"})
+    server.script("done", "done")
+    [row] = sweep(f"suite={suite}", "check=false")
+    dshconf.run("look", f"fork={out}/sessions/{row['session']}.jsonl@0", f"workspace={tmp_path}/fork")
+    assert (tmp_path / "fork/in/a.txt").read_text() == text

@@ -122,12 +122,18 @@ class TrialState:
     commit: str | None = None
     in_image: bool = False
     setup: str | None = None
+    files: dict[str, str] = attrs.Factory(dict)  # those that lie in no folder, as Latin-1, which holds any bytes
 
     @classmethod
     def row(cls, task: Task, notes: dict[str, str]) -> Tree:
+        files = {
+            place: data.decode("latin-1")
+            for place, data in task.files.items()
+            if place.startswith("workspace/") and isinstance(data, bytes)
+        }
         sources = {
             "withheld": list(task.withheld), "repository": task.repository and str(task.repository),
-            "commit": task.commit, "in_image": bool(task.environment), "setup": task.setup,
+            "commit": task.commit, "in_image": bool(task.environment), "setup": task.setup, "files": files,
         }  # fmt: skip
         row = {"_target_": f"{cls.__module__}.{cls.__name__}", "origin": task.origin, "notes": notes}
         return row | {name: value for name, value in sources.items() if value}
@@ -160,6 +166,7 @@ class TrialState:
                 name="of the trial", instruction="", origin=self.origin, withheld=tuple(self.withheld),
                 skip=left_out(config, workspace), repository=Path(self.repository) if self.repository else None,
                 commit=self.commit, environment=image, folder=store / "task",
+                files={place: text.encode("latin-1") for place, text in self.files.items()},
             )  # fmt: skip
             start = Start.at(stage(task, Engine(world)))
             clone(Path(start.folder), workspace, start.origin, start.anchored)
