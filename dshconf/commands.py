@@ -20,11 +20,10 @@ _LONGEST_HELP = 100  # characters
 
 @attrs.frozen
 class Switch:
-    """Asks the front end to close the agent and open the one that these overrides compose."""
+    """Asks the front end to close the agent and open the one of this config."""
 
-    args: tuple[str, ...]
+    config: Config
     message: str = ""
-    config: Config | None = None  # in place of what they compose
 
 
 @attrs.frozen

@@ -16,9 +16,9 @@ from dshconf.compose.arguments import Arguments
 from dshconf.compose.build import build
 from dshconf.compose.layers import Layers, resolved
 from dshconf.compose.overrides import parse_override, pick
-from dshconf.compose.recorded import Recorded, with_secrets
+from dshconf.compose.recorded import Recorded
 from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LIST_GROUPS, PROJECT_PATCH, Repository
-from dshconf.session.config import Config, Tree
+from dshconf.session.config import Config, Tree, with_secrets
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.home import home, home_patch
 

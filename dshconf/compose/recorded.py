@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import logging
-import operator
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import msgspec
@@ -22,8 +20,6 @@ from dshconf.session.config import (
     Tree,
     escaped,
     mapped,
-    secret_for,
-    unsaved,
 )
 from dshconf.session.past import recorded_config, session_and_step
 from dshconf.session.requests import last_config
@@ -120,16 +116,3 @@ def over_recorded(layer: Tree, path: str, recorded: Tree, tree: Tree) -> Tree:
                 same = {name for name, row in rows.items() if merge.is_same_row(row, recorded[table].get(name))}
                 kept[table] = {name: row for name, row in rows.items() if name not in same}
     return kept
-
-
-def with_secrets(config: Config, sources: Iterable[Tree]) -> Config:
-    """Fill in each unsaved secret from the first of the user's own trees in which that row has the same address."""
-    missing = list(unsaved({key: node for key, node in config.tree.items() if key not in FREE_TEXT}))
-    for source in sources if missing else ():
-        for path in missing[:]:
-            if (secret := secret_for(config.tree, path, source)) is not None:
-                functools.reduce(operator.getitem, path[:-1], config.tree)[path[-1]] = secret
-                missing.remove(path)
-        if not missing:
-            break
-    return config

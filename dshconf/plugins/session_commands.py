@@ -12,7 +12,7 @@ from dshconf.commands import Command, Commands, Switch
 from dshconf.kernel import Context
 from dshconf.models.overrides import extended, literal
 from dshconf.session import store
-from dshconf.session.config import Composer, Config, secret_for, unsaved
+from dshconf.session.config import Composer, Config, unsaved, with_secrets
 from dshconf.session.log import Log
 from dshconf.session.past import Past
 from dshconf.util.errors import ConfigError, nearest
@@ -75,9 +75,8 @@ class SessionCommands:
         if entry.running and entry.id != current:
             raise store.InUse(path)
         Past.read(path)  # damage is refused while this agent is still open
-        overrides = (f"resume={store.name_of(path)}", *more)
-        self._ctx.need(Composer).compose(overrides)
-        return Switch(overrides, f"Resumed {entry.id}.")
+        config = self._ctx.need(Composer).compose([f"resume={store.name_of(path)}", *more])
+        return Switch(config, f"Resumed {entry.id}.")
 
     async def _fork(self, rest: str) -> Switch:
         log, overrides = self._ctx.need(Log), _split(rest)
@@ -106,7 +105,7 @@ class SessionCommands:
             [text if "=" in text else literal("model.name", text) for text in given], f"Model: {rest}"
         )
         if names:
-            await model_choice.check_name(composer.compose(switch.args), composer)
+            await model_choice.check_name(switch.config, composer)
         return switch
 
     async def _permissions(self, rest: str) -> str | Switch:
@@ -137,13 +136,11 @@ class SessionCommands:
 
     def _switch(self, overrides: list[str], message: str) -> Switch:
         """Refuses a mistake while this agent is still open, and hands on the secrets that its log lacks."""
-        tree, secrets = self._ctx.need(Composer).compose(overrides).tree, []
-        for path in unsaved({key: node for key, node in tree.items() if isinstance(node, dict)}):
+        config = with_secrets(self._ctx.need(Composer).compose(overrides), [self._ctx.need(Config).tree])
+        if path := next(unsaved({key: node for key, node in config.tree.items() if isinstance(node, dict)}), None):
             key = ".".join(map(str, path))
-            if (secret := secret_for(tree, path, self._ctx.need(Config).tree)) is None:
-                raise ConfigError(f"{key} holds a secret, which was not saved for that address; add {key}=VALUE")
-            secrets.append(literal(key, secret))
-        return Switch((*overrides, *secrets), message)
+            raise ConfigError(f"{key} holds a secret, which was not saved for that address; add {key}=VALUE")
+        return Switch(config, message)
 
 
 def _split(rest: str) -> list[str]:

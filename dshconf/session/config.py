@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import operator
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -132,7 +133,20 @@ def unsaved(node: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
         yield path
 
 
-def secret_for(tree: Tree, path: Sequence[Any], source: Tree) -> str | None:
+def with_secrets(config: Config, sources: Iterable[Tree]) -> Config:
+    """Fill in each unsaved secret from the first of the user's own trees in which that row has the same address."""
+    missing = list(unsaved({key: node for key, node in config.tree.items() if key not in FREE_TEXT}))
+    for source in sources if missing else ():
+        for path in missing[:]:
+            if (secret := _secret_for(config.tree, path, source)) is not None:
+                functools.reduce(operator.getitem, path[:-1], config.tree)[path[-1]] = secret
+                missing.remove(path)
+        if not missing:
+            break
+    return config
+
+
+def _secret_for(tree: Tree, path: Sequence[Any], source: Tree) -> str | None:
     """The credential that `tree` lacks at `path`, if `source` has it for a row with the same address."""
     with contextlib.suppress(LookupError, TypeError, AttributeError):
         ours: Any = tree

@@ -95,3 +95,20 @@ def test_a_provider_saved_with_a_new_address_keeps_its_new_key_from_old_sessions
     saved.save_provider(composer, "b", "_chat", "http://127.0.0.1:9/v1", "m", 9000, "made-up-key-for-the-new-address")
     new = composer.compose(["model=b"])["model"]
     assert (find_key(old["key_env"]), find_key(new["key_env"])) == (B_KEY, "made-up-key-for-the-new-address")
+
+
+def test_a_secret_in_a_list_is_handed_on_when_the_session_is_opened_again(server, minimal, workspace, tmp_path):
+    servers = {"tracker.local": {"command": "true", "args": ["--token", A_HEADER], "disabled": True}}
+    (patch := tmp_path / "mcp.yaml").write_text(json.dumps({"plugins": {"mcp": {"servers": servers}}}))
+    server.fallback = "ok"
+
+    async def test():
+        async with editing(*minimal, "+bundle=[mcp]", "--patch", str(patch)) as zed:
+            await zed.new(workspace)
+            await zed.say("one")
+            await zed.agent.load_session(cwd=str(workspace), session_id=zed.session, mcp_servers=[])
+            await zed.say("/model model.name=other")
+            assert await zed.say("two") == "end_turn"
+
+    asyncio.run(test())
+    assert server.requests[-1].json["model"] == "other"

@@ -5,8 +5,9 @@ import pytest
 from scripted import bash
 
 import dshconf
+from dshconf.agent import Agent
 from dshconf.apps.cli.main import dispatch
-from dshconf.commands import Commands
+from dshconf.commands import Commands, Switch
 from dshconf.session import store
 
 
@@ -60,9 +61,10 @@ def test_a_running_session_is_marked_followed_and_not_deleted(server, minimal):
 def test_slash_commands_carry_a_session_through_switches(server, minimal):
     async def chat(*lines):
         """A front end: gives what each line printed, or the session that it ran in."""
-        args, left, shown = [*minimal, "+bundle=[commands]", "model.headers.x-token=it's"], list(lines), []
+        agent = dshconf.agent_for(*minimal, "+bundle=[commands]", "model.headers.x-token=it's")
+        config, left, shown = agent.config, list(lines), []
         while left:
-            async with dshconf.agent_for(*args) as agent:
+            async with Agent(config, agent.composer) as agent:
                 while left:
                     line = left.pop(0)
                     try:
@@ -70,8 +72,8 @@ def test_slash_commands_carry_a_session_through_switches(server, minimal):
                         answer = await run(line)
                     except dshconf.Failure as error:
                         answer = str(error)
-                    if hasattr(answer, "args"):
-                        args = answer.args
+                    if isinstance(answer, Switch):
+                        config = answer.config
                         break
                     shown.append(answer if isinstance(answer, str) else (agent.log.id, agent.config))
         return shown

@@ -24,7 +24,7 @@ from dshconf.apps.base import Launch
 from dshconf.models.adapter import MissingKey
 from dshconf.models.overrides import extended
 from dshconf.session import store
-from dshconf.session.config import Config, secret_for, unsaved
+from dshconf.session.config import Config, with_secrets
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
 from dshconf.util.version import __version__
@@ -210,9 +210,5 @@ class Server:
             if not re.fullmatch(r"[\w-]+", id):
                 raise ConfigError(f"{id!r} is not the id of a session")
             config = self._compose([f"resume={latest_log(id)}"], cwd)
-            paths = unsaved({key: node for key, node in config.tree.items() if isinstance(node, dict)})
-            secrets = {
-                ".".join(map(str, path)): secret_for(config.tree, path, self.launch.config.tree) for path in paths
-            }
             await self.close_session(id)
-            return await self._open(config.changed({k: v for k, v in secrets.items() if v}), servers, id)
+            return await self._open(with_secrets(config, [self.launch.config.tree]), servers, id)

@@ -13,7 +13,7 @@ from dshconf.compose.trusting import accept, carried_over, default_config, settl
 from dshconf.kernel import Context
 from dshconf.permissions.saved import saved_grants
 from dshconf.plugins.session_commands import SessionCommands
-from dshconf.session.config import Config
+from dshconf.session.config import Composer, Config
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 
@@ -63,12 +63,12 @@ class SettingsCommands:
         before, log = default_config(project), self._ctx.need(Log)
         accept(project, settings, code)
         if config.takes_project and not log.history.messages:
-            args = tuple(arg for arg in config.args if not arg.startswith(("task=", "task_file=")))
-            return Switch(args, "Trusted. This new session uses them.")
+            args = [arg for arg in config.args if not arg.startswith(("task=", "task_file="))]
+            return Switch(self._ctx.need(Composer).compose(args), "Trusted. This new session uses them.")
         if not (log.path and (config.takes_project or _is_continued(config))):
             return "Trusted, for other sessions. This one takes no project settings."
         changed = carried_over(resuming(self._ctx.need(Agent)), before, default_config(project))
-        return Switch((), "Trusted. This session uses them from now on, except where you chose otherwise.", changed)
+        return Switch(changed, "Trusted. This session uses them from now on, except where you chose otherwise.")
 
     async def _allowed(self, rest: str) -> str:
         grants = {grant.id[:_SHORT_ID]: grant for grant in saved_grants()}

@@ -41,7 +41,7 @@ class Reply:
     text: str = ""
     cancelled: bool = False
     switched: bool = False  # the settings or the session changed
-    elsewhere: tuple[str, ...] = ()  # the overrides of another session, for a front end that does not follow switches
+    elsewhere: Config | None = None  # another session, for a front end that does not follow switches
 
 
 class Conversation:
@@ -51,7 +51,7 @@ class Conversation:
     _turns: TurnRunner
 
     def __init__(self, composer: Composer, front_end: FrontEnd) -> None:
-        self._composer, self._front_end = composer, front_end
+        self._front_end = front_end
         self._holder = AgentHolder(composer, front_end, self._prepare)
         self._order = asyncio.Lock()  # input is dealt with first come, first served
         self._command: asyncio.Task[object] | None = None
@@ -242,9 +242,9 @@ class Conversation:
         outcome = await self._cancellable(self._outcome(line))
         if not isinstance(outcome, Switch):
             return Reply(cancelled=True) if outcome is _CANCELLED else Reply(str(outcome or ""))
-        config = outcome.config or self._composer.compose(outcome.args)
+        config = outcome.config
         if not (self._front_end.follows_switches or self._holder.is_same_session(config)):
-            return Reply(outcome.message, elsewhere=outcome.args)
+            return Reply(outcome.message, elsewhere=config)
         return Reply("\n".join(filter(None, [outcome.message, await self._change(config)])), switched=True)
 
     async def _outcome(self, line: str) -> str | Switch:

@@ -14,7 +14,6 @@ import attrs
 from dshconf.agent import Agent, require_secrets
 from dshconf.apps.conversation.front_end import FrontEnd
 from dshconf.commands import Commands
-from dshconf.compose.recorded import with_secrets
 from dshconf.kernel import Plugin
 from dshconf.loop import Inbox
 from dshconf.models.base import Model
@@ -22,7 +21,7 @@ from dshconf.permissions.approval import Grants
 from dshconf.permissions.effective import Planning, planning
 from dshconf.plugins.notices import Notice, warn
 from dshconf.session import store
-from dshconf.session.config import PER_RUN, ROW_TABLES, Composer, Config
+from dshconf.session.config import PER_RUN, ROW_TABLES, Composer, Config, with_secrets
 from dshconf.session.events import AssistantMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox

@@ -74,9 +74,9 @@ class SessionManager:
             view = self.view(session)
             return view.live or await self._open(self._compose([view.resuming]))
 
-    async def open(self, overrides: Sequence[str]) -> LiveSession:
-        """Open the session that these overrides compose. One that is open already goes on under them."""
-        config = self._compose(overrides)
+    async def open(self, config: Config) -> LiveSession:
+        """Open the session of this config. One that is open already goes on under it."""
+        config = _hiding_output(config)
         if not config["resume"]:
             return await self._open(config)
         async with self._locks.setdefault(session := Path(config["resume"]).stem, asyncio.Lock()):
@@ -140,8 +140,7 @@ class SessionManager:
         )
 
     def _compose(self, overrides: Sequence[str]) -> Config:
-        config = self.composer.compose(overrides)
-        return config.changed({"permissions.hidden": hidden}) if (hidden := hidden_with_output(config)) else config
+        return _hiding_output(self.composer.compose(overrides))
 
     async def _open(self, config: Config, check_key: bool = False) -> LiveSession:
         live = LiveSession(self.composer, self._changed)
@@ -183,3 +182,7 @@ def hidden_with_output(config: Config) -> list[str]:
 async def _free(lock: asyncio.Lock) -> None:
     async with lock:
         pass
+
+
+def _hiding_output(config: Config) -> Config:
+    return config.changed({"permissions.hidden": hidden}) if (hidden := hidden_with_output(config)) else config

@@ -86,7 +86,7 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
         overrides.append(f"workspace={_workspace(manager, view)}")
     live, was_there = None, folder is not None and folder.exists()
     try:
-        live = await manager.open(overrides)
+        live = await manager.open(manager.composer.compose(overrides))
         if given.text.strip():
             await live.conversation.submit(given.text.strip())
     except Failure:

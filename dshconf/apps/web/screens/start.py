@@ -44,7 +44,7 @@ async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:
         raise ConfigError("write what the agent should do")
     if earlier := taken_before(manager, opening.once, opening.text):
         return {"go": f"/s/{earlier[0]}"} | earlier[1]
-    live = await manager.open(opening.for_new_session(manager))
+    live = await manager.open(manager.composer.compose(opening.for_new_session(manager)))
     message = Message(live.id, opening.text, opening.images, once=opening.once)
     try:
         return {"go": f"/s/{live.id}"} | await deliver(manager, live, message)
