@@ -212,6 +212,15 @@ def test_a_fork_takes_its_steps_files_into_a_new_folder(shell, workspace, tmp_pa
     assert (os.listdir(tmp_path / "branch"), os.listdir(workspace)) == ([], ["a"])
 
 
+def test_a_fork_in_its_parents_folder_says_when_the_files_are_not_its_steps(shell, logged, caplog):
+    shell("echo 1 > a", "echo 2 > a", overrides=[ON])
+    parent = logged()[0]["id"]
+    shell("true", overrides=[ON, f"fork={parent}@2"])
+    assert "differ" not in caplog.text
+    shell("true", overrides=[ON, f"fork={parent}@1"])
+    assert caplog.text.count("the files differ from those of step 1") == 1
+
+
 def test_the_command_line(shell, cli, workspace, tmp_path):
     shell("echo 1 > a", "echo 2 > a", overrides=[ON])
     refused = cli("rewind", "last@1")

@@ -55,6 +55,7 @@ class Checkpoints(Settings):
     _store: Store = attrs.field(init=False)
     _recorder: Recorder = attrs.field(init=False)
     _newest: int | None = attrs.field(init=False, default=None)  # the step of this turn's newest snapshot
+    _forked_at: Checkpoint | None = attrs.field(init=False, default=None)  # of a new fork that got no files of its own
 
     async def mount(self, ctx: Context) -> None:
         config = ctx.need(Config)
@@ -117,6 +118,7 @@ class Checkpoints(Settings):
     async def _take_files(self, step: int) -> None:
         world = self._store.world
         if await world.entries("."):
+            self._forked_at = self._recorder.last
             return
         if not (taken := list(select(self._ctx.need(Log).events, Checkpoint))):
             warn(self._ctx, "the parent session has no checkpoints, so the fork starts in an empty folder")
@@ -126,6 +128,14 @@ class Checkpoints(Settings):
         text = render(self.notes["forked"], workspace=self._ctx.need(World).workspace, backups=bool(found.whole))
         self._ctx.need(Inbox).post(UserMessage(sendable(text), "checkpoints"))
 
+    async def _compare_with(self, forked_at: Checkpoint) -> None:
+        """A fork that meets its parent's later work is no second try from that step."""
+        self._forked_at = None
+        await self._recorder.finish()
+        if (now := self._recorder.last) and now.wide == forked_at.wide and now.tree != forked_at.tree:
+            remedy = "to start from those, rewind first or fork with workspace=NEW_FOLDER"
+            warn(self._ctx, f"the files differ from those of step {forked_at.step}, where this fork begins; {remedy}")
+
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         history, recorder = self._ctx.need(Log).history, self._recorder
         recorder.failed = False
@@ -134,6 +144,8 @@ class Checkpoints(Settings):
         recorder.begin("turn")
         self._newest, patience = history.steps, None
         try:
+            if self._forked_at:
+                await self._compare_with(self._forked_at)
             return await proceed(turn)
         except asyncio.CancelledError:
             patience = _PATIENCE
