@@ -117,12 +117,23 @@ def test_tasks_from_one_repository_share_a_copy(sweep, server, suite, out, tmp_p
         settings = f'[workspace]\nrepository = "{repo}"\ncommit = "{commit}"\nsetup = "{setup}"'
         add_task(suite, name, "cat same version; ls; echo spoilt >> same; touch done", **{"task.toml": settings})
         shutil.rmtree(suite / name / "workspace")
+    monkeypatch.setattr(pool, "SMALL_FILES", 0)
     made, make = [], Copy.make
     monkeypatch.setattr(Copy, "make", lambda *args: made.append(args) or make(*args))
     assert [row["reward"] for row in sweep(f"suite={suite}", "trials=2", "concurrency=1")] == [1] * 6
     built = [] if setup == "true" else ["built", "made"]
     assert [text.split() for text in every_result(server)] == [["kept", n, *built, "same", "version"] for n in "abcabc"]
     assert len(made) == 1
+
+
+@pytest.mark.parametrize(("small", "copies"), [(pool.SMALL_FILES, 4), (0, 2)])
+def test_an_agent_gets_no_copy_that_held_the_solution(sweep, suite, monkeypatch, small, copies):
+    monkeypatch.setattr(pool, "SMALL_FILES", small)
+    add_task(suite, "a", "touch done", **{"solution/solve.sh": "touch done"})
+    made, make = [], Copy.make
+    monkeypatch.setattr(Copy, "make", lambda *args: made.append(copy := make(*args)) or copy)
+    assert [row["reward"] for row in sweep(f"suite={suite}", "trials=2", "concurrency=1")] == [1, 1]
+    assert len(made) == copies  # two runs of the check and two trials; a large copy serves both of a kind
 
 
 def test_a_trial_keeps_its_diff_from_before_the_verifier(sweep, suite, out, tmp_path):
@@ -148,6 +159,7 @@ def test_a_trial_keeps_its_diff_from_before_the_verifier(sweep, suite, out, tmp_
 
 def test_idle_copies_are_dropped_and_made_again(sweep, server, suite, out, home, monkeypatch):
     monkeypatch.setattr(pool, "KEPT_BYTES", 0)
+    monkeypatch.setattr(pool, "SMALL_FILES", 0)
     for name in "abc":
         add_task(suite, name, f"touch done; find {home}/tmp -name start.txt | wc -l")
     sweep(f"suite={suite}", "trials=2", "concurrency=1", "permissions=full-access")

@@ -42,14 +42,15 @@ class TaskRunner:
     store: Path
 
     @contextlib.asynccontextmanager
-    async def copy(self, task: Task, start: Start | None = None) -> AsyncIterator[Copy]:
+    async def copy(self, task: Task, start: Start | None = None, for_agent: bool = False) -> AsyncIterator[Copy]:
         """A clean working copy, by default from after the setup. Its parent takes one run's other private files."""
         copy = None
         task.pool.hold(task.folder)
         with scratch(self.store) as folder:
             try:
                 start = start or await self._start(task)
-                yield (copy := await task.pool.take(task.folder, start, folder / "workspace", task.repository))
+                copy = await task.pool.take(task.folder, start, folder / "workspace", task.repository, for_agent)
+                yield copy
             finally:
                 dropped = task.pool.release(task.folder, copy)
             for path in (folder, *dropped):
@@ -117,6 +118,7 @@ class TaskRunner:
         async with self.copy(task) as copy, contextlib.AsyncExitStack() as session:
             outcome, world = None, None
             if solved:
+                copy.held_solution = True
                 await asyncio.to_thread(put_solution, task, copy)
             if command or (solved and task.has(SOLUTION)):
                 world = await session.enter_async_context(self.world(task, copy.root))

@@ -107,7 +107,7 @@ class TrialRunner:
                     fields["passes_untouched"] = await checked(runner, job.task)
                 if job.only_check:
                     return Attempt(job.row(status="completed"))
-                async with runner.copy(job.task) as copy:
+                async with runner.copy(job.task, for_agent=True) as copy:
                     made = await (work or self.work)(job, copy)
                     made = Attempt(msgspec.structs.replace(made.row, **fields), made.cause)
                     fields = {k: v for k, v in msgspec.structs.asdict(made.row).items() if k not in _KEY}

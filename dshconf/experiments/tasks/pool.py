@@ -16,6 +16,8 @@ import attrs
 from dshconf.experiments.tasks.working_copy import Copy, Start
 
 KEPT_BYTES = 4 << 30  # of the copies of tasks that are not running
+# The change times of a reused copy show which files were replaced, so one that is quick to make is always made anew.
+SMALL_FILES, SMALL_BYTES = 1000, 50 << 20
 
 
 @attrs.define
@@ -42,13 +44,17 @@ class Pool:
         """Keep the task's folder until `release`."""
         self._users[task] += 1
 
-    async def take(self, task: Path, start: Start, root: Path, repository: Path | None = None) -> Copy:
+    async def take(
+        self, task: Path, start: Start, root: Path, repository: Path | None = None, for_agent: bool = False
+    ) -> Copy:
         """A clean copy at `root`. Tasks from one `repository` take each other's spares."""
         self._repositories[task] = repository
         related = (other for other in reversed(self._spare) if self._repositories.get(other) == repository)
         owners = itertools.chain([task], related if repository else ())
-        if owner := next(filter(self._spare.get, owners), None):
-            copy = self._spare[owner].pop()
+        spares = ((owner, copy) for owner in owners for copy in reversed(self._spare.get(owner, [])))
+        if found := next(((owner, copy) for owner, copy in spares if not (for_agent and copy.held_solution)), None):
+            owner, copy = found
+            self._spare[owner].remove(copy)
             self._sizes[owner] -= copy.size
             self._users[owner] += 1  # its starting files are compared by inode, so they must stay
             try:
@@ -62,13 +68,14 @@ class Pool:
         return await asyncio.to_thread(Copy.make, start, root)
 
     def release(self, task: Path, copy: Copy | None) -> list[Path]:
-        """Keep the copy as a spare. Returns the folders that no longer fit, for the caller to remove."""
+        """Keep a large copy as a spare. Returns the folders that no longer fit, for the caller to remove."""
         self._users[task] -= 1
         self._spare[task] = spare = self._spare.pop(task, [])
         if copy:
-            with contextlib.suppress(OSError):  # it was moved away
-                copy.root = copy.root.rename(task / f"spare-{os.urandom(4).hex()}")
-                spare.append(copy)
+            if len(copy.stamps) > SMALL_FILES or copy.size > SMALL_BYTES:
+                with contextlib.suppress(OSError):  # it was moved away
+                    copy.root = copy.root.rename(task / f"spare-{os.urandom(4).hex()}")
+                    spare.append(copy)
             self._sizes[task] = copy.size * (1 + len(spare))
         dropped = []
         while sum(self._sizes.values()) > KEPT_BYTES:

@@ -47,7 +47,7 @@ class Start(msgspec.Struct):
         return cls(str(folder), origin, tuple(anchored))
 
 
-@attrs.define
+@attrs.define(eq=False)
 class Copy:
     """A working copy, which knows what has changed in it."""
 
@@ -55,6 +55,7 @@ class Copy:
     root: Path
     stamps: Stamps
     size: int  # bytes on disk
+    held_solution: bool = False  # then its change times would show an agent where the fix belongs
     _sources: Stamps | None = None  # of the starting files, once they have been scanned
 
     @classmethod
