@@ -7,6 +7,7 @@ whose inode and change time are as they were is untouched.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
@@ -17,7 +18,7 @@ from pathlib import Path
 import attrs
 import msgspec
 
-from dshconf.experiments.tasks.copies import Snapshot, anchor, clone
+from dshconf.experiments.tasks.copies import Snapshot, anchor, clone, copy_file
 from dshconf.world.local.folders import remove
 
 # By path. A folder's ends in a slash, and the root's is empty.
@@ -78,13 +79,18 @@ class Copy:
                 self._make_folder(path)
             elif self._is_real(path):
                 (self.root / path).chmod(0o700)
+        is_real = functools.cache(self._is_real)  # a folder is dealt with before what it holds
         for path in sorted(paths):
             remade = (folder := f"{path.rstrip('/')}/".lstrip("/")) in folders and folder in self.stamps
-            if not remade and self._is_real(_parent(path)):
+            if not remade and is_real(_parent(path)):
                 self._remove(path)
         for path in paths:
             if not _is_folder(path) and path in self.stamps:
-                shutil.copy2(source / path, self.root / path, follow_symlinks=False)
+                old, new = f"{source}/{path}", f"{self.root}/{path}"
+                if os.path.islink(old):
+                    shutil.copy2(old, new, follow_symlinks=False)
+                else:
+                    copy_file(old, new)
                 if path in self.start.anchored:
                     anchor(source, self.root, self.start.origin, path)
         for path in sorted(folders & self.stamps.keys(), reverse=True):
@@ -105,7 +111,7 @@ class Copy:
             changed |= self._switch(start)
         self.restore(changed)
         for path in (changed | _parents(changed)) & self.stamps.keys():
-            found = (self.root / path).lstat()
+            found = os.lstat(f"{self.root}/{path}".rstrip("/"))
             self.stamps[path] = found.st_ino, found.st_ctime_ns
         if left := [path for path in changed - self.stamps.keys() if self._holds(path)]:
             raise OSError(f"cannot remove {left[0]}")
@@ -153,10 +159,12 @@ class Copy:
                     os.removexattr(self.root / path, name)
 
     def _remove(self, path: str) -> None:
-        if self._is_real(path):
-            remove(str(self.root / path))
-        else:
-            (self.root / path).unlink(missing_ok=True)
+        """Its parent must be real."""
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISDIR(os.lstat(full := f"{self.root}/{path}".rstrip("/")).st_mode):
+                remove(full)
+            else:
+                os.unlink(full)
 
     def _let_the_clock_move(self) -> None:
         """A write in the same tick as the last one would leave the change time as it is."""
