@@ -1,5 +1,6 @@
 """The standard profile's start and step gap, beside the minimal profile's and pi's (which needs PEERS_DIR)."""
 
+import dataclasses
 import functools
 import os
 import sys
@@ -16,9 +17,15 @@ def in_repository(*commands: str) -> race.Workload:
     )  # fmt: skip
 
 
+def after_a_wait(harness: race.Harness) -> list[race.Step]:
+    """The first reply takes half a second, as a real one does, which a harness can use to get ready."""
+    return [dataclasses.replace(harness.shell("true"), wait=0.5), harness.finish()]
+
+
 WORKLOADS = {
     "start": race.WORKLOADS["start"],
     "steps": race.WORKLOADS["steps"],
+    "the first step after a wait": race.Workload(after_a_wait, race.step_figures, 5),
     "reading in a repository": in_repository("cat 0/0/1.py", "grep -rn 'value = {}$' 0/1", "ls 1 | head"),
     "writing in a repository": in_repository("sed -i '1s/$/{}/' 0/0/2.py && head -2 0/0/2.py"),
 }

@@ -45,8 +45,7 @@ class Woken(msgspec.Struct, frozen=True):
     """The event of an urgent message. A conversation that is idle starts a turn for it."""
 
 
-@attrs.frozen(eq=False, repr=False)
-class BackgroundWork:
+class BackgroundWork(msgspec.Struct, frozen=True, eq=False):
     """Something that a row does outside the steps, and that ends with the agent."""
 
     name: str  # for the user

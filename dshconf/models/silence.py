@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 
-import attrs
+import msgspec
 
 PATIENCE = 10.0  # seconds of silence that are not worth a word
 
 
-@attrs.frozen
-class Silence:
+class Silence(msgspec.Struct, frozen=True):
     """The time for which the provider has sent nothing. It is emitted each second, then once with 0, and not logged."""
 
     seconds: float

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.session.events import Event, EventDisplay
@@ -22,8 +22,7 @@ class PlanChanged(Event, tag="plan/mode"):
         return EventDisplay("plan mode", title, quiet=True)
 
 
-@attrs.define
-class Planning:
+class Planning(msgspec.Struct):
     """Provided by the plan row."""
 
     on: bool = False

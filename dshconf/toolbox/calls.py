@@ -52,8 +52,7 @@ class Output:
     meta: dict[str, Any] = attrs.Factory(dict)
 
 
-@attrs.frozen
-class ToolStarted:
+class ToolStarted(msgspec.Struct, frozen=True):
     """Emitted, and not logged, when a call's turn has come, before its wrappers run."""
 
     call: Call
@@ -73,8 +72,7 @@ class LeftRunning(msgspec.Struct, frozen=True):
     ended: asyncio.Future[None]
 
 
-@attrs.frozen
-class ToolProgress:
+class ToolProgress(msgspec.Struct, frozen=True):
     """The newest output of a running tool. It is emitted to listeners, and not logged."""
 
     call: str

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import UnstartedCalls
@@ -22,8 +23,7 @@ from dshconf.util.text import render, sendable
 _DEEPEST = 8  # levels of calls within calls
 
 
-@attrs.frozen
-class CheckedCall:
+class CheckedCall(msgspec.Struct, frozen=True):
     """A call as it was written, with the action that it stands for or the refusal that it gets."""
 
     call: Call

@@ -15,8 +15,8 @@ from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, ToolCall, 
 from dshconf.tools.buffering import PipeSafe
 from dshconf.tools.clip import Clip
 from dshconf.tools.shell import Shell, ShellState
+from dshconf.util.live_output import LiveOutput
 from dshconf.util.preload import preload
-from dshconf.util.secrets import LiveOutput
 from dshconf.util.settings import typed
 from dshconf.world.base import World
 

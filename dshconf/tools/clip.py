@@ -59,8 +59,8 @@ class Clip:
                 return cut(clean(cut(text, len(text) - secrets.LONGEST_SECRET)), half)
 
             head = shown(self.start[:room], secrets.head)
-            ending = self._rest if self._rest_size >= room else [self.start, *self._rest]
-            tail = shown(b"".join(ending)[-room:], secrets.tail)
+            overlap = self.start if self._rest_size < room else b""
+            tail = shown(b"".join([overlap, *self._rest])[-room:], secrets.tail)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"
 
 

@@ -8,6 +8,7 @@ import shlex
 from typing import Any, Literal
 
 import attrs
+import msgspec
 
 from dshconf.commands import Command, Commands
 from dshconf.kernel import Context
@@ -42,8 +43,7 @@ class Job:
     notice: UserMessage | None = None
 
 
-@attrs.frozen
-class JobChanged:
+class JobChanged(msgspec.Struct, frozen=True):
     """A job started or ended. It is emitted to listeners, and not logged."""
 
     job: Job

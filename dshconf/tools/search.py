@@ -10,6 +10,7 @@ import re
 from typing import ClassVar
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
@@ -24,13 +25,12 @@ _CUT = " [... "  # where ripgrep has cut a long line
 _FIXED_FOLDERS = re.compile(r"(?:[^*?\[{\\!/]*/)*")
 
 
-@attrs.frozen
-class _Found:
+class _Found(msgspec.Struct, frozen=True):
     prefix: str  # makes a path that ripgrep printed into one that starts at the workspace
     records: list[bytes]
     whole: bool  # False if ripgrep was stopped early
     unreadable: bool  # it had to skip something
-    withheld: list[str] = attrs.Factory(list)  # files that match, but that a rule guards
+    withheld: list[str] = []  # files that match, but that a rule guards
 
     def path(self, printed: bytes) -> str:
         return self.prefix + printed.decode(errors="replace").removeprefix("./")
@@ -183,7 +183,7 @@ class Grep(_Ripgrep):
         files = {record.partition(b"\0")[0] for record in found.records}
         held = {file for file in files if is_guarded(posixpath.join(call.world.workspace, found.path(file)))}
         records = [record for record in found.records if record.partition(b"\0")[0] not in held]
-        return attrs.evolve(found, records=records, withheld=sorted(map(found.path, held)))
+        return msgspec.structs.replace(found, records=records, withheld=sorted(map(found.path, held)))
 
     def _matches(self, found: _Found) -> str:
         """Lines under their file's name. The sort is stable, and ripgrep prints the lines of a file in order."""

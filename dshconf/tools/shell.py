@@ -10,7 +10,6 @@ import signal
 from collections.abc import Awaitable, Callable
 from typing import Literal, Protocol, runtime_checkable
 
-import attrs
 import msgspec
 
 from dshconf.tools.clip import Clip
@@ -22,8 +21,7 @@ _GRACE = 0.5  # seconds that a command gets to obey each signal
 _MARK_ON_PTY = b" 29>/dev/tty"  # the marker must take the way of the output, or it could overtake it
 
 
-@attrs.frozen
-class Outcome:
+class Outcome(msgspec.Struct, frozen=True):
     """How a command ended, and its output."""
 
     output: Clip
@@ -89,7 +87,7 @@ class Shell:
             outcome = await self._run(terminal, command, timeout, on_output, on_cancel)
             restarted, self._restarted = self._restarted, False
             self._used = outcome.ending in ("finished", "timeout")
-            return attrs.evolve(outcome, restarted=True) if restarted else outcome
+            return msgspec.structs.replace(outcome, restarted=True) if restarted else outcome
 
     async def state(self) -> ShellState | None:
         """None if no shell is running. What background jobs have printed stays for the next command."""

@@ -18,8 +18,7 @@ _ARGUMENTS = msgspec.json.Decoder(dict[str, Any])
 _UNFINISHED = {"interrupted": "interrupted", "not_started": "not started"}
 
 
-@attrs.define
-class Message:
+class Message(msgspec.Struct):
     """Text in the user's role, from the user or from a plugin."""
 
     kind: ClassVar[str] = "message"
@@ -27,8 +26,7 @@ class Message:
     dropped: str = ""  # how a compaction changed it for the model: "summarised" or "pruned"
 
 
-@attrs.define
-class Reply:
+class Reply(msgspec.Struct):
     """The model's text and reasoning."""
 
     kind: ClassVar[str] = "reply"

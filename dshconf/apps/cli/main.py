@@ -56,7 +56,6 @@ def dispatch(args: list[str]) -> int:
         print(f"dshconf {__version__}")
         return 0
 
-    from dshconf.apps.base import Launch
     from dshconf.compose import hydra_node, unused
     from dshconf.compose.arguments import Arguments, spelled_out
     from dshconf.compose.composer import HydraComposer
@@ -97,6 +96,8 @@ def dispatch(args: list[str]) -> int:
         if _asks_for_the_config(arguments):
             return hydra_options.print_config(config, settings, arguments)
         hydra_options.apply(config, settings, arguments)
+    from dshconf.apps.base import Launch  # with asyncio, which help and the config do without
+
     app = composer.build(config, "app")
     _resume_collection()
     return int(app.run(Launch(config, own, arguments.operands[1:], opens_chat=bool(opening))))

@@ -16,11 +16,11 @@ from dshconf.world.sandbox.layout import inside
 
 _DEEPEST = 5
 _MOST_MENTIONS = 200  # that are looked up in one file and all that it imports
-_CODE = re.compile(r"^[ \t]*(```+|~~~+)[^`\n]*$.*?(?:^[ \t]*\1|\Z)|(``?)[^`\n]+\2|<!--.*?(?:-->|\Z)", re.S | re.M)
-_MENTION = re.compile(r"""(?<![^\s(\[*_"'：（、])@(?:"([^"\n]+)"|((?:\\ |[^\s，。；、）])+))""")
+_CODE = r"(?ms)^[ \t]*(```+|~~~+)[^`\n]*$.*?(?:^[ \t]*\1|\Z)|(``?)[^`\n]+\2|<!--.*?(?:-->|\Z)"
+_MENTION = r"""(?<![^\s(\[*_"'：（、])@(?:"([^"\n]+)"|((?:\\ |[^\s，。；、）])+))"""
 _MARKDOWN = (".md", ".mdc", ".mdx", ".markdown")
-_SECRET_FILE = re.compile(rf"{SECRET_NAME.pattern}|credential|(^|/)(\.|id_)|\.(env|pem|p12|pfx|tfvars|tfstate)\b", re.I)
-_SECRET_TEXT = re.compile(
+_SECRET_FILE = rf"(?i){SECRET_NAME.pattern}|credential|(^|/)(\.|id_)|\.(env|pem|p12|pfx|tfvars|tfstate)\b"
+_SECRET_TEXT = (
     r"""(?i:key|token|secret|passw(or)?d)["']?[ \t]*[:=][ \t]*["']?[\w+/=.!@#%-]{6}|://[^\s/:@]{0,99}:[^\s/@]{1,999}@"""
 )
 
@@ -66,9 +66,9 @@ class Imports:
             if not (info := await self.reader.world.stat(path)) or info.kind != "file":
                 return ""
             name, is_markdown = posixpath.relpath(path, self.root), _is_markdown(path)
-            if not await self.reader.is_hidden(path, self.root) and (is_markdown or not _SECRET_FILE.search(name)):
+            if not await self.reader.is_hidden(path, self.root) and (is_markdown or not re.search(_SECRET_FILE, name)):
                 text = await self.reader.project(path, self.root)
-                if "PRIVATE KEY-----" not in text and (is_markdown or not _SECRET_TEXT.search(text)):
+                if "PRIVATE KEY-----" not in text and (is_markdown or not re.search(_SECRET_TEXT, text)):
                     return text
             self.reader.skip(f"the import of {path}, which may hold a secret")
         return ""
@@ -103,6 +103,6 @@ def _is_markdown(path: str) -> bool:
 
 def _mentions(text: str) -> list[str]:
     """Outside code and comments, without the punctuation after them, and with Windows' separators turned."""
-    found = _MENTION.findall(_CODE.sub(" ", text)) if "@" in text else []
+    found = re.findall(_MENTION, re.sub(_CODE, " ", text)) if "@" in text else []
     paths = (quoted or bare.partition("#")[0].rstrip(".,;:!?)]*_\"'") for quoted, bare in found)
     return [*dict.fromkeys(path.replace("\\ ", " ").replace("\\", "/") for path in paths if path)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-import attrs
+import msgspec
 
 _TOKEN = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\\.|[^\s;&|<>()"'\\])+|&&|\|\||>&[\d-]|&?>[>|]?|<<|[;&|()\n]""", re.DOTALL
@@ -24,14 +24,13 @@ _PLAIN_READ = (
 _PLAIN_READS = rf"(?s)\s*{_PLAIN_READ}(?: *(?:&&|\|\|?|[;\n])\s*{_PLAIN_READ})*\s*"
 
 
-@attrs.define
-class SimpleCommand:
+class SimpleCommand(msgspec.Struct):
     """One program of a command line, with its arguments and the files that it redirects to."""
 
     program: str = ""
-    words: list[str] = attrs.Factory(list)  # what follows the program
-    appends: list[str] = attrs.Factory(list)
-    overwrites: list[str] = attrs.Factory(list)
+    words: list[str] = []  # what follows the program
+    appends: list[str] = []
+    overwrites: list[str] = []
     detached: bool = False  # followed by &
 
     @property

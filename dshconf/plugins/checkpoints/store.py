@@ -74,8 +74,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     paths: int  # how many it looked at
 
 
-@attrs.frozen
-class Owner:
+class Owner(msgspec.Struct, frozen=True):
     """A session's checkpoints are kept while its log exists, or that of a fork of it."""
 
     log: str
@@ -227,7 +226,7 @@ class Store:
             "limits": attrs.asdict(self.settings.limits) | {"depth": DEEPEST},
             "rebuildable": self.settings.all_rebuildable,
             "session": self.session,
-            "owner": attrs.asdict(self.owner),
+            "owner": msgspec.structs.asdict(self.owner),
         }
         try:
             self._process = await world.spawn([python, "-I", "-S", "-X", "utf8", "-c", worker_code.BOOT])

@@ -24,7 +24,7 @@ from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, Toolbox, T
 from dshconf.toolbox.denials import Denials
 from dshconf.tools.clip import Clip
 from dshconf.tools.command_output import CommandOutput, new_clip
-from dshconf.util.secrets import LiveOutput
+from dshconf.util.live_output import LiveOutput
 from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import Distant, Process, World

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-import attrs
+import msgspec
 
 _TOKEN = re.compile(
     r"""[ \t\r]*\n | [ \t]+\Z | [ \t]*[#;][^\n]*
@@ -18,8 +18,7 @@ _QUOTING = re.compile(r'\\\r?\n|\\(.)|"')
 _ESCAPES = {"n": "\n", "t": "\t", "b": "\b", None: ""}
 
 
-@attrs.frozen
-class Entry:
+class Entry(msgspec.Struct, frozen=True):
     """One setting in a config file."""
 
     key: str  # as `git config --list` names it

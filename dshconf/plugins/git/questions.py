@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Approver, approved
@@ -21,8 +22,7 @@ from dshconf.world.sandbox.layout import inside
 _ID = "git"  # of its approvals, which come when the call is over
 
 
-@attrs.frozen
-class Questions:
+class Questions(msgspec.Struct, frozen=True):
     """The git guard's approvals. Each method returns what to tell the model."""
 
     ctx: Context

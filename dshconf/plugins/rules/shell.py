@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-import attrs
+import msgspec
 
 from dshconf.plugins.rules.programs import Programs
 
@@ -27,14 +27,13 @@ _APART = ("subshell", "function_definition", "command_substitution", "process_su
 _LEAVES = ("word", "raw_string", "string_content", "comment")
 
 
-@attrs.frozen
-class Part:
+class Part(msgspec.Struct, frozen=True):
     """One simple command, with the folder it runs in and the files it names."""
 
     words: list[str]  # none, if it only redirects
     folder: str
-    reads: list[str] = attrs.Factory(list)
-    writes: list[str] = attrs.Factory(list)
+    reads: list[str] = []
+    writes: list[str] = []
 
 
 @functools.cache

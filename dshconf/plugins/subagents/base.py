@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Asker, Question, Verdict, approved
@@ -68,8 +69,7 @@ class Assignment:
         return await asker.ask(attrs.evolve(question, call=self.call.id)) if asker else None
 
 
-@attrs.frozen
-class Spawned:
+class Spawned(msgspec.Struct, frozen=True):
     """Emitted to every ancestor before a child in this process begins, so that a row can extend itself to it."""
 
     child: Context
