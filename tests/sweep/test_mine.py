@@ -255,6 +255,14 @@ def test_the_tests_may_use_the_environment_that_runs_dshconf(repo, mine, tmp_pat
     assert mine("verify=run-them")["One"]["status"] == "kept"
 
 
+def test_a_suite_of_the_whole_repository_is_not_added_to_from_a_subfolder(repo, mine):
+    commit(repo, "Begin", number(0) | {"src/a": ""})
+    commit(repo, "One", number(1))
+    mine(SHELL, "shortcuts=null")
+    with pytest.raises(ConfigError, match="mined in the repository's top folder; run it there"):
+        mine(SHELL, f"workspace={repo}/src")
+
+
 def test_bad_input_is_refused(repo, mine, workspace):
     with pytest.raises(ConfigError, match="HEAD names no commit"):
         mine(SHELL)

@@ -79,7 +79,11 @@ class _Search:
         for name in self.store.tasks()[:1]:
             stored = self.store.settings(name).get("metadata", {})
             if key := next((key for key in source if stored.get(key) != source[key]), None):
-                raise ConfigError(f"out: its tasks were mined with another {key} ({stored.get(key)}); give a new out=")
+                if key == "folder":
+                    place = f"the repository's {f'folder {stored[key]}' if stored.get(key) else 'top folder'}"
+                    raise ConfigError(f"out: its tasks were mined in {place}; run it there, or give a new out=")
+                before = stored.get(key) or "none"
+                raise ConfigError(f"out: its tasks were mined with another {key} ({before}); give a new out=")
         commits = await asyncio.to_thread(self.history.newest, self.settings.commits)
         outcomes = await asyncio.to_thread(self._sorted_out, commits)
         self.store.record(*outcomes.values())
