@@ -1,11 +1,11 @@
-"""Blocking work that must not hold up the event loop."""
+"""Work that runs beside its caller, in a thread or in tasks."""
 
 import asyncio
 import concurrent.futures
 import functools
 import threading
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
 
 from dshconf.util.errors import Failure
 
@@ -35,3 +35,20 @@ def in_daemon_thread(work: Callable[[], T]) -> asyncio.Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return asyncio.wrap_future(future)
+
+
+async def cancel_and_wait(*tasks: asyncio.Future[Any]) -> None:
+    """End these tasks, whatever they raise."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def run_workers(count: int, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    """Run `work` that many times at once. The first error ends the others, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(count):
+                workers.create_task(work())
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None

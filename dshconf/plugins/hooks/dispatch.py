@@ -19,6 +19,7 @@ from dshconf.session.events import Event, EventDisplay
 from dshconf.session.log import Log
 from dshconf.util.secrets import head
 from dshconf.util.text import first_line, sendable
+from dshconf.util.threads import cancel_and_wait
 from dshconf.world.base import World
 
 LAST_SECONDS = 5  # that hooks in the background get to finish when the session closes
@@ -89,9 +90,7 @@ class Dispatcher:
             try:
                 await asyncio.wait(tasks, timeout=LAST_SECONDS)
             finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+                await cancel_and_wait(*tasks)
 
     async def _run_later(self, event: str, hook: Hook, facts: dict[str, Any]) -> None:
         self.later(hook, await self._run(event, hook, facts, is_awaited=False))

@@ -26,6 +26,7 @@ from dshconf.plugins.mcp.servers import FileServer, Server
 from dshconf.plugins.mcp.transports import Diagnosis, over_http, over_stdio
 from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.log import Log
+from dshconf.util.threads import cancel_and_wait
 from dshconf.util.version import __version__
 from dshconf.world.base import World
 
@@ -92,9 +93,7 @@ class Connection:
             await self.sign_in.close()
         if self._holders and self._ready and self._ready.done():
             await asyncio.wait(self._holders, timeout=_CLOSE_SECONDS)
-        for holder in self._holders:
-            holder.cancel()
-        await asyncio.gather(*self._holders, return_exceptions=True)
+        await cancel_and_wait(*self._holders)
 
     async def request(
         self, send: Callable[[Client, Deadline], Awaitable[T]], call: str = "", timeout: float | None = None

@@ -18,6 +18,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolError
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import first_line, sendable
+from dshconf.util.threads import cancel_and_wait
 
 _SOURCE = "schedule"
 _LONGEST_SLEEP = 30  # seconds; the loop's clock stops while the machine sleeps
@@ -151,9 +152,7 @@ class Schedules(Tool):
 
     async def _stop(self, *ids: int) -> None:
         timers = [self._timers[id] for id in ids]
-        for timer in timers:
-            timer.cancel()
-        await asyncio.gather(*timers, return_exceptions=True)
+        await cancel_and_wait(*timers)
 
     async def _keep(self, id: int) -> None:
         while schedule := self.waiting.get(id):

@@ -7,6 +7,7 @@ import contextlib
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 
+from dshconf.util.threads import cancel_and_wait
 from dshconf.world.base import World
 
 _CONNECT = 'for address; do exec 3<>"/dev/tcp/$address/$0" && break; done; cat <&0 >&3 & cat <&3'
@@ -27,9 +28,7 @@ async def relay(world: World, addresses: Sequence[str], port: int) -> AsyncItera
             with contextlib.closing(listener):
                 yield path
     finally:
-        for copy in copies:
-            copy.cancel()
-        await asyncio.gather(*copies, return_exceptions=True)
+        await cancel_and_wait(*copies)
         await process.close()
 
 

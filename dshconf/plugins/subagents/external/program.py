@@ -21,6 +21,7 @@ from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import SECRET_NAME, find_key
 from dshconf.util.secrets import head, tail
 from dshconf.util.text import printable, render, sendable
+from dshconf.util.threads import cancel_and_wait
 from dshconf.world.base import Process, run
 
 _LONGEST = 4000  # characters of a logged step, and bytes of the end of the program's stderr
@@ -164,9 +165,7 @@ class Program(abc.ABC):
             await asyncio.wait([complaints], timeout=1)
             return Report(job.said, "failed", self.note("gone", said=complaints.result() if complaints.done() else ""))
         finally:
-            for task in (session, spent, complaints):
-                task.cancel()
-            await asyncio.gather(session, spent, complaints, return_exceptions=True)
+            await cancel_and_wait(session, spent, complaints)
 
 
 async def _last_words(stream: asyncio.StreamReader) -> str:

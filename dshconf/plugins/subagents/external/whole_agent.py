@@ -24,6 +24,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.text import first_line
+from dshconf.util.threads import cancel_and_wait
 from dshconf.world.base import World
 
 _TITLE = 200  # characters
@@ -105,8 +106,7 @@ class WholeAgent:
         finally:
             if program := self._program:
                 self._program = None
-                program.cancel()
-                await asyncio.gather(program, return_exceptions=True)
+                await cancel_and_wait(program)
 
     async def complete(self, request: Request, on_delta: Callable[[Delta], None]) -> AssistantMessage:
         """The program's next action, or its answer. What it has used is logged apart, as soon as it says."""
