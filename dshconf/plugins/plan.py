@@ -16,13 +16,13 @@ from dshconf.session.events import ApprovalDecided, AssistantMessage, Call, Summ
 from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError
-from dshconf.world.base import World
+from dshconf.world.base import World, read_only
 
 _SOURCE = "plan"
 
 
 def _read_only(world: World) -> World:
-    return world.under(attrs.evolve(world.policy, mode="read-only"))
+    return read_only(world)
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)

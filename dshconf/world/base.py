@@ -7,13 +7,16 @@ the policy forbids, `EACCES` for a hidden path, `ESTALE` for a file that changed
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
 import attrs
 
+from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
+from dshconf.session.config import Composer, Config
 
 Kind = Literal["file", "folder", "other"]
 
@@ -187,3 +190,26 @@ async def bash_output(world: World, script: str) -> bytes:
     if finished.status:
         raise OSError(f"bash ended with status {finished.status}: {os.fsdecode(finished.stderr)}")
     return finished.stdout
+
+
+def read_only(world: World) -> World:
+    return world.under(attrs.evolve(world.policy, mode="read-only"))
+
+
+def unconfined(world: World) -> World:
+    """No sandbox. Secret variables are still dropped."""
+    return world.under(attrs.evolve(world.policy, mode="full-access", network=True))
+
+
+def also_writing(world: World, *paths: str) -> World:
+    return world.under(attrs.evolve(world.policy, writable=(*world.policy.writable, *paths)))
+
+
+@contextlib.asynccontextmanager
+async def world_of(config: Config, composer: Composer) -> AsyncIterator[World]:
+    """The world of a config, without its agent."""
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((ctx := Context()).close)
+        ctx.provide(Config, config)
+        await ctx.mount({key: composer.build(config, key) for key in ("permissions", "world")})
+        yield ctx.need(World)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import posixpath
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection
 
 import attrs
 
-from dshconf.kernel import Context
 from dshconf.session.config import WORKTREES, Composer, Config, Tree
 from dshconf.util.errors import ConfigError
-from dshconf.world.base import Distant, World, run
+from dshconf.world.base import Distant, World, run, world_of
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each script gets the folder and the branch, and runs in the workspace.
@@ -106,18 +104,6 @@ def _still_closed(config: Config, workspace: str) -> Tree:
         pinned = [rule | {"path": anchored(rule["path"])} for rule in deny if is_relative(rule.get("path"))]
         values["plugins.rules.deny"] = [*deny, *pinned]
     return values
-
-
-@contextlib.asynccontextmanager
-async def world_of(config: Config, composer: Composer) -> AsyncIterator[World]:
-    """The world of a config, without its agent."""
-    ctx = Context()
-    ctx.provide(Config, config)
-    try:
-        await ctx.mount({key: composer.build(config, key) for key in ("permissions", "world")})
-        yield ctx.need(World)
-    finally:
-        await ctx.close()
 
 
 async def in_worktree(config: Config, composer: Composer) -> Config:

@@ -18,7 +18,7 @@ from dshconf.util.errors import Failure
 from dshconf.util.home import home
 from dshconf.util.settings import typed
 from dshconf.util.text import print_json, printable
-from dshconf.world.base import World, run
+from dshconf.world.base import World, run, unconfined
 from dshconf.world.local.world import Local
 
 
@@ -109,7 +109,7 @@ async def _toolchains(world: World, commands: list[str]) -> list[Check]:
         return []
     inside = await _working(world, commands)
     failed = [command for command in commands if command.partition(" ")[0] not in inside]
-    outside = await _working(world.under(attrs.evolve(world.policy, mode="full-access", network=True)), failed)
+    outside = await _working(unconfined(world), failed)
     if lost := [name for name in outside if name not in inside]:
         remedy = "add their folders to permissions.readable, or take them out of permissions.hidden"
         return [Check("PATH", "note", f"out of reach or broken in the sandbox: {', '.join(lost)}", remedy)]

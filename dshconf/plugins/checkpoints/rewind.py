@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
-from dshconf.kernel import Context
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.store import Owner, Store
 from dshconf.session import codec, trust
@@ -17,7 +16,7 @@ from dshconf.session.events import ConfigChange, SessionStart, select
 from dshconf.session.store import entries, find
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
-from dshconf.world.base import World
+from dshconf.world.base import world_of
 
 if TYPE_CHECKING:
     from dshconf.plugins.checkpoints.timeline import Timeline
@@ -66,15 +65,10 @@ async def open_store(config: Config, composer: Composer, session: str = "", log:
     if "checkpoints" not in config["plugins"]:
         row = composer.compose([*config.args, "+bundle=[checkpoints]"])["plugins"]["checkpoints"]
         config = config.changed({"plugins.checkpoints": row})
-    ctx = Context()
-    try:
-        ctx.provide(Config, config)
-        await ctx.mount({key: composer.build(config, key) for key in ("permissions", "world")})
-        store = Store(composer.build(config, "plugins.checkpoints"), ctx.need(World), session, Owner(log))
+    async with world_of(config, composer) as world:
+        store = Store(composer.build(config, "plugins.checkpoints"), world, session, Owner(log))
         async with contextlib.aclosing(store):
             yield store
-    finally:
-        await ctx.close()
 
 
 @contextlib.asynccontextmanager

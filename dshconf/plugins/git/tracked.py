@@ -15,7 +15,7 @@ import attrs
 from dshconf.plugins.git.journal import Journal
 from dshconf.plugins.git.watch import Change, RepositoryWatch
 from dshconf.util.errors import ConfigError
-from dshconf.world.base import World, run
+from dshconf.world.base import World, read_only, run
 from dshconf.world.sandbox.layout import inside
 
 _PATIENCE = 20  # seconds for one git command, which a planted setting could make wait forever
@@ -96,7 +96,7 @@ async def _git(world: World, checkout: str, *words: str, lines: Iterable[str] = 
     argv = ["git", "-C", checkout, "--no-replace-objects", "--literal-pathspecs", *words]
     try:
         async with asyncio.timeout(_PATIENCE):
-            reader = world.under(attrs.evolve(world.policy, mode="read-only"))
+            reader = read_only(world)
             return os.fsdecode((await run(reader, argv, "".join(f"{line}\n" for line in lines).encode())).stdout)
     except (OSError, ConfigError):
         return ""

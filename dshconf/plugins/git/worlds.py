@@ -6,9 +6,7 @@ import contextlib
 import posixpath
 from collections.abc import Iterable
 
-import attrs
-
-from dshconf.world.base import World
+from dshconf.world.base import World, also_writing
 from dshconf.world.local.world import LocalWorld
 from dshconf.world.repository import top_folder
 from dshconf.world.sandbox.layout import inside
@@ -30,7 +28,7 @@ async def covering(world: World, roots: list[str]) -> World:
     """The world, with the whole repository writable if that is among the roots."""
     if (top := await top_folder(world)) == world.workspace or top not in roots:
         return world
-    return world.under(attrs.evolve(world.policy, writable=(*world.policy.writable, top)))
+    return also_writing(world, top)
 
 
 async def hidden_in(world: World, top: str) -> list[str]:

@@ -22,7 +22,6 @@ from dshconf.loop import ask
 from dshconf.models.base import ModelCall, ModelError
 from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import Answer, Hook
-from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.config import Config, mapped
 from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
@@ -31,7 +30,7 @@ from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
 from dshconf.toolbox.denials import Denials
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import render
-from dshconf.world.base import Distant, World, run
+from dshconf.world.base import Distant, World, read_only, run, unconfined
 from dshconf.world.side_program import SideProgram
 
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv|run|exec|env)")
@@ -149,7 +148,7 @@ class Handlers:
         task = f"{render(self.notes.get('judge', ''))}\n\n{await self._question(hook, data)}"
         world, token = self.ctx.need(World), _IN_JUDGE.set(True)
         try:
-            reading = world.under(attrs.evolve(world.policy, mode="read-only"))
+            reading = read_only(world)
             return _judgement(await self._call("subagent", {"task": task}, reading))
         finally:
             _IN_JUDGE.reset(token)

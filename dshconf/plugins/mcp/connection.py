@@ -24,11 +24,10 @@ from dshconf.plugins.mcp.launch import roots
 from dshconf.plugins.mcp.oauth import SignIn
 from dshconf.plugins.mcp.servers import FileServer, Server
 from dshconf.plugins.mcp.transports import Diagnosis, over_http, over_stdio
-from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.log import Log
 from dshconf.util.threads import cancel_and_wait
 from dshconf.util.version import __version__
-from dshconf.world.base import World
+from dshconf.world.base import World, unconfined
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # or it prints tracebacks, with URLs in them
 

@@ -18,10 +18,9 @@ from mcp_types import jsonrpc_message_adapter
 
 from dshconf.plugins.mcp.launch import SHELL, spawn
 from dshconf.plugins.mcp.servers import Server, spelled
-from dshconf.plugins.rules.worlds import unconfined
 from dshconf.session.config import mapped
 from dshconf.util.text import sendable
-from dshconf.world.base import Process, World, run
+from dshconf.world.base import Process, World, run, unconfined
 
 _GRACE_SECONDS = 1  # after its input is closed, and again after TERM
 _STDERR_BYTES = 4096

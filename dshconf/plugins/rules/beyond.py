@@ -10,7 +10,7 @@ import msgspec
 from dshconf.plugins.rules import worlds
 from dshconf.plugins.rules.reading import ParsedCall
 from dshconf.toolbox import Output, ToolError
-from dshconf.world.base import FileInfo, World
+from dshconf.world.base import FileInfo, World, unconfined
 
 
 class WiderAccess(msgspec.Struct, frozen=True):
@@ -40,7 +40,7 @@ async def need_of(reading: ParsedCall, leaves: bool) -> WiderAccess | None:
         notes["write_in"] = sorted({await worlds.existing_folder(world, path) for path in writes})
         wider = await worlds.widened(wider or world, notes["write_in"])
     if leaves or not wider:
-        wider, notes = worlds.unconfined(world), {"leave": []}
+        wider, notes = unconfined(world), {"leave": []}
     return WiderAccess(wider, reading.carried_to(wider), notes) if notes else None
 
 

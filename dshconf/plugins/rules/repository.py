@@ -19,7 +19,7 @@ from dshconf.session.config import Config
 from dshconf.session.events import ApprovalDecided, select
 from dshconf.session.log import Log
 from dshconf.util.home import home, private_folder
-from dshconf.world.base import World, run
+from dshconf.world.base import World, also_writing, run
 from dshconf.world.repository import top_folder
 
 _REMEMBERED = "repositories"  # in the state folder: one JSON string a line
@@ -73,7 +73,7 @@ class Repository:
     def opened(self, world: World) -> World:
         if world.policy.mode != "workspace-write" or self.top in world.policy.writable:
             return world
-        return world.under(attrs.evolve(world.policy, writable=(*world.policy.writable, self.top)))
+        return also_writing(world, self.top)
 
     async def is_needed_by(self, reading: ParsedCall, reaches: list[RepositoryWrite]) -> bool:
         """Whether the call would write to a part of the repository that it cannot."""

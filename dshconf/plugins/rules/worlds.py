@@ -11,7 +11,7 @@ import attrs
 from dshconf.plugins.rules.reading import is_folder, with_home
 from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
 from dshconf.util.errors import ConfigError
-from dshconf.world.base import World, run
+from dshconf.world.base import World, also_writing, run
 
 _PASSED_OVER = ("Permission denied", "No such file or directory")  # what `find` cannot enter, no command can
 
@@ -61,7 +61,7 @@ async def existing_folder(world: World, path: str) -> str:
 async def widened(world: World, paths: Sequence[str]) -> World | None:
     """The world in which these paths are writable too, if its sandbox can grant just that."""
     try:
-        wider = world.under(attrs.evolve(world.policy, writable=(*world.policy.writable, *paths)))
+        wider = also_writing(world, *paths)
     except ConfigError:
         return None
     return wider if all([await wider.may_write(path) for path in paths]) else None
@@ -70,8 +70,3 @@ async def widened(world: World, paths: Sequence[str]) -> World | None:
 def showing(world: World, paths: Sequence[str]) -> World:
     """The world in which these parts of the home folder can be read too. Hidden paths stay hidden."""
     return world.under(attrs.evolve(world.policy, home_readable=(*world.policy.home_readable, *paths)))
-
-
-def unconfined(world: World) -> World:
-    """No sandbox. Secret variables are still dropped."""
-    return world.under(attrs.evolve(world.policy, mode="full-access", network=True))

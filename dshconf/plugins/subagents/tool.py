@@ -18,6 +18,7 @@ from dshconf.toolbox import CallDisplay, Output, Tool, ToolCall, ToolError
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.settings import typed
 from dshconf.util.text import first_line
+from dshconf.world.base import world_of
 
 if TYPE_CHECKING:
     from dshconf.util.json_schema import AnswerSchema
@@ -120,7 +121,7 @@ class Subagent(Tool):
 
     async def _in_worktree(self, provider: Provider, assignment: Assignment, name: str) -> tuple[Report, str]:
         """The report, and a note on where its work is."""
-        from dshconf.world.worktree import Worktree, world_of
+        from dshconf.world.worktree import Worktree
 
         call, config = assignment.call, self._ctx.need(Config).anew()
         config = config.changed({"permissions": config["permissions"] | attrs.asdict(call.world.policy)})
