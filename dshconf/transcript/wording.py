@@ -5,14 +5,11 @@ from __future__ import annotations
 import datetime
 
 from dshconf.session.events import Usage, Withheld
+from dshconf.util.text import count as count
 from dshconf.util.text import first_line as first_line
 from dshconf.util.text import total_cost as total_cost
 
 PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def shortened(lines: list[str], most: int) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,12 +47,26 @@ def first_line(text: str, width: int) -> str:
     return line if line == text.strip() else f"{line} …"
 
 
+def last_line(text: object) -> str:
+    """Where a program's complaint usually names the cause."""
+    return str(text).strip().rpartition("\n")[2].strip()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """At most that many, and then how many more there are."""
+    return [*items[:most], *[f"and {len(items) - most:,} more"] * (len(items) > most)]
+
+
 def total_cost(cost: float | None, unpriced: int) -> str:
     """A sum in US dollars, and the number of requests that it leaves out."""
     if cost is None:
         return "no price set"
     dollars = "<$0.0001" if 0 < cost < 0.00005 else f"${cost:.4f}"
-    return f"{dollars} + {unpriced:,} unpriced request{'s' * (unpriced > 1)}" if unpriced else dollars
+    return f"{dollars} + {count(unpriced, 'unpriced request')}" if unpriced else dollars
 
 
 def user_path(text: str) -> Path:

@@ -11,6 +11,7 @@ import attrs
 
 from dshconf.session.config import WORKTREES, Composer, Config, Tree
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import last_line
 from dshconf.world.base import Distant, World, run, world_of
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -83,7 +84,7 @@ async def _git(world: World, script: str, folder: str, name: str) -> str:
     except OSError as error:
         raise ConfigError(f"the worktree {name}: {error}") from error
     if done.status:
-        problem = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("fatal: ")
+        problem = last_line(done.stderr.decode(errors="replace")).removeprefix("fatal: ")
         raise ConfigError(f"cannot make the worktree {name} in {world.workspace}: {problem[:500]}")
     return done.stdout.decode(errors="surrogateescape")
 

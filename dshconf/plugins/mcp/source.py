@@ -20,7 +20,7 @@ from dshconf.plugins.mcp.tool import McpTool, ResourceTool, public_name
 from dshconf.plugins.notices import warn
 from dshconf.toolbox import Toolbox
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import printable, render
+from dshconf.util.text import count, printable, render
 
 _RESOURCE_TOOL = "read_resource"
 
@@ -46,8 +46,8 @@ class ServerState:
         if self.problem:
             said = self.connection.last_words
             return printable(f"{self.name} is unavailable: {self.problem}{f' ({said})' if said else ''}")
-        prompts = f" and {len(self.commands)} prompt{'s' * (len(self.commands) != 1)}" * bool(self.commands)
-        return f"{self.name} has {len(self.tools)} tool{'s' * (len(self.tools) != 1)}{prompts}"
+        prompts = f" and {count(len(self.commands), 'prompt')}" * bool(self.commands)
+        return f"{self.name} has {count(len(self.tools), 'tool')}{prompts}"
 
     async def update(self) -> None:
         connection = self.connection

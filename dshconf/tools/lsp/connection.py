@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from dshconf.util.text import last_line
 from dshconf.world.base import Process
 
 
@@ -71,7 +72,7 @@ class Connection:
         await asyncio.wait([future, self._reading], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if not (future.done() or self.alive):
             await asyncio.wait([self._draining], timeout=1)
-            raise Ended(self._complaints.decode(errors="replace").strip().rpartition("\n")[2])
+            raise Ended(last_line(self._complaints.decode(errors="replace")))
         return future.done()
 
     async def close(self) -> None:

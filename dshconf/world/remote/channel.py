@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Sequence
 from importlib import resources
 from typing import Any, Protocol, TypeVar
 
+from dshconf.util.text import last_line
 from dshconf.world.local.files import os_error
 from dshconf.world.local.process import Command, LocalProcess
 
@@ -59,10 +60,6 @@ class Lost(ConnectionError):
 
     def __init__(self, name: str) -> None:
         super().__init__(f"the link to {name} was lost, so the outcome is unknown; the next call shows if it is back")
-
-
-def last_line(complaint: object) -> str:
-    return str(complaint).strip().rpartition("\n")[2].strip()
 
 
 @functools.cache

@@ -14,10 +14,11 @@ from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
 from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import last_line
 from dshconf.world.base import World
 from dshconf.world.local import folders
 from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess
-from dshconf.world.remote.channel import GREET_BOTH, Refused, last_line, start
+from dshconf.world.remote.channel import GREET_BOTH, Refused, start
 from dshconf.world.remote.host import RemoteHost, Settings
 from dshconf.world.remote.link import Link
 from dshconf.world.remote.world import RemoteWorld

@@ -12,10 +12,11 @@ from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
 from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import last_line
 from dshconf.world.base import World
 from dshconf.world.local import folders
 from dshconf.world.local import world as local
-from dshconf.world.remote.channel import Refused, Route, last_line
+from dshconf.world.remote.channel import Refused, Route
 from dshconf.world.remote.link import Link
 from dshconf.world.remote.survey import Survey
 from dshconf.world.remote.world import RemoteWorld

@@ -17,9 +17,10 @@ from dshconf.permissions.policy import Policy
 from dshconf.session.config import Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
+from dshconf.util.text import last_line
 from dshconf.world.local import folders, watchdog
 from dshconf.world.local.process import Command, LocalProcess, script
-from dshconf.world.remote.channel import GREET, Lost, Refused, last_line, start
+from dshconf.world.remote.channel import GREET, Lost, Refused, start
 from dshconf.world.remote.host import Settings
 
 # ssh keeps the first value that it gets, so these beat the user's config.
