@@ -21,10 +21,6 @@ from dshconf.world.base import World, read_only
 _SOURCE = "plan"
 
 
-def _read_only(world: World) -> World:
-    return read_only(world)
-
-
 @attrs.define(kw_only=True, eq=False, repr=False)
 class Plan(Tool):
     """Plan mode, and the tool that ends it. The tool is always offered, so a switch leaves the prefix cached."""
@@ -44,7 +40,7 @@ class Plan(Tool):
         self._logged = last.on, last.start
         self._state.on = last.on or (self.start and not last.start)
         if self._state.on:
-            _read_only(world)  # fails now if there is no sandbox
+            read_only(world)  # fails now if there is no sandbox
         elif said := next((m for m in select(reversed(log.events), UserMessage) if m.source == _SOURCE), None):
             self._told = said.text in (self._worded("entered"), self._worded("entered", subagent=False))
         ctx.provide(Planning, self._state)
@@ -75,7 +71,7 @@ class Plan(Tool):
         if words not in ("", "on", "off"):
             raise ConfigError("/plan takes on, off or nothing")
         if on := words == "on" if words else not self._state.on:
-            _read_only(self._ctx.need(World))
+            read_only(self._ctx.need(World))
         self._state.on = on
         if self._ctx.need(Log).events:  # a switch alone does not begin a session
             self._record()
@@ -109,4 +105,4 @@ class Plan(Tool):
         if not (tool is self or tool.is_named(*self.usable) or tool.is_read_only(call.arguments)):
             self._ctx.need(Log).append(ApprovalDecided(call.id, call.describe(), False, "plan mode"))
             raise ToolError(self._worded("unusable", name=tool.name))
-        return await proceed(attrs.evolve(call, world=_read_only(call.world)))
+        return await proceed(attrs.evolve(call, world=read_only(call.world)))
