@@ -18,7 +18,7 @@ T = TypeVar("T")
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _BLOCK, _UNSETTLED = 20, 30  # parts; the newest may still be merged, or gain and lose a cache breakpoint
 _ENOUGH = 1 << 20  # bytes; a block of that size grows no more
 
@@ -92,7 +92,7 @@ class Encoder(abc.ABC):
 
     def _content(self, message: UserMessage | ToolResult) -> tuple[str, list[Image]]:
         notes = self.reader.notes
-        shown = [image for image in message.images if self.reader.sees_images and image.media_type in _IMAGE_TYPES]
+        shown = [image for image in message.images if self.reader.sees_images and image.media_type in IMAGE_TYPES]
         lines = [message.text] if message.text.strip() else []
         lines += [notes.image] * (len(message.images) - len(shown))
         return "\n".join(lines) or ("" if shown else notes.empty), shown

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import shlex
 
 import attrs
 
@@ -16,7 +15,7 @@ from dshconf.session.config import Composer, Config, unsaved, with_secrets
 from dshconf.session.log import Log
 from dshconf.session.past import Past
 from dshconf.util.errors import ConfigError, nearest
-from dshconf.util.text import total_cost
+from dshconf.util.text import split_command, total_cost
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -57,7 +56,7 @@ class SessionCommands:
         return breakdown(self._ctx)
 
     async def _new(self, rest: str) -> Switch:
-        name, overrides = self._stored(), _split(rest)
+        name, overrides = self._stored(), split_command(rest)
         return self._switch([f"--like={name}", *overrides] if name else self._relaunched(overrides), "New session.")
 
     async def _resume(self, rest: str) -> str | Switch:
@@ -68,7 +67,7 @@ class SessionCommands:
             if not (rest and newest):
                 return "\n".join(entry.row() for entry in newest) or "This workspace has no other session."
             rest = newest[0].path
-        reference, *more = _split(rest) if not rest.endswith(".jsonl") else [rest]
+        reference, *more = split_command(rest) if not rest.endswith(".jsonl") else [rest]
         entry = store.describe(path := store.find(reference))
         if entry.id == current and not more:
             return "That is this session."
@@ -79,7 +78,7 @@ class SessionCommands:
         return Switch(config, f"Resumed {entry.id}.")
 
     async def _fork(self, rest: str) -> Switch:
-        log, overrides = self._ctx.need(Log), _split(rest)
+        log, overrides = self._ctx.need(Log), split_command(rest)
         if not (name := self._stored()):
             raise ConfigError("there is nothing to fork yet")
         step = (
@@ -93,7 +92,7 @@ class SessionCommands:
     async def _model(self, rest: str) -> str | Switch:
         from dshconf.plugins import model_choice
 
-        config, composer, given = self._ctx.need(Config), self._ctx.need(Composer), _split(rest)
+        config, composer, given = self._ctx.need(Config), self._ctx.need(Composer), split_command(rest)
         if not given:
             return await model_choice.listing(config, composer)
         own = (folder / "model" / f"{given[0]}.yaml" for folder in config.folders)  # a project's options, too
@@ -141,10 +140,3 @@ class SessionCommands:
             key = ".".join(map(str, path))
             raise ConfigError(f"{key} holds a secret, which was not saved for that address; add {key}=VALUE")
         return Switch(config, message)
-
-
-def _split(rest: str) -> list[str]:
-    try:
-        return shlex.split(rest)
-    except ValueError as error:
-        raise ConfigError(f"cannot read {rest}: {error}") from error

@@ -69,6 +69,18 @@ def total_cost(cost: float | None, unpriced: int) -> str:
     return f"{dollars} + {count(unpriced, 'unpriced request')}" if unpriced else dollars
 
 
+def split_command(text: str) -> list[str]:
+    """A line that a user typed, as a shell would split it into arguments."""
+    import shlex
+
+    if "\0" in text:
+        raise ConfigError("a command cannot hold a null character")
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ConfigError(f"cannot read {text!r:.80}: {error}") from error
+
+
 def user_path(text: str) -> Path:
     """A path as a user typed it, made absolute."""
     return Path(os.path.expanduser(text)).absolute()

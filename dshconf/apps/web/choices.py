@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
-
 import msgspec
 
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.default_model import default_model
 from dshconf.models.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import split_command
 
 _GROUPS = ("profile", "model", "permissions")
 _ABOUT_MODEL = ("model", "profile", "--")  # how an argument begins that may pick or tune the model
@@ -30,10 +29,7 @@ class Choices(msgspec.Struct, kw_only=True):
         for group, value in picks.items():
             if value not in manager.composer.options(group):
                 raise ConfigError(f"{group} has no option {value!r}")
-        try:
-            typed = shlex.split(self.overrides)
-        except ValueError as error:
-            raise ConfigError(f"cannot read the overrides: {error}") from error
+        typed = split_command(self.overrides)
         if bare := next((arg for arg in joined(typed) if "=" not in arg and not arg.startswith(("~", "-"))), ""):
             raise ConfigError(f"an override is KEY=VALUE or ~KEY, not {bare!r}; quote a value that has spaces")
         if self.workspace is not None:

@@ -17,11 +17,10 @@ from dshconf.apps.web.live import LiveSession
 from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.session_view import SessionView
 from dshconf.commands import Commands
+from dshconf.models.encoding import IMAGE_TYPES
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable
-
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 class Session(msgspec.Struct):
@@ -109,7 +108,7 @@ def taken_before(manager: SessionManager, id: str, text: str) -> tuple[str, dict
 
 
 async def deliver(manager: SessionManager, live: LiveSession, message: Message) -> dict[str, Any]:
-    if any(image.media_type not in _IMAGE_TYPES for image in message.images):
+    if any(image.media_type not in IMAGE_TYPES for image in message.images):
         raise ConfigError("an image must be PNG, JPEG, GIF or WebP")
     if not message.once:
         return await _deliver(manager, live, message)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 
 import msgspec
 
@@ -13,7 +12,7 @@ from dshconf.apps.web.manager import SessionManager, hidden_with_output
 from dshconf.apps.web.screens.composition import Composition, with_switches
 from dshconf.models.overrides import extended, joined, key_of, literal
 from dshconf.session.config import escaped
-from dshconf.util.errors import ConfigError
+from dshconf.util.text import split_command
 
 KINDS = {"sweep": "-m", "tune": "tune", "mine": "mine"}  # and the argument that each command begins with
 _NUMBERS = {
@@ -81,7 +80,7 @@ class Plan(msgspec.Struct, kw_only=True):
             *args,
             *numbers,
             f"out={self.out.strip() or catalog.place(os.path.basename(self.fresh))}",
-            *split(self.more),
+            *split_command(self.more),
         ]
 
     def lacking(self) -> str:
@@ -97,16 +96,6 @@ class Plan(msgspec.Struct, kw_only=True):
     def _varied(self) -> list[tuple[str, str]]:
         pairs = ((key.strip(), values.strip()) for key, values in self.varied)
         return [pair for pair in pairs if any(pair)] if self.kind == "sweep" else []
-
-
-def split(text: str) -> list[str]:
-    try:
-        args = shlex.split(text)
-    except ValueError as error:
-        raise ConfigError(f"cannot read the command: {error}") from error
-    if "\0" in text:
-        raise ConfigError("a command cannot hold a null character")
-    return args
 
 
 def _command(key: str, text: str) -> str:

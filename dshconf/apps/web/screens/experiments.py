@@ -19,13 +19,13 @@ from dshconf.apps.web.experiments import catalog
 from dshconf.apps.web.experiments.experiment import MARKERS, Experiment, kind_of, modified
 from dshconf.apps.web.experiments.process import error_in
 from dshconf.apps.web.manager import SessionManager
-from dshconf.apps.web.screens.experiment_form import KINDS, Plan, split
+from dshconf.apps.web.screens.experiment_form import KINDS, Plan
 from dshconf.apps.web.screens.sweeps import Named
 from dshconf.experiments.sweep.stored_command import LEFT_OUT
 from dshconf.experiments.sweep.variants import flat
 from dshconf.models.overrides import key_of
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import user_path
+from dshconf.util.text import split_command, user_path
 
 _GROUPS = ("model", "profile", "prompt", "permissions", "agent")
 _VARIABLE = ("model", "prompt", "tools", "limits", "plugins")
@@ -46,7 +46,7 @@ class Command(msgspec.Struct):
 
     @property
     def args(self) -> list[str]:
-        program, *args = split(self.command) or [""]
+        program, *args = split_command(self.command) or [""]
         if program != "dshconf" or not args:
             raise ConfigError("a command begins with dshconf")
         return args
