@@ -16,7 +16,7 @@ import msgspec
 from dshconf.kernel import Context
 from dshconf.models.assembly import Assembler
 from dshconf.models.base import Delta, ErrorKind, Model, ModelError
-from dshconf.models.encoding import Blocks, Encoder, Notes, Reader
+from dshconf.models.encoding import Blocks, Encoder, Notes, TargetModel
 from dshconf.models.exchange import Answer, Exchange, fetch
 from dshconf.models.failures import Outcome, announces_calls, outcome_of, reclassify, stopped
 from dshconf.models.http_types import HttpRequest, Transport
@@ -31,6 +31,7 @@ from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import find_key
+from dshconf.util.secrets import KEY_MASK
 from dshconf.util.settings import typed
 from dshconf.util.version import __version__
 
@@ -124,7 +125,7 @@ class HttpModel(abc.ABC):
     def assembler(self, request: Request) -> Assembler: ...
 
     @abc.abstractmethod
-    def encoder(self, reader: Reader) -> Encoder: ...
+    def encoder(self, target: TargetModel) -> Encoder: ...
 
     def encode(self, request: Request) -> bytes:
         return b"".join(self.pieces(request))
@@ -194,12 +195,12 @@ class HttpModel(abc.ABC):
         return headers | {name.lower(): str(value).strip() for name, value in self.headers.items() if value is not None}
 
     def without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key removed]") if len(self._key) > 7 else text
+        return text.replace(self._key, KEY_MASK) if len(self._key) > 7 else text
 
     def conversation(self, request: Request) -> list[bytes]:
-        reader = Reader(self.origin, self.sees_images, self.notes, self.short_ids)
-        if not (self._encoder and self._encoder.reader == reader and self._encoder.extend_to(request.messages)):
-            self._encoder = self.encoder(reader)
+        target = TargetModel(self.origin, self.sees_images, self.notes, self.short_ids)
+        if not (self._encoder and self._encoder.target == target and self._encoder.extend_to(request.messages)):
+            self._encoder = self.encoder(target)
             self._encoder.extend_to(request.messages)
         return self._encoder.encoded()
 

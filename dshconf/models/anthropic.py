@@ -10,7 +10,7 @@ import msgspec
 from dshconf.models.adapter import HttpModel
 from dshconf.models.assembly import Assembler, decode_event
 from dshconf.models.base import ModelError
-from dshconf.models.encoding import Encoder, Json, Reader, element, in_order
+from dshconf.models.encoding import Encoder, Json, TargetModel, element, in_order
 from dshconf.models.failures import stream_error
 from dshconf.session.events import AssistantMessage, Call, Image, Usage
 from dshconf.session.history import Request
@@ -44,8 +44,8 @@ class MessagesModel(HttpModel):
         }
         return self.body(fields, "messages", self.conversation(request))
 
-    def encoder(self, reader: Reader) -> Encoder:
-        return _Blocks(reader, self)
+    def encoder(self, target: TargetModel) -> Encoder:
+        return _Blocks(target, self)
 
     def assembler(self, request: Request) -> Assembler:
         return _Reply(request)
@@ -54,8 +54,8 @@ class MessagesModel(HttpModel):
 class _Blocks(Encoder):
     """A part is one block. Roles must alternate, so a block joins the message before it if the role is the same."""
 
-    def __init__(self, reader: Reader, model: MessagesModel) -> None:
-        super().__init__(reader)
+    def __init__(self, target: TargetModel, model: MessagesModel) -> None:
+        super().__init__(target)
         self._model, self._role = model, ""
         self._user_ends: list[int] = []  # the last part of each user message
 

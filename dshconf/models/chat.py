@@ -11,7 +11,7 @@ import attrs
 from dshconf.models.adapter import HttpModel
 from dshconf.models.assembly import Assembler
 from dshconf.models.chat_reply import ChatReply
-from dshconf.models.encoding import Encoder, Json, Reader, data_url, element
+from dshconf.models.encoding import Encoder, Json, TargetModel, data_url, element
 from dshconf.session.events import AssistantMessage, Call, Image
 from dshconf.session.history import Request
 from dshconf.util.settings import typed
@@ -49,8 +49,8 @@ class ChatModel(HttpModel):
         first = element(_marked(system) if self.applies(self.cache_breakpoints) else system) if request.system else b""
         return self.body(fields, "messages", self.conversation(request), first)
 
-    def encoder(self, reader: Reader) -> Encoder:
-        return _Messages(reader, self)
+    def encoder(self, target: TargetModel) -> Encoder:
+        return _Messages(target, self)
 
     def assembler(self, request: Request) -> Assembler:
         return ChatReply(request, self.think_tags)
@@ -59,8 +59,8 @@ class ChatModel(HttpModel):
 class _Messages(Encoder):
     """A part is one message."""
 
-    def __init__(self, reader: Reader, model: ChatModel) -> None:
-        super().__init__(reader)
+    def __init__(self, target: TargetModel, model: ChatModel) -> None:
+        super().__init__(target)
         self._model = model
         self._alternates, self._is_marked = map(model.applies, (model.alternate_roles, model.cache_breakpoints))
         self._images: list[Image] = []  # a tool message holds only text, so the images of a step follow its results
@@ -81,7 +81,7 @@ class _Messages(Encoder):
         self.add(_user(text, images))
 
     def result(self, call: str, text: str, images: list[Image], is_error: bool) -> None:
-        self.add({"role": "tool", "tool_call_id": call, "content": text or self.reader.notes.empty})
+        self.add({"role": "tool", "tool_call_id": call, "content": text or self.target.notes.empty})
         self._images += images
 
     def assistant(self, message: AssistantMessage, calls: list[Call], opaque: Json) -> None:
@@ -92,7 +92,7 @@ class _Messages(Encoder):
         wire: Json = {"role": "assistant", "content": message.text}
         if replay == "always":
             wire["reasoning_content"] = message.reasoning
-        elif replay == "own" and message.origin == self.reader.origin:
+        elif replay == "own" and message.origin == self.target.origin:
             if message.reasoning and field == "content":
                 wire[field] = [{"type": "thinking", "thinking": _blocks(message.reasoning)}, *_blocks(message.text)]
             elif message.reasoning and not self._model.think_tags:
@@ -126,7 +126,7 @@ class _Messages(Encoder):
             self._images = []
 
     def _bridge(self) -> Json:
-        wire = {"role": "assistant", "content": self.reader.notes.bridge or self.reader.notes.empty}
+        wire = {"role": "assistant", "content": self.target.notes.bridge or self.target.notes.empty}
         return wire | {"reasoning_content": ""} if self._model.replay_reasoning == "always" else wire
 
 

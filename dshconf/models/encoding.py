@@ -33,7 +33,7 @@ class Notes(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     bad_call: str = ""
 
 
-class Reader(msgspec.Struct, frozen=True):
+class TargetModel(msgspec.Struct, frozen=True):
     """The model that a history is encoded for."""
 
     origin: str
@@ -48,8 +48,8 @@ class Encoder(abc.ABC):
     Its state follows from the messages alone, so a used encoder gives the same bytes as a new one.
     """
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, target: TargetModel) -> None:
+        self.target = target
         self.parts: list[bytes] = []
         self._messages: list[Message] = []
         self._ids: set[str] = set()
@@ -60,7 +60,7 @@ class Encoder(abc.ABC):
 
     @abc.abstractmethod
     def assistant(self, message: AssistantMessage, calls: list[Call], opaque: Json) -> None:
-        """`opaque` is empty unless the reader wrote the message."""
+        """`opaque` is empty unless the target model wrote the message."""
 
     @abc.abstractmethod
     def result(self, call: str, text: str, images: list[Image], is_error: bool) -> None: ...
@@ -81,7 +81,7 @@ class Encoder(abc.ABC):
                 case UserMessage():
                     self.user(*self._content(message))
                 case AssistantMessage():
-                    own = message.origin == self.reader.origin
+                    own = message.origin == self.target.origin
                     calls = [self._portable(call, own) for call in message.calls]
                     self.assistant(message, calls, message.opaque if own else {})
                 case ToolResult():
@@ -91,8 +91,8 @@ class Encoder(abc.ABC):
         return True
 
     def _content(self, message: UserMessage | ToolResult) -> tuple[str, list[Image]]:
-        notes = self.reader.notes
-        shown = [image for image in message.images if self.reader.sees_images and image.media_type in IMAGE_TYPES]
+        notes = self.target.notes
+        shown = [image for image in message.images if self.target.sees_images and image.media_type in IMAGE_TYPES]
         lines = [message.text] if message.text.strip() else []
         lines += [notes.image] * (len(message.images) - len(shown))
         return "\n".join(lines) or ("" if shown else notes.empty), shown
@@ -100,10 +100,10 @@ class Encoder(abc.ABC):
     def _portable(self, call: Call, own: bool) -> Call:
         """Providers reject an id that repeats or is not in their alphabet, and a name that no tool could have."""
         sent = call.id
-        is_valid = _SHORT_ID.fullmatch(sent) if self.reader.short_ids else own or _PORTABLE_ID.fullmatch(sent)
+        is_valid = _SHORT_ID.fullmatch(sent) if self.target.short_ids else own or _PORTABLE_ID.fullmatch(sent)
         if sent in self._ids or not is_valid:
             digest = hashlib.sha256(f"{len(self._ids)} {sent}".encode()).hexdigest()
-            sent = digest[:9] if self.reader.short_ids else f"call_{digest[:24]}"
+            sent = digest[:9] if self.target.short_ids else f"call_{digest[:24]}"
         self._ids.add(sent)
         self._renamed[call.id] = sent
         return Call(

@@ -10,7 +10,7 @@ import msgspec
 
 from dshconf.models.adapter import HttpModel
 from dshconf.models.assembly import ANY_JSON, Assembler, TokenDetails, decode_event, usage_of
-from dshconf.models.encoding import Encoder, Json, Reader, data_url, in_order
+from dshconf.models.encoding import Encoder, Json, TargetModel, data_url, in_order
 from dshconf.models.failures import stream_error
 from dshconf.session.events import AssistantMessage, Call, Image
 from dshconf.session.history import Request
@@ -38,8 +38,8 @@ class ResponsesModel(HttpModel):
         }
         return self.body(fields, "input", self.conversation(request))
 
-    def encoder(self, reader: Reader) -> Encoder:
-        return _Items(reader)
+    def encoder(self, target: TargetModel) -> Encoder:
+        return _Items(target)
 
     def assembler(self, request: Request) -> Assembler:
         return _Reply(request)

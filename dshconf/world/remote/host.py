@@ -18,7 +18,7 @@ from dshconf.world.local import folders
 from dshconf.world.local import world as local
 from dshconf.world.remote.channel import Refused, Route
 from dshconf.world.remote.link import Link
-from dshconf.world.remote.survey import Survey
+from dshconf.world.remote.survey import MachineFacts
 from dshconf.world.remote.world import RemoteWorld
 from dshconf.world.sandbox import bubblewrap
 from dshconf.world.sandbox.layout import Layout, Sandbox, needs_sandbox
@@ -71,7 +71,7 @@ class RemoteHost:
 
     async def open(self, folder: str) -> None:
         await self.link.keeper()
-        host, state = Survey(self.link), self.link.facts.state
+        host, state = MachineFacts(self.link), self.link.facts.state
 
         def real(path: str) -> str:
             return host.real(posixpath.join(host.expand("~"), host.expand(path)))
@@ -87,7 +87,7 @@ class RemoteHost:
             if isinstance(sandbox, bubblewrap.Bubblewrap):
                 await self._try(sandbox, host)
 
-    async def _try(self, sandbox: bubblewrap.Bubblewrap, host: Survey) -> None:
+    async def _try(self, sandbox: bubblewrap.Bubblewrap, host: MachineFacts) -> None:
         bare, program = Layout({"/": "read", self.workspace: "read"}, self.temp, host=host), sandbox.program
         found, trial, layout = await host.answer(
             lambda: (host.which(program), bubblewrap.trial(program, host), sandbox.fit(bare))

@@ -18,7 +18,7 @@ from dshconf.world.sandbox.host import AnyPath, Host
 T = TypeVar("T")
 
 
-class Survey(Host):
+class MachineFacts(Host):
     """A remote machine, as sandbox planning sees it."""
 
     def __init__(self, link: Link) -> None:

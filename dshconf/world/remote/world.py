@@ -18,7 +18,7 @@ from dshconf.world.local.files import kind_of, os_error
 from dshconf.world.local.world import Settings
 from dshconf.world.remote.channel import BOOT, GREET, GREET_BOTH, Helper, Lost, Refused, source
 from dshconf.world.remote.link import Link, RemoteProcess, whole
-from dshconf.world.remote.survey import Survey
+from dshconf.world.remote.survey import MachineFacts
 from dshconf.world.remote.terminal import RemoteTerminal
 from dshconf.world.sandbox.layout import Layout, Sandbox, plan
 
@@ -61,7 +61,7 @@ class RemoteWorld:
         self.policy, self.workspace, self.system = policy, remote.workspace, remote.link.facts.system
         self.temp = layout.temp if layout else remote.sandbox_temp
         self.state = remote.link.facts.state
-        self._host, self._starting = Survey(link), asyncio.Lock()
+        self._host, self._starting = MachineFacts(link), asyncio.Lock()
         self._helper: Helper | None = None
         self._children: list[RemoteProcess | RemoteTerminal] = []
         self.started = 0  # processes, so far
