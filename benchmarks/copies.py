@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from large_inputs import write
+
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments.sweep.isolation import left_out, secrets
 from dshconf.experiments.sweep.runner import TaskRunner
@@ -64,11 +66,6 @@ def mine(workspace, files, suite):
         for part, text in {"instruction.md": "edit", "tests/test.sh": "false", "task.toml": start}.items():
             write(suite / f"{number:02}/{part}", text)
     run("repack", "-a", "-d", "-q", "--window=0", "--no-write-bitmap-index")
-
-
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
 
 
 def main(files=20_000, tasks=2000):

@@ -1,6 +1,6 @@
 """Wall time of each feature through each of its interfaces, at its usual size and at ten times that.
 
-The web UI starts the command line for a sweep, tune and mine, and the Python API calls what the command calls. So the
+The web UI starts the command line for a report, tune and mine, and the Python API calls what the command calls. So the
 slowest rows go through those two only at the usual size, unless --all is given.
 """
 
@@ -97,7 +97,8 @@ class Bench:
         if self._everything:
             yield "  Python", timed(dshconf.rescore, out)
         yield "scan it: command", command("scan", str(out), self._model, f"question={QUESTION}", "tag=one")
-        yield "  Python", timed(dshconf.scan, out, QUESTION, self._model, tag="two")
+        if self._everything:
+            yield "  Python", timed(dshconf.scan, out, QUESTION, self._model, tag="two")
 
     def estimate(self) -> Timings:
         words = *self._agent, f"suite={self._suite}", "model.params.seed=1,2,3,4", f"pilot={self._stored}"
@@ -110,7 +111,8 @@ class Bench:
         yield "report 10,000 trials, the first time: command", command("report", str(out))
         yield "  later: command", command("report", str(out))
         yield "  later: Python", timed(dshconf.report, out)
-        yield "  later: web", timed(self._post, f"{self._listed(out)}/report")
+        if self._everything:
+            yield "  later: web", timed(self._post, f"{self._listed(out)}/report")
 
     def page(self) -> Timings:
         page, row = self._listed(out := self._stored), results.read_trials(out)[-1]
@@ -243,12 +245,11 @@ def main() -> None:
                 f"{'Seconds; the sizes named are the usual ones':58}{'usual':>9}{f'x {options.times}':>9}{'ratio':>7}"
             )
             for group in options.groups:
-                sizes = dict.fromkeys((1, options.times))
-                timings = [[*getattr(Bench(root, times, model.url, web, options.all), group)()] for times in sizes]
-                for row, usual in timings[0]:
-                    large = timings[-1].pop(0)[1] if timings[1:] and timings[1] and timings[1][0][0] == row else None
-                    more = f"{large:9.2f}{large / usual:7.1f}" if large else ""
-                    print(f"{row:58}{usual:9.2f}{more}", flush=True)
+                usual, large = (Bench(root, times, model.url, web, options.all) for times in (1, options.times))
+                rows, larger = [*getattr(usual, group)()], [*getattr(large, group)()] if options.times > 1 else []
+                for row, seconds in rows:
+                    more = larger.pop(0)[1] if larger and larger[0][0] == row else 0
+                    print(f"{row:58}{seconds:9.2f}" + f"{more:9.2f}{more / seconds:7.1f}" * bool(more), flush=True)
 
 
 if __name__ == "__main__":
