@@ -165,5 +165,5 @@ def _check_names(settings: Tree, parameters: Mapping[str, inspect.Parameter], ke
 
 def _holds_target(node: Any) -> bool:
     if isinstance(node, dict):
-        return "_target_" in node or any(map(_holds_target, node.values()))
-    return isinstance(node, list) and any(map(_holds_target, node))
+        return "_target_" in node or _holds_target([*node.values()])
+    return isinstance(node, list) and any(_holds_target(child) for child in node if type(child) is not str)

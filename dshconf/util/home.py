@@ -1,6 +1,7 @@
 """The state folder, and the API keys kept in it."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -19,12 +20,20 @@ _TRIED: ContextVar[tuple[str, str]] = ContextVar("tried", default=("", ""))  # a
 
 def home() -> Path:
     """`$DSHCONF_HOME`, which may not exist yet."""
-    return Path(os.environ.get("DSHCONF_HOME") or "~/.dshconf").expanduser().resolve()
+    path = os.path.expanduser(os.environ.get("DSHCONF_HOME") or "~/.dshconf")
+    return _resolved(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+
+
+@functools.lru_cache(1)
+def _resolved(path: str) -> Path:
+    return Path(path).resolve()
 
 
 def private_folder(*parts: str) -> Path:
     """An owner-only folder in the state folder, created on demand."""
     path = home()
+    if (folder := path.joinpath(*parts)).is_dir():
+        return folder
     path.mkdir(0o700, parents=True, exist_ok=True)
     for part in parts:
         path /= part

@@ -30,10 +30,10 @@ def converted(value: Any, hint: Any, key: str) -> Any:
         return value
     if hint in (str, str | None) and type(value) is int:
         return str(value)
-    if typing.get_origin(hint) is typing.Literal and value not in (choices := typing.get_args(hint)):
+    if (origin := typing.get_origin(hint)) is typing.Literal and value not in (choices := typing.get_args(hint)):
         raise ConfigError(f"{key} cannot be {value!r}; {nearest(str(value), map(str, choices))}")
-    if typing.get_origin(hint) is dict and typing.get_args(hint)[0] is str and isinstance(value, dict):
-        return {str(name): converted(item, typing.get_args(hint)[1], f"{key}.{name}") for name, item in value.items()}
+    if origin is dict and (held := typing.get_args(hint))[0] is str and isinstance(value, dict):
+        return {str(name): converted(item, held[1], f"{key}.{name}") for name, item in value.items()}
     try:
         return msgspec.convert(value, hint, strict=False, dec_hook=lambda kind, raw: kind(raw))
     except msgspec.ValidationError as error:

@@ -129,8 +129,8 @@ class Ledger:
         results.write_trials(self.out, self.rows.values())
 
     def spend(self, cost: float) -> None:
-        with (self.out / results.SPENT).open("a") as file:
-            file.write(f"{cost:.12f}\n")
+        with open(f"{self.out}/{results.SPENT}", "ab", buffering=0) as file:
+            file.write(b"%.12f\n" % cost)
 
     def score(self, variant: str) -> tuple[float, float]:
         """The mean over tasks of its reward, and the mean cost of a trial. NaN where nothing was scored."""

@@ -69,8 +69,8 @@ class TaskRunner:
             finally:
                 await ctx.close()
 
-    async def diff(self, task: Task, copy: Copy) -> tuple[Diff, list[str] | None]:
-        """What has changed in the copy, and the paths for `score`."""
+    async def diff(self, task: Task, copy: Copy, is_busy: bool) -> tuple[Diff, list[str] | None]:
+        """What has changed in the copy, and the paths for `score`. `is_busy`: the agent may have left a process."""
         try:
             changes = await asyncio.to_thread(copy.changes)
         except OSError as error:
@@ -78,7 +78,7 @@ class TaskRunner:
         diff = await asyncio.to_thread(take_diff, copy, changes, task.predicted)
         if (task.environment or task.image) and not task.tests:
             diff.omitted.append("the rest of the container")
-        elif not task.tests and await asyncio.to_thread(is_serving_from, copy.root):
+        elif is_busy and not task.tests and await asyncio.to_thread(is_serving_from, copy.root):
             diff.omitted.append("a running server")
         return diff, changes
 

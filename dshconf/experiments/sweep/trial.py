@@ -27,6 +27,7 @@ from dshconf.session.config import Composer, Config
 from dshconf.session.events import Fingerprint, ToolResult, select
 from dshconf.session.log import FileLog, Log, new_id
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.home import owner_only
 from dshconf.util.text import sendable
 from dshconf.util.threads import in_disk_thread
 from dshconf.world.base import World
@@ -159,7 +160,7 @@ async def _run(
         await log.secrets.update()
         if task.tests:  # nothing that the agent started may outlive the restoring of the tests
             await session.aclose()
-        diff, changes = await runner.diff(task, copy)
+        diff, changes = await runner.diff(task, copy, agents.are_busy)
         diff = without_secrets(diff, log.secrets.mask)
         fields |= {"flagged": diff.flagged, "omitted": diff.omitted}
         _store(diff_path(out, log.id), diff.patch)
@@ -173,8 +174,8 @@ async def _run(
 
 def _store(path: Path, data: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.touch(0o600)
-    path.write_bytes(data)
+    with open(path, "wb", opener=owner_only) as file:
+        file.write(data)
 
 
 def is_final(cause: str) -> bool:

@@ -28,6 +28,8 @@ from dshconf.session.config import Config, Tree
 from dshconf.session.events import AssistantMessage, AttemptFailed, Spend, TurnEnd, UserMessage
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.world.base import World
+from dshconf.world.local.world import LocalWorld
 
 OVER_BUDGET = "sweep_budget"
 
@@ -77,8 +79,15 @@ class TrialAgents:
     agent_faults: Sequence[str]
     waited: float = 0.0  # seconds lost to the provider's failures
     failure: TurnEnd | None = None  # the first that was no agent's fault
+    _worlds: list[World] = attrs.field(init=False, factory=list)
+
+    @property
+    def are_busy(self) -> bool:
+        """Whether anything but an idle shell may be running."""
+        return not all(isinstance(world, LocalWorld) and not world.any_busy for world in self._worlds)
 
     def join(self, ctx: Context) -> None:
+        self._worlds.append(ctx.need(World))
         provider, quiet = str(ctx.need(Config)["model"].get("base_url")), self.shared.quiet_until
 
         def failed(event: AttemptFailed) -> None:

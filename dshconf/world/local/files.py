@@ -53,7 +53,9 @@ class LocalFiles:
         done, links = "/", 0
         todo = os.path.join(self.workspace, os.path.expanduser(path)).split("/")[::-1]
         while todo:
-            step = os.path.normpath(os.path.join(done, todo.pop()))
+            if (name := todo.pop()) in ("", "."):
+                continue
+            step = (done.rpartition("/")[0] or "/") if name == ".." else f"{done.rstrip('/')}/{name}"
             if inside(step, "/proc") or not os.path.islink(self.layout.on_host(step)):
                 done = step
             elif (links := links + 1) > _MOST_LINKS:

@@ -88,7 +88,7 @@ class Machine:
         self.temp, self.closed = folders.new_temp(), False
         self.lifeline, self._held = os.pipe()
         self.running: set[Process | Terminal] = set()
-        self._views: dict[Policy, LocalWorld] = {}
+        self.views: dict[Policy, LocalWorld] = {}
 
     @functools.cached_property
     def cache(self) -> str:
@@ -104,9 +104,9 @@ class Machine:
         return folders.short_name(self.temp)
 
     def under(self, policy: Policy) -> LocalWorld:
-        if policy not in self._views:
-            self._views[policy] = LocalWorld(self, policy)
-        return self._views[policy]
+        if policy not in self.views:
+            self.views[policy] = LocalWorld(self, policy)
+        return self.views[policy]
 
     async def adopt(self, child: _Child, ended: asyncio.Future[Any]) -> _Child:
         if self.closed:  # while it was starting
@@ -154,6 +154,11 @@ class LocalWorld(LocalFiles):
     def busy(self) -> bool:
         """Whether anything that it started is running, apart from shells that wait for a command."""
         return any(not isinstance(child, LocalTerminal) or child.busy for child in self._children)
+
+    @property
+    def any_busy(self) -> bool:
+        """The same for the machine under every policy."""
+        return any(view.busy for view in self._machine.views.values())
 
     def processes(self) -> list[int]:
         """All that it started, and their descendants."""

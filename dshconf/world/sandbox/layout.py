@@ -108,7 +108,8 @@ def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HER
     resolve, user = resolver(host), host.expand("~")
 
     def full(path: str) -> str:
-        return os.path.join(workspace, user + path[1:] if path.startswith("~/") else host.expand(path))
+        path = user + path[1:] if path.startswith("~/") else host.expand(path)
+        return path if path.startswith("/") else os.path.join(workspace, path)
 
     def real(path: str) -> str:
         return resolve(full(path))
