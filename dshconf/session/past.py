@@ -65,7 +65,7 @@ class Past(msgspec.Struct, frozen=True):
             return cls(whole.path, whole.events)
         events = through(whole.events, step)
         for late in whole.events[len(events) :]:  # a step's checkpoint is logged while later steps run
-            if isinstance(late, Extension) and late.fields.get("step") in range(step + 1):
+            if isinstance(late, Extension) and isinstance(its := late.fields.get("step"), int) and its <= step:
                 events.append(msgspec.structs.replace(late, seq=len(events), fields=late.fields | {"seq": len(events)}))
         return cls(whole.path, events)
 

@@ -192,6 +192,16 @@ def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, worksp
     assert (variables["THERE"], files, again) == ("1", [(f"{workspace}/./.env", ENV.encode())], [])
 
 
+@pytest.mark.parametrize("data", [ENV.encode("utf-16"), b"#" * 40_000 + ENV.encode()], ids=["binary", "long"])
+def test_that_command_reads_any_file_whole(minimal, workspace, data):
+    async def main():
+        async with dshconf.agent_for(*minimal) as agent:
+            return await RemoteFiles(agent.ctx.need(World), [".env"], []).changed()
+
+    (workspace / ".env").write_bytes(data)
+    assert [content for _, content in asyncio.run(main())[1]] == [data.replace(b"\0", b"")]
+
+
 def test_signed_reasoning_that_holds_a_secret_is_dropped_and_not_altered(server, minimal, dotenv):
     async def main():
         async with dshconf.agent_for(*minimal) as agent:
