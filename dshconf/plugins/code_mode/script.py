@@ -73,7 +73,7 @@ class Script:
                 self._idle_since = asyncio.get_running_loop().time()
                 clock, output = group.create_task(self._watch_clock()), group.create_task(self._drain())
                 answers: set[asyncio.Task[None]] = set()
-                while request := await self._next():
+                while request := await next_request(self.process.stdout):
                     answers.add(task := group.create_task(self._answer(request)))
                     task.add_done_callback(answers.discard)
                 status = await self.process.wait()
@@ -83,18 +83,6 @@ class Script:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         return status
-
-    async def _next(self) -> _Request | None:
-        try:
-            if not (size := await self.process.stdout.readline()):
-                return None
-            if int(size) > LONGEST_REQUEST:
-                raise Stopped("garbled")
-            return msgspec.json.decode(await self.process.stdout.readexactly(int(size)), type=_Request)
-        except asyncio.IncompleteReadError:
-            return None
-        except (ValueError, RecursionError, msgspec.DecodeError):
-            raise Stopped("garbled") from None
 
     async def _drain(self) -> None:
         while data := await self.process.stderr.read(1 << 20):
@@ -163,3 +151,16 @@ def _named(tool: Tool, request: _Request) -> dict[str, Any]:
     names = [name for name in [*parameters_of(tool)][: len(request.args)] if name not in request.arguments]
     names += [f"#{position + 1}" for position in range(len(names), len(request.args))]
     return dict(zip(names, request.args, strict=True)) | request.arguments
+
+
+async def next_request(stream: asyncio.StreamReader) -> _Request | None:
+    try:
+        if not (size := await stream.readline()):
+            return None
+        if int(size) > LONGEST_REQUEST:
+            raise Stopped("garbled")
+        return msgspec.json.decode(await stream.readexactly(int(size)), type=_Request)
+    except asyncio.IncompleteReadError:
+        return None
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        raise Stopped("garbled") from None

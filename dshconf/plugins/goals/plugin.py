@@ -166,11 +166,10 @@ class Goals:
 
     def _claim(self) -> tuple[str, str]:
         """What the model's answer says of the goal, and the rest of that line."""
-        line = re.compile(rf"^[\W_]*({re.escape(self.met)}|{re.escape(self.blocked)})\b[*_:. ]*(.*)", re.MULTILINE)
         for message in reversed(self._ctx.need(Log).history.messages):
             if isinstance(message, AssistantMessage) and not message.calls:
-                if found := line.findall(message.text):
-                    return found[-1][0], found[-1][1].strip()
+                if found := claim_in(message.text, self.met, self.blocked):
+                    return found
             elif not (isinstance(message, UserMessage) and message.source == "answer"):  # which asks for bare JSON
                 break
         return "", ""
@@ -201,6 +200,12 @@ class Goals:
         if line == "resume":
             inbox.post(UserMessage(self._note("go_on")), urgent=True)
         return f"The goal is {goal.state}."
+
+
+def claim_in(text: str, *claims: str) -> tuple[str, str] | None:
+    """The last of these words to open a line, and the rest of that line."""
+    found = re.findall(rf"(?m)^(?:[^\w\n]|_)*({'|'.join(map(re.escape, claims))})\b[*_:. ]*(.*)", text)
+    return (found[-1][0], found[-1][1].strip()) if found else None
 
 
 def _checked(text: str, verify: str) -> Goal:
