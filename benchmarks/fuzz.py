@@ -6,7 +6,6 @@ the peak memory by 200 MB. Its input is saved in a temp folder. The same seed gi
 
 import argparse
 import contextlib
-import itertools
 import os
 import random
 import re
@@ -24,12 +23,15 @@ HANG, GROWTH, CAP = 2, 200 << 20, 1 << 30
 LARGEST = 200_000  # bytes of a case, which is enough to show work that grows with the square
 TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\w.+-]+|\s+|.', re.DOTALL)
 VALUES = [
-    *b'null true false 0 -1 1e999 -0.0 nan inf NaN "" [] {} [[]] [null] {"a":null} "\\ud800" "\\u0000" "~x" "../.."'.split(),
-    *b'"(" "a{99999999999}" "${" "{{" "http://[" \xff \0 \r \n \t \x1b[ \xef\xbb\xbf \xc2\xb2 \xc5\xbf \xe2\x80\xa8'.split(b" "),
+    *b'null true false 0 -1 1e999 -0.0 nan inf NaN "" [] {} [[]] [null] {"a":null} "\\ud800" "\\u0000"'.split(),
+    *b'"~x" "../.." "(" "a{99999999999}" "${" "{{" "http://["'.split(),
+    *b"\xff \0 \r \n \t \x1b[ \xef\xbb\xbf \xc2\xb2 \xc5\xbf \xe2\x80\xa8".split(b" "),
     *b"' \" \\ ` $( ${ < > </ & * ! !!x % : , # [ ] { } ( )".split(),
-    b"9" * 20, b"9" * 400, b"9" * 5000, b'"%s"' % (b"x" * 5000),
-    *(left * depth + b"0" + right * depth for left, right in [(b"[", b"]"), (b'{"a":', b"}")] for depth in (400, 900, 20_000)),
-]  # fmt: skip
+    *(b"9" * digits for digits in (20, 400, 5000)),
+    b'"%s"' % (b"x" * 5000),
+    *(b"[" * depth + b"]" * depth for depth in (400, 900, 20_000)),
+    *(b'{"a":' * depth + b"0" + b"}" * depth for depth in (400, 900, 20_000)),
+]
 
 
 class Hang(BaseException):
@@ -80,12 +82,12 @@ def fuzz(name, seed, seconds, most_cases):
     seeds = [text.encode() for text in parser.seeds]
     for data in seeds:  # one that is refused would test little
         parser.parse(data)
-    end = time.process_time() + seconds
-    for count in itertools.count(1):
+    count, end = 0, time.process_time() + seconds
+    while count != most_cases and time.process_time() < end:
+        count += 1
         if what := finding(parser, data := mutated(rng, seeds)):
             found[what] = min(found.get(what, data), data, key=len)
-        if count == most_cases or time.process_time() > end:
-            return count, found
+    return count, found
 
 
 def hang(*_):

@@ -1,6 +1,10 @@
 """Input past a stated limit gets a clear refusal, in a process that may use only 1 GB of memory."""
 
+import json
 import resource
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from scripted import Raw, Reply, editor
@@ -39,3 +43,13 @@ def test_a_huge_file_deep_arguments_and_a_huge_event(cli, server, minimal, works
     assert "Bad arguments for bash" in server.results[1]
     assert done.returncode == 1
     assert "over 64 MB" in done.stderr
+
+
+def test_each_reader_refuses_what_is_past_its_limit_and_survives_a_little_fuzzing(workspace):
+    argv = [sys.executable, Path(__file__).with_name("past_limits.py")]
+    done = subprocess.run(argv, cwd=workspace, preexec_fn=capped, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, done.stdout + done.stderr
+    refusals, *fuzzed = done.stdout.splitlines()
+    for name, (said, expected) in json.loads(refusals).items():
+        assert expected in said and len(said) < 500, name
+    assert fuzzed and all(line.endswith(": 8 cases, 0 findings") for line in fuzzed)

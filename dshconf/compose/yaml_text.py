@@ -10,7 +10,7 @@ import yaml
 
 from dshconf.compose.hydra_private import get_omega_conf_dumper, get_yaml_loader
 from dshconf.session.config import FREE_TEXT, Tree
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 
 DEEPEST = 50
 MOST_VALUES = 200_000
@@ -54,7 +54,7 @@ def parse(text: str, path: Path, is_built_in: bool = False) -> Tree:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
         raise ConfigError(f"{path}, line {line}: {error.problem}{'; indent with spaces' * tabbed}") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, *MALFORMED) as error:
         raise ConfigError(f"{path}: {' '.join(str(error).split())}") from error
     if not isinstance(data, dict | None):
         raise ConfigError(f"{path} must hold a mapping of keys to values")

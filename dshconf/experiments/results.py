@@ -15,7 +15,8 @@ import msgspec
 
 from dshconf.session.codec import no_collection
 from dshconf.session.events import Usage
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import MALFORMED, ConfigError, Failure
+from dshconf.util.stored import read_stored
 
 FORMAT = 1
 MANIFEST = "sweep.json"
@@ -30,6 +31,7 @@ SPENT = "spent.txt"  # a line for each payment, also of attempts that left no ro
 
 PENDING = "pending"  # the `scoring` of a row that still waits for a scorer
 DEFAULT = "_default_"  # the swept value that leaves its key as it is
+_LARGEST_RESULTS = 2 << 30  # bytes
 _LONGEST_VALUE = 60  # characters of a swept value that a name shows
 
 # How the agent's turn ended, or "error" if the infrastructure failed, which says nothing about the agent.
@@ -210,19 +212,19 @@ def read_manifest(out: Path) -> Manifest:
     if not path.is_file():
         raise ConfigError(f"{out} is not a sweep's out= folder: it has no {MANIFEST}")
     try:
-        fields = msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=dict[str, Any])
+        fields = msgspec.json.decode(read_stored(path), type=dict[str, Any])
         if isinstance(version := fields.get("version"), int) and version > FORMAT:
             raise Failure(f"{path} has sweep format {version}; upgrade dshconf to open it")
         return msgspec.convert(fields, Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except MALFORMED as error:
         raise Failure(f"{path} is damaged: {error}") from error
 
 
 def read_spent(out: Path) -> float:
     path = out / SPENT
     try:
-        return math.fsum(map(float, path.read_bytes().split())) if path.exists() else 0.0
-    except ValueError as error:
+        return math.fsum(map(float, read_stored(path).split())) if path.exists() else 0.0
+    except MALFORMED as error:
         raise Failure(f"{path} is damaged: {error}") from error
 
 
@@ -245,7 +247,7 @@ def write_trials(out: Path, trials: Iterable[Trial]) -> None:
 def read_trials(out: Path) -> list[Trial]:
     """The last row of each variant, task and trial. A last line that a crash cut short is left out."""
     path = out / RESULTS
-    return list(parse_trials(path.read_bytes(), path).values()) if path.exists() else []
+    return list(parse_trials(read_stored(path, _LARGEST_RESULTS), path).values()) if path.exists() else []
 
 
 @no_collection()
@@ -256,7 +258,7 @@ def parse_trials(data: bytes, path: Path, start: int = 0) -> dict[tuple[str, str
         try:
             if trial := _parse(line):
                 found[trial.key] = trial
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except MALFORMED as error:
             if number < len(lines):
                 number += data.count(b"\n", 0, start)
                 raise Failure(f"{path} is damaged at line {number}: {error}") from error
@@ -281,5 +283,5 @@ def _end_last_line(file: BinaryIO) -> None:
     try:
         _parse(last)
         file.write(b"\n")
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except MALFORMED:
         file.truncate(size - len(last))

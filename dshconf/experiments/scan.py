@@ -28,7 +28,7 @@ from dshconf.models.base import ModelError
 from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, NestedResult, ToolResult, UserMessage
 from dshconf.session.history import Request
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import MALFORMED, ConfigError, Failure
 from dshconf.util.text import render, sendable
 
 _LONGEST_QUESTION, _LONGEST_REASON, _LONGEST_NAME = 2000, 500, 60
@@ -159,7 +159,7 @@ class _Scan:
 def _parsed(reply: str) -> _Answer:
     try:
         return msgspec.json.decode(asking.json_object(reply), type=_Answer, strict=False)
-    except msgspec.DecodeError:
+    except MALFORMED:
         raise ModelError("empty", f"the model did not answer yes or no: {reply[:200]!r}") from None
 
 

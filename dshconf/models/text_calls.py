@@ -26,7 +26,9 @@ _OPENER = (
     r"|(?:<\|start\|>assistant)?<\|channel\|>\w+ to=(?=functions\.)"
     r"|<function=[^<>]{1,200}>|<[｜|]tool[▁_]calls?[▁_](?:section_)?begin[｜|]>|\[TOOL_CALLS\]"
 )
-_CODE = r"^[ \t]*(?P<fence>`{3,}+|~{3,}+).*?(?:^[ \t]*(?P=fence)|\Z)|(?P<ticks>`++)[^\n]{1,2000}?(?P=ticks)"
+_CODE = (
+    r"^[ \t]*(?P<fence>`{3,}+|~{3,}+).*?(?:^[ \t]*(?P=fence)|\Z)|(?<!`)(?P<ticks>`{1,20}+)(?!`)[^\n]{1,2000}?(?P=ticks)"
+)
 _CODE_OR_OPENER = re.compile(rf"{_CODE}|(?P<opener>{_OPENER})", re.DOTALL | re.MULTILINE)
 _BEGINS_A_CALL = re.compile(r"\s*(?:\Z|[<{\[])|\n?[\w.:-]+ ?(?:\Z|[\n<{\[(])")  # what follows an opener, unlike prose
 _BEGINS_A_SENTENCE = re.compile(r"(?:\A|\n) {0,3}\Z|(?:[.!?…:。！？：]|</think>) ?\Z")

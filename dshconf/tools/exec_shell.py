@@ -10,7 +10,8 @@ import re
 from collections.abc import Iterator
 
 import tree_sitter
-import tree_sitter_bash
+
+from dshconf.tools.bash_syntax import syntax_tree
 
 _NEW_SHELL = re.compile(
     rb"""exec(\s+(-l|--))*\s+(env\s+)?["']?((\S*/)?(ba|z|da|k)?sh|\$\{?(SHELL|BASH|0)(:-[\w/]+)?\}?)["']?"""
@@ -24,7 +25,10 @@ _PROFILES = [["/etc/profile"], ["~/.bash_profile", "~/.bash_login", "~/.profile"
 def in_place(command: str) -> str:
     """The command with each `exec` of a shell that has no script replaced."""
     source = command.encode()
-    root = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language())).parse(source).root_node
+    try:
+        root = syntax_tree(source)
+    except RecursionError:
+        return command
     for node in reversed(list(_commands(root))):
         if _NEW_SHELL.fullmatch(words := source[node.start_byte : node.end_byte]):
             source = source[: node.start_byte] + _reading(words).encode() + source[node.end_byte :]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+MALFORMED = (ValueError, RecursionError, OverflowError)  # what decoders raise for bad, deep or huge values
+
 
 class Failure(Exception):
     """The job could not be done. The command exits with status 1."""

@@ -10,7 +10,7 @@ import msgspec
 import referencing
 import referencing.exceptions
 
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 
 LONGEST_SCHEMA = 100_000  # characters
 _LONGEST_PROBLEM = 500
@@ -27,7 +27,7 @@ class AnswerSchema:
             schema = msgspec.json.decode(text, type=dict[str, Any])
             kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
             kind.check_schema(schema)
-        except (msgspec.DecodeError, RecursionError, TypeError) as error:
+        except (*MALFORMED, TypeError) as error:
             raise ConfigError(f"the schema is not a JSON object: {error}") from error
         except jsonschema.SchemaError as error:
             raise ConfigError(f"the schema is not valid at {_place(error)}") from error
@@ -42,7 +42,7 @@ class AnswerSchema:
         """Why the answer does not fit, or nothing if it does."""
         try:
             error = jsonschema.exceptions.best_match(self._validator.iter_errors(msgspec.json.decode(answer)))
-        except (msgspec.DecodeError, RecursionError, referencing.exceptions.Unresolvable) as unreadable:
+        except (*MALFORMED, referencing.exceptions.Unresolvable) as unreadable:
             return str(unreadable)[:_LONGEST_PROBLEM]
         return _place(error) if error else ""
 

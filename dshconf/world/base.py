@@ -154,14 +154,28 @@ class Finished:
 
 
 async def run(
-    world: World, argv: Sequence[str], stdin: bytes = b"", cwd: str = ".", env: Mapping[str, str] | None = None
+    world: World,
+    argv: Sequence[str],
+    stdin: bytes = b"",
+    cwd: str = ".",
+    env: Mapping[str, str] | None = None,
+    keep: int | None = None,
 ) -> Finished:
-    """Run a program to its end. Cancelling ends it."""
+    """Run a program to its end. Cancelling ends it. With `keep`, only that many bytes of each stream are kept."""
+
+    async def read(stream: asyncio.StreamReader) -> bytes:
+        if keep is None:
+            return await stream.read()
+        kept = bytearray()
+        while data := await stream.read(1 << 20):
+            kept += data[: keep - len(kept)]
+        return bytes(kept)
+
     process = await world.spawn(argv, cwd, env)
     try:
         process.stdin.write(stdin)
         process.stdin.close()
-        stdout, stderr, status = await asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
+        stdout, stderr, status = await asyncio.gather(read(process.stdout), read(process.stderr), process.wait())
         return Finished(status, stdout, stderr)
     finally:
         await process.close()

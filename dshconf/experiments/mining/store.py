@@ -18,8 +18,9 @@ import msgspec
 from dshconf.experiments.mining.events import Outcome
 from dshconf.experiments.tasks.git import git
 from dshconf.session.store import InUse, lock
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.home import write_private
+from dshconf.util.stored import read_stored
 from dshconf.util.text import read_text, sendable
 from dshconf.world.local.folders import remove
 
@@ -100,7 +101,7 @@ class Store:
     def settings(self, name: str) -> Tables:
         try:
             return tomllib.loads(read_text(self.folder / name / "task.toml"))
-        except tomllib.TOMLDecodeError as error:
+        except MALFORMED as error:
             raise ConfigError(f"task {name}: task.toml: {error}") from error
 
     def describe(self, name: str, statement: str, model: str) -> None:
@@ -117,8 +118,8 @@ class Store:
 def read_outcomes(folder: Path) -> dict[str, Outcome]:
     """The newest outcome of each commit."""
     known = {}
-    for line in (folder / OUTCOMES).read_bytes().split(b"\n")[:-1]:
-        with contextlib.suppress(msgspec.DecodeError):
+    for line in read_stored(folder / OUTCOMES).split(b"\n")[:-1]:
+        with contextlib.suppress(*MALFORMED):
             outcome = msgspec.json.decode(line, type=Outcome)
             known[outcome.commit] = outcome
     return known

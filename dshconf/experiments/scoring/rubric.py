@@ -14,7 +14,7 @@ from dshconf.experiments.scoring.base import Metrics, Scorer, Submission
 from dshconf.models.base import ModelError
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.history import Request
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.text import render, sendable
 
 
@@ -77,6 +77,6 @@ class RubricJudge(Scorer):
             grades = msgspec.json.decode(asking.json_object(text), type=dict[str, _Grade])
             if all(name in grades and 0 <= grades[name].score <= self.scale for name in self.criteria):
                 return {name: grades[name] for name in self.criteria}
-        except msgspec.DecodeError:
+        except MALFORMED:
             pass
         raise ModelError("empty", f"the judge did not score each criterion from 0 to {self.scale}: {text[:200]!r}")

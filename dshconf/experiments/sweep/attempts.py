@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from dshconf.session.log import new_id
+from dshconf.util.errors import MALFORMED
 
 ATTEMPTS = "attempts.jsonl"
 
@@ -45,7 +46,7 @@ def parse_attempts(data: bytes) -> dict[str, Mark]:
     """The newest mark of each session, in the order in which they began. No result rests on a damaged line."""
     marks, decoder = {}, msgspec.json.Decoder(Mark)
     for line in data.splitlines():
-        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        with contextlib.suppress(*MALFORMED):
             mark = decoder.decode(line)
             marks[mark.session] = mark
     return marks

@@ -17,8 +17,9 @@ from dshconf.experiments import results
 from dshconf.experiments.results import Trial
 from dshconf.experiments.tags.base import UNKNOWN, Tag, Tagger
 from dshconf.experiments.tags.trial_log import TrialLog
-from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.errors import MALFORMED, ConfigError, Failure
 from dshconf.util.settings import plain
+from dshconf.util.stored import read_stored
 from dshconf.util.text import sendable
 
 FOLDER = "tags"
@@ -91,8 +92,8 @@ def read_tag(path: Path) -> Tag:
     """The first line says what the tag is, and each line adds trials. A damaged line's trials count as untagged."""
     lines = []
     with contextlib.suppress(OSError):
-        for line in path.read_bytes().splitlines():
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        for line in read_stored(path).splitlines():
+            with contextlib.suppress(*MALFORMED):
                 lines.append(_LINE.decode(line))
     tag, *rest = lines or [Tag()]
     for more in rest:

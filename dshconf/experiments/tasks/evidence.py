@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from dshconf.experiments.tasks.task import Evidence, NamedTests
+from dshconf.util.errors import MALFORMED
 
 Outcome = Literal["passed", "skipped", "failed"]
 _Found = Iterator[tuple[str, Outcome]]
@@ -33,7 +33,7 @@ def outcomes(evidence: Evidence, output: str, reports: Mapping[str, bytes]) -> d
     try:
         for name, outcome in _READERS[evidence](output, reports):
             found[name] = max(found.get(name, outcome), outcome, key=_WORST_LAST.index)
-    except (ElementTree.ParseError, ValueError, LookupError, TypeError):
+    except (ElementTree.ParseError, *MALFORMED, LookupError, TypeError):
         return {}
     return found
 
@@ -45,7 +45,7 @@ def shortfall(tests: NamedTests, found: Mapping[str, Outcome], status: int, outp
     if not found and tests.evidence != "exit":
         return NO_TEST
     if tests.must_pass or tests.must_not_fail:
-        of = _lookup(found)
+        of = _lookup(found, [*tests.must_pass, *tests.must_not_fail])
         bad = [(name, of(name)) for name in tests.must_pass if of(name) != "passed"]
         return _listed(bad + [(name, of(name)) for name in tests.must_not_fail if of(name) in (None, "failed")])
     allowed = ("passed", "skipped") if tests.allow_skipped and "passed" in found.values() else ("passed",)
@@ -59,24 +59,30 @@ def _listed(bad: Sequence[tuple[str, Outcome | None]]) -> str:
     return named + (f", and {len(bad) - 3} more did not pass" if bad[3:] else "")
 
 
-def _lookup(found: Mapping[str, Outcome]) -> Callable[[str], Outcome | None]:
+def _lookup(found: Mapping[str, Outcome], names: Sequence[str]) -> Callable[[str], Outcome | None]:
     """Finds a test by its reported name, by its pytest node id, or by the end of either."""
-    index = collections.defaultdict(list)
+    index: dict[str, list[Outcome]] = {_dotted(name): [] for name in names}
+    lengths = set(map(len, index))
     for name, outcome in found.items():
         head, bracket, parameters = name.partition("[")
         # SWE-bench cuts a name off at the first space in its parameters.
         for rest in {bracket + parameters, bracket + parameters.partition(" ")[0]}:
             for start in re.finditer(r"^|\.|::", head):
-                index[head[start.end() :] + rest].append(outcome)
+                if len(head) - start.end() + len(rest) in lengths:
+                    index.get(head[start.end() :] + rest, []).append(outcome)
 
     def outcome_of(name: str) -> Outcome | None:
-        head, bracket, parameters = name.partition("[")
-        if ".py::" in head:
-            head = re.sub(r"(\.py)?::(\(\)::)?|/", ".", head)
-        name = head + bracket + parameters
+        name = _dotted(name)
         return found.get(name) or max(index.get(name, ()), key=_WORST_LAST.index, default=None)
 
     return outcome_of
+
+
+def _dotted(name: str) -> str:
+    head, bracket, parameters = name.partition("[")
+    if ".py::" in head:
+        head = re.sub(r"(\.py)?::(\(\)::)?|/", ".", head)
+    return head + bracket + parameters
 
 
 def _junit(output: str, reports: Mapping[str, bytes]) -> _Found:
@@ -91,7 +97,7 @@ def _jest(output: str, reports: Mapping[str, bytes]) -> _Found:
     for data in (data for name, data in reports.items() if name.endswith(".json")):
         for file in json.loads(data)["testResults"]:
             for test in file["assertionResults"]:
-                yield test["fullName"], _WORDS.get(test["status"], "failed")
+                yield str(test["fullName"]), _WORDS.get(test["status"], "failed")
 
 
 def _go(output: str, reports: Mapping[str, bytes]) -> _Found:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import msgspec
 
 from dshconf.experiments.tasks.task import NamedTests
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.text import read_text
 
 _Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
@@ -41,7 +41,7 @@ class Environment(msgspec.Struct):
     build_timeout_sec: _Seconds = 600
     cpus: Annotated[float, msgspec.Meta(gt=0)] | None = None
     memory_mb: Annotated[int, msgspec.Meta(gt=0)] | None = None
-    memory: Annotated[str, msgspec.Meta(pattern=r"^\d+(\.\d+)?[KMGkmg]$")] | None = None
+    memory: Annotated[str, msgspec.Meta(pattern=r"^\d{1,12}(\.\d+)?[KMGkmg]$")] | None = None
     allow_internet: bool = True
     network_mode: str | None = None
     env: dict[str, str] = {}
@@ -102,7 +102,7 @@ def read_settings(path: Path) -> Settings:
         settings = msgspec.convert(data, Settings)
         _check_known(data, settings)
         _check_values(settings)
-    except (ValueError, re.error, msgspec.ValidationError) as error:
+    except (*MALFORMED, re.error) as error:
         raise ConfigError(f"task.toml: {str(error).replace('`', '').replace('$.', '')}") from error
     return settings
 

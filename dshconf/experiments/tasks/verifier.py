@@ -27,6 +27,7 @@ HARBOR_LOGS = "/logs/verifier"
 _HARBOR_REWARD = f"{HARBOR_LOGS}/reward.txt".encode()
 _KEPT_CHARACTERS = 100_000
 _LARGEST_REPORT = 64 << 20  # bytes of a report, and of output that is read as one
+_LARGEST_REWARD, _MOST_ELEMENTS = 1 << 20, 2_000_000
 _START = 'printf .; exec "$@" 2>&1 </dev/null'  # the dot tells a failing test from a sandbox that did not start
 _VARIABLE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 _RUN_UNITTEST = Path(__file__).with_name("run_unittest.py")
@@ -202,10 +203,15 @@ async def _admitting(world: World, task: Task, folder: Path, part: str, moved: s
 
 
 async def _from_evidence(world: World, task: Task, tests: NamedTests, results: str, ended: Ended) -> Verdict:
-    reports = {}
+    reports: dict[str, bytes] = {}
     with contextlib.suppress(OSError):  # the code under test has spoilt them
         names = [name for name, kind in (await world.entries(results)).items() if kind == "file"]
-        reports = {name: await world.read(f"{results}/{name}", _LARGEST_REPORT) for name in names}
+        paths = {name: f"{results}/{name}" for name in names}
+        if sum([info.size for path in paths.values() if (info := await world.stat(path))]) > _LARGEST_REPORT:
+            return _unread(task, ended, f"the test reports are over {_LARGEST_REPORT >> 20} MiB")
+        reports = {name: await world.read(path, _LARGEST_REPORT) for name, path in paths.items()}
+    if sum(data.count(mark) for data in reports.values() for mark in (b"<", b"{", b"[")) > _MOST_ELEMENTS:
+        return _unread(task, ended, f"the test reports have over {_MOST_ELEMENTS:,} tags and brackets")
     output = ended.whole.decode(errors="replace")
     found = evidence.outcomes(tests.evidence, output, reports)
     reason = evidence.shortfall(tests, found, ended.status or 0, output)
@@ -213,9 +219,16 @@ async def _from_evidence(world: World, task: Task, tests: NamedTests, results: s
     return Verdict(float(reward), f"{ended.output}\n{reason}".rstrip() + "\n", tests=found, reason=reason)
 
 
+def _unread(task: Task, ended: Ended, reason: str) -> Verdict:
+    """A failure and no error, or the code under test could have a bad trial left out of the score."""
+    return Verdict(float(task.bounds[0]), f"{ended.output}\n{reason}\n", reason=reason)
+
+
 async def _from_reward(world: World, task: Task, results: str, ended: Ended) -> Verdict:
     async def written(name: str) -> str:
-        data = await world.read(path, 1 << 20) if await world.stat(path := f"{results}/{name}") else b""
+        if (info := await world.stat(path := f"{results}/{name}")) and info.size > _LARGEST_REWARD:
+            raise BrokenVerifier(f"the verifier's {name} is over {_LARGEST_REWARD >> 20} MiB")
+        data = await world.read(path, _LARGEST_REWARD) if info else b""
         return data.decode("utf-8-sig", errors="replace").strip()
 
     (low, high), text, metrics = task.bounds, await written("reward.txt"), {}

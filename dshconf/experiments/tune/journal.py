@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 
 from dshconf.experiments import results
-from dshconf.util.errors import Failure
+from dshconf.util.errors import MALFORMED, Failure
+from dshconf.util.stored import read_stored
 
 FORMAT = 1
 SEARCH, HELD_OUT = "search", "held-out"  # the folders of the two sweeps
@@ -78,9 +79,9 @@ class Journal(msgspec.Struct, kw_only=True):
         if not (path := out / results.JOURNAL).exists():
             return cls()
         try:
-            fields = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+            fields = msgspec.json.decode(read_stored(path), type=dict[str, Any])
             if isinstance(version := fields.get("version"), int) and version > FORMAT:
                 raise Failure(f"{path} has format {version}; upgrade dshconf to open it")
             return msgspec.convert(fields, cls)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except MALFORMED as error:
             raise Failure(f"{path} is damaged: {error}") from error

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.jsonc import read_json
 from dshconf.util.text import user_path
 
@@ -67,7 +67,7 @@ class Group(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         try:
             self.matches("")
-        except re.error as error:
+        except (re.error, *MALFORMED) as error:
             raise ValueError(f"the matcher is not a regular expression ({error})") from error
 
     def matches(self, name: str) -> bool:
@@ -94,7 +94,7 @@ def read_settings(file: str) -> tuple[dict[str, list[Group]], list[str]]:
             listed = msgspec.convert(given.get(event, []), list[dict[str, Any]])
             known = [{key: group[key] for key in Group.__struct_fields__ if key in group} for group in listed]
             groups[event] = msgspec.convert(_without_nulls(known), list[Group])
-    except msgspec.DecodeError as error:
+    except MALFORMED as error:
         raise ConfigError(f"{path}: {event and f'hooks.{event}: '}{str(error).replace('`', '')}") from error
     return groups, [name for name in given if name not in EVENTS and given[name]]
 

@@ -81,7 +81,9 @@ class Handlers:
             world = await self._confined(world, scripts) if is_confined else unconfined(world)
             command = hook.command if hook.args is None else shlex.join(argv)
             program = SideProgram(world, command, is_awaited=not (hook.in_background or hook.async_rewake))
-            done = await self.ctx.perform(program, lambda program: run(program.world, argv, data + b"\n", env=env))
+            done = await self.ctx.perform(
+                program, lambda program: run(program.world, argv, data + b"\n", env=env, keep=_LARGEST_OUTPUT + 1)
+            )
         except (OSError, ConfigError) as error:
             raise CannotStart(str(error)) from error
         if done.status != 2:

@@ -144,9 +144,9 @@ class Hooks:
 
     async def _tool(self, call: ToolCall, proceed: Callable[[ToolCall], Awaitable[Output]]) -> Output:
         call, before = await self._cleared(call)
-        if call.tool.is_named("ask_user") and self._ctx.get(Asker):
+        if call.tool.is_named("ask_user") and self._ctx.get(Asker) is not None:
             self._lifecycle.notify("elicitation_dialog", str(call.arguments.get("question")))
-        self._running[call.id] = call, (denials := [])
+        self._running[call.id] = call, (denials := list[Answer]())
         try:
             output = await proceed(call)
         except ToolError as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import posixpath
 import re
 from collections import ChainMap
@@ -13,9 +12,10 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from dshconf.plugins.rules.programs import Programs
+from dshconf.tools.bash_syntax import syntax_tree
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 UNKNOWN = "\0"  # stands in a word for what only running the command would tell
 
@@ -34,14 +34,6 @@ class Part(msgspec.Struct, frozen=True):
     folder: str
     reads: list[str] = []
     writes: list[str] = []
-
-
-@functools.cache
-def _parser() -> Parser:
-    import tree_sitter
-    import tree_sitter_bash
-
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
 
 
 def _text(node: Node | None) -> str:
@@ -72,7 +64,7 @@ class Script:
     def _source(self, command: str) -> None:
         if _PLAIN.fullmatch(command.strip()):
             return self._run(command.split(), [])
-        root = _parser().parse(command.replace("\\\n", "").replace(UNKNOWN, "$(:)").encode(errors="replace")).root_node
+        root = syntax_tree(command.replace("\\\n", "").replace(UNKNOWN, "$(:)").encode(errors="replace"))
         self._walk(root, [])
         if root.has_error:  # bash may still run it, so judge whatever looks like a command
             for piece in re.split(r"[;&|\n(){}`]|\b(?:then|do|else)\b", re.sub("['\"]", "", command)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from typing import Any, Literal
 
 import attrs
@@ -19,11 +20,19 @@ from dshconf.tools.shell import ShellState
 from dshconf.tools.terminal.keyboard import Keyboard
 from dshconf.tools.terminal.keys import pressed
 from dshconf.tools.terminal.session import TerminalSession
+from dshconf.util.errors import MALFORMED
 from dshconf.util.text import first_line
 from dshconf.world.base import World
 
 _STARTING, _SEARCHING, _KEYSTROKE = 30, 1, 0.05  # seconds
 _LONGEST_NAME, _LONGEST_INPUT, _MOST_KEYS = 64, 20_000, 200
+_LONGEST_PATTERN, _MOST_REPEATS = 1000, 10_000
+
+
+def _repeats(pattern: str) -> int:
+    """A bound on the copies of one part that compiling makes: the count of a group multiplies those inside it."""
+    of_groups = math.prod(int(count) or 1 for count in regex.findall(r"\)\s*\{(\d+)", pattern))
+    return of_groups * max([1, *map(int, regex.findall(r"(?<!\)\s*)\{(\d+)", pattern))])
 
 
 @attrs.define(kw_only=True, eq=False)
@@ -107,8 +116,10 @@ class Terminals(Tool):
 
     def _pattern(self, text: str | None) -> regex.Pattern[str] | None:
         try:
+            if text and (len(text) > _LONGEST_PATTERN or _repeats(text) > _MOST_REPEATS):
+                raise ValueError(f"over {_LONGEST_PATTERN} characters or {_MOST_REPEATS} repeats")
             return regex.compile(text, regex.MULTILINE) if text else None
-        except (regex.error, RecursionError) as error:
+        except (regex.error, *MALFORMED) as error:
             raise ToolError(self.note("bad_pattern", problem=str(error)), cause="bad_arguments") from None
 
     def _shows(self, session: TerminalSession, pattern: regex.Pattern[str]) -> bool:

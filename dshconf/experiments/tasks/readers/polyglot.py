@@ -14,7 +14,7 @@ import msgspec
 from dshconf.experiments.tasks.copies import Skip
 from dshconf.experiments.tasks.machinery import matches
 from dshconf.experiments.tasks.task import SOLUTION_FILES, TEST_FILES, Entry, Evidence, NamedTests, Task
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.text import read_text, render
 
 _EXERCISES, _CONFIG = "exercises/practice", ".meta/config.json"
@@ -63,7 +63,7 @@ class Polyglot:
         try:
             language = msgspec.convert(self.languages[name], Language)
             files = msgspec.json.decode(read_text(folder / _CONFIG), type=_Config).files
-        except msgspec.DecodeError as error:
+        except MALFORMED as error:
             raise ConfigError(f"{_CONFIG} or the language's entry: {error}") from error
         if outside := [path for path in (*files.solution, *files.test, *files.example) if not _is_in(folder, path)]:
             raise ConfigError(f"{_CONFIG} names {outside[0]}, which is outside the exercise")
@@ -95,7 +95,9 @@ def _name(folder: Path) -> str:
 
 
 def _is_in(folder: Path, path: str) -> bool:
-    return ".." not in Path(path).parts and (folder / path).resolve().is_relative_to(folder.resolve())
+    return (
+        "\0" not in path and ".." not in Path(path).parts and (folder / path).resolve().is_relative_to(folder.resolve())
+    )
 
 
 def _enabled(test: str, language: Language) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import functools
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -15,7 +16,8 @@ import msgspec
 
 from dshconf.experiments.tasks.copies import Skip
 from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, Entry, Evidence, Image, NamedTests, Task
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
+from dshconf.util.stored import read_stored
 from dshconf.util.text import render, sendable, user_path
 from dshconf.world.sandbox.layout import git_folder
 
@@ -124,12 +126,13 @@ def _instances(path: Path) -> Iterator[_Instance]:
             line = line.removeprefix(codecs.BOM_UTF8)
             try:
                 if line.lstrip().startswith(b"["):
-                    yield from msgspec.json.decode(line + file.read(), type=list[_Instance])
+                    yield from msgspec.json.decode(read_stored(path), type=list[_Instance])
+                    return
                 elif len(line) > LONGEST_LINE:
                     raise ConfigError(f"suite: line {number} of {path} is over {LONGEST_LINE >> 20} MB")
                 elif line.strip():
                     yield msgspec.json.decode(line, type=_Instance)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            except MALFORMED as error:
                 raise ConfigError(f"suite: line {number} of {path}: {error}") from error
 
 
@@ -145,7 +148,7 @@ def _names(row: _Instance, field: str) -> list[str]:
 def _clone(folder: Path, repo: str) -> list[Path]:
     """The repository's clone, and its git folder. Nothing if there is no clone."""
     for name in dict.fromkeys([repo, repo.replace("/", "__"), Path(repo).name]) if repo else ():
-        for path in (folder / Path(name).expanduser(), folder / f"{name}.git"):
-            if (path / ".git").exists() or (path / "objects").is_dir():
+        for path in (folder / os.path.expanduser(name), folder / f"{name}.git"):
+            if os.path.exists(path / ".git") or os.path.isdir(path / "objects"):
                 return [path := path.resolve(), *filter(None, [git_folder(path)])]
     return []

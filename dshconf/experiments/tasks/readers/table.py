@@ -12,7 +12,7 @@ import msgspec
 
 from dshconf.experiments.tasks.copies import Skip
 from dshconf.experiments.tasks.task import SOLUTION, TEST, Entry, Task
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.text import read_text
 
 _Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
@@ -35,7 +35,7 @@ class Table:
             return []
         try:
             rows = tomllib.loads(read_text(path))
-        except ValueError as error:
+        except MALFORMED as error:
             raise ConfigError(f"{path}: {error}") from error
         secrets = (str(path.resolve()),) if path.is_symlink() else ()
         return [Entry(name, functools.partial(_load, name, row), secrets) for name, row in rows.items()]

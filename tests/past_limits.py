@@ -1,0 +1,122 @@
+"""Gives each reader an input past its limit, and prints what it said. Then it fuzzes each for a few cases."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+
+import fuzz
+from fuzz_parsers import PARSERS
+
+import dshconf
+from dshconf.experiments import results
+from dshconf.experiments.tasks import verifier
+from dshconf.experiments.tasks.task import NamedTests, Task
+from dshconf.plugins.code_mode import script
+from dshconf.plugins.hooks.convention import Hook
+from dshconf.plugins.hooks.handlers import Handlers
+from dshconf.world.base import World
+
+DEEP = b"[" * 100_000
+
+
+def huge(name, start=b""):
+    """5 GB that take no room."""
+    (path := Path(name).absolute()).parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(5 << 30)
+    return path
+
+
+def file(name, start=b""):
+    return lambda: PARSERS[name].read(huge(PARSERS[name].file, start))
+
+
+def text(name, data):
+    return lambda: PARSERS[name].parse(data)
+
+
+def in_world(work):
+    async def main():
+        words = ["--no-home-patch", "profile=minimal", "permissions=full-access", "model.base_url=http://127.0.0.1:9"]
+        async with dshconf.agent_for(*words) as agent:
+            return await work(agent.ctx, agent.ctx.need(World))
+
+    return lambda: asyncio.run(main())
+
+
+@in_world
+async def reward(ctx, world):
+    folder = huge("reward/reward.txt").parent
+    await verifier._from_reward(world, Task(name="a", instruction="b"), str(folder), verifier.Ended(0, "", b""))
+
+
+def reports(make):
+    async def read(ctx, world):
+        task, ended = Task(name="a", instruction="b"), verifier.Ended(0, "", b"")
+        return (await verifier._from_evidence(world, task, NamedTests(command="x"), str(make().parent), ended)).reason
+
+    return in_world(read)
+
+
+def many_tags():
+    (path := Path("many/r.xml").absolute()).parent.mkdir()
+    path.write_bytes(b"<s>" + b"<a/>" * 15_000_000)
+    return path
+
+
+@in_world
+async def hook_output(ctx, world):
+    await Handlers(ctx, False, {}).answer("PreToolUse", Hook(command="head -c 1100000000 /dev/zero"), {})
+
+
+def request():
+    async def read():
+        (stream := asyncio.StreamReader()).feed_data(b"5000000000\n")
+        await script.next_request(stream)
+
+    asyncio.run(read())
+
+
+CASES = {
+    **{
+        name: (file(name), "over 16,000,000 characters")
+        for name in ("task.toml", "tasks.toml", "polyglot", "hook-settings", "mcp.json")
+    },
+    **{name: (file(name), "over 256 MiB") for name in ("manifest", "spent", "tags", "mined", "tune.json")},
+    results.RESULTS: (file("results"), "over 2,048 MiB"),
+    "swebench line": (file("swebench"), "over 64 MB"),
+    "swebench list": (file("swebench", b"["), "over 256 MiB"),
+    "reward": (reward, "over 1 MiB"),
+    "large reports": (reports(lambda: huge("large/r.xml")), "over 64 MiB"),
+    "dense reports": (reports(many_tags), "over 2,000,000"),
+    "hook output": (hook_output, "over 16 MiB"),
+    "run_code": (request, "garbled"),
+    "deep toml": (text("task.toml", b"a = " + DEEP), "task.toml: "),
+    "deep settings": (text("mcp.json", b"[" * 60 + b"]" * 60), "nested too deeply"),
+    "deep row": (text("results", b'{"a":' + DEEP + b"\n"), "damaged at line 1"),
+    "long number": (text("yaml", b"a: " + b"9" * 5000), "patch.yaml: "),
+    "goal": (text("goal", b"x" * 20_001), "20,000 characters"),
+    "keys": (text("keys", b"a " * 201), "200"),
+    "long pattern": (text("wait_for", b"a" * 1001), "1000 characters"),
+    "large pattern": (text("wait_for", b"((a{1000}){1000}){1000}"), "10000 repeats"),
+    "arguments": (text("command-file", b"$1 " * 100_000), "16,000,000 characters"),
+    "schema": (text("output-schema", b" " * 100_001), "100,000 characters"),
+    "web request": (lambda: PARSERS["web-request"].parse(b'{"a":' + DEEP), "cannot read the request"),
+}
+
+
+def said(work):
+    try:
+        return str(work())
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+
+
+if __name__ == "__main__":
+    print(json.dumps({name: [said(work), expected] for name, (work, expected) in CASES.items()}))
+    sys.argv[1:] = ["1000", "--cases", "8"]
+    sys.exit(fuzz.main())
