@@ -100,7 +100,7 @@ def main():
     options.add_argument("parsers", nargs="*", help=f"default: {' '.join(PARSERS)}")
     options.add_argument("--seed", type=int, default=0)
     options.add_argument("--cases", type=int, help="the most for each parser")
-    given, kept = options.parse_args(), None
+    given, kept = options.parse_intermixed_args(), None
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
     signal.signal(signal.SIGPROF, hang)
     for name in given.parsers or PARSERS:
