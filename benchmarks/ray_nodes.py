@@ -7,7 +7,6 @@ nodes are up before the clock starts. The command's own CPU for a trial is what 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import subprocess
 import sys
@@ -37,26 +36,15 @@ def start_node(root: Path, number: int, cpus: int) -> None:
         time.sleep(0.2)
 
 
-def nodes_cpu() -> float:
-    """The seconds used so far by our running descendants, and by those that they have waited for."""
-    ticks = 0
-    for pid in race.descendants(os.getpid()):
-        with contextlib.suppress(OSError):
-            ticks += sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]))
-    return ticks / os.sysconf("SC_CLK_TCK")
-
-
-def on_ray(nodes: int, trials: int) -> tuple[Timing, float]:
-    """The command's times and the nodes' CPU. They share this machine's cores, and have one Ray CPU each at least."""
+def on_ray(nodes: int, trials: int) -> Timing:
+    """The nodes share this machine's cores, and have one Ray CPU each at least."""
     cpus = max(len(os.sched_getaffinity(0)) // nodes, 1)
     words = ["hydra/launcher=ray", f"hydra.launcher.ray.init.address='{ADDRESS}'"]
     with race.scratch() as root:
         try:
             for number in range(nodes):
                 start_node(root, number, cpus)
-            before = nodes_cpu()
-            timing = sweep(Conversations(10), trials, max(CONCURRENCY, 2 * nodes * cpus), words, _RAY_ENV)
-            return timing, nodes_cpu() - before
+            return sweep(Conversations(10), trials, max(CONCURRENCY, 2 * nodes * cpus), words, _RAY_ENV)
         finally:
             race.end_descendants()
 
@@ -69,12 +57,12 @@ def main() -> None:
     if not (options := parser.parse_args()).alone:
         os.execvp("bwrap", [*_ALONE, sys.executable, *sys.argv, "--alone"])
     default = sweep(Conversations(10), options.trials, max(CONCURRENCY, 2 * len(os.sched_getaffinity(0))))
-    print(f"the default launcher: {options.trials / default.wall:.1f} trials/s; CPU, {default.cpu:.1f} s", flush=True)
+    print(f"the default launcher: {options.trials / default.wall:.1f} trials/s", flush=True)
     for nodes in map(int, options.nodes.split(",")):
-        ray, theirs = on_ray(nodes, options.trials)
+        ray = on_ray(nodes, options.trials)
         print(
             f"{nodes} Ray nodes: {options.trials / ray.wall:.1f} trials/s, {default.wall / ray.wall:.2f} of that; the "
-            f"first request after {ray.first_request:.1f} s; CPU, {ray.cpu:.1f} s here and {theirs:.1f} s on nodes",
+            f"first request after {ray.first_request:.1f} s; {ray.cpu:.1f} s of CPU in the command itself",
             flush=True,
         )
 

@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -36,6 +37,10 @@ def processes_for(jobs: Sequence[Job], concurrency: int) -> int:
     configs = {job.variant: job.config for job in jobs}.values()
     targets = (str(value) for config in configs for key, value in flat(config.tree) if key.endswith("._target_"))
     return count if all(target.startswith("dshconf.") for target in targets) else 1
+
+
+def _skips_nothing(path: Path) -> bool:
+    return False
 
 
 class Workers:
@@ -94,7 +99,7 @@ class _Worker:
         return cls(process, channel, runner, live)
 
     async def work(self, job: Job, copy: Copy) -> Attempt:
-        task = attrs.evolve(job.task, skip=().__contains__)  # its files are staged, and a closure cannot be pickled
+        task = attrs.evolve(job.task, skip=_skips_nothing)  # its files are staged, and a closure cannot be pickled
         self.channel.send("work", attrs.evolve(job, task=task), copy)
         ended = self.trials[job.session] = asyncio.get_running_loop().create_future()
         try:

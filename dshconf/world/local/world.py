@@ -22,6 +22,7 @@ from dshconf.world.local import folders, ports, watchdog
 from dshconf.world.local.files import LocalFiles
 from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess, script
 from dshconf.world.local.terminal import LocalTerminal
+from dshconf.world.sandbox.host import RememberedHost
 from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox, plan, resolver
 
 _Child = TypeVar("_Child", bound=Process | Terminal)
@@ -87,6 +88,7 @@ class Machine:
         self.settings, self.workspace, self.key_variables = settings, workspace, key_variables
         self.temp, self.closed = folders.new_temp(), False
         self.lifeline, self._held = os.pipe()
+        self.installed = RememberedHost()
         self.running: set[Process | Terminal] = set()
         self.views: dict[Policy, LocalWorld] = {}
 
@@ -139,7 +141,8 @@ class LocalWorld(LocalFiles):
     def __init__(self, machine: Machine, policy: Policy) -> None:
         self._sandbox = machine.settings.sandbox() if needs_sandbox(policy) else None
         if self._sandbox:
-            layout = self._sandbox.fit(plan(policy, machine.workspace, machine.temp, machine.cache))
+            planned = plan(policy, machine.workspace, machine.temp, machine.cache, installed=machine.installed)
+            layout = self._sandbox.fit(planned)
         else:
             layout = Layout({"/": "write"}, machine.temp)
         super().__init__(machine.workspace, layout)

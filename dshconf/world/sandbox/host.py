@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
@@ -74,6 +75,14 @@ class Host:
                 return [os.path.normpath(os.path.join(folder, os.readlink(e))) for e in entries if e.is_symlink()]
         except OSError:
             return []
+
+
+class RememberedHost(Host):
+    """This machine as it was when each question was first asked."""
+
+    def __init__(self) -> None:
+        for name in ("expand", "kind", "text", "links"):
+            setattr(self, name, functools.cache(getattr(HERE, name)))
 
 
 HERE = Host()

@@ -103,9 +103,15 @@ def resolver(host: Host = HERE) -> Callable[[str], str]:
     return real
 
 
-def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HERE, alone: bool = False) -> Layout:
-    """The layout for a policy. If `alone`, the workspace is seen without the repository around it."""
-    resolve, user = resolver(host), host.expand("~")
+def plan(
+    policy: Policy, workspace: str, temp: str, cache: str, host: Host = HERE, alone: bool = False,
+    installed: Host | None = None,
+) -> Layout:  # fmt: skip
+    """The layout for a policy. If `alone`, the workspace is seen without the repository around it.
+
+    `installed` answers in the host's place about toolchains, which a session's layouts need to find only once.
+    """
+    resolve, user, installed = resolver(host), host.expand("~"), installed or host
 
     def full(path: str) -> str:
         path = user + path[1:] if path.startswith("~/") else host.expand(path)
@@ -125,7 +131,7 @@ def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HER
     rules |= dict.fromkeys(hidden, "none")
     rules |= dict.fromkeys(map(real, policy.readable), "read")
     layout = Layout(rules | {temp: "write", cache: "write"}, temp, policy.network, host=host, repository=top)
-    home, trusted = real("~"), [full(path) for path in toolchains.listed(policy.home_readable, host)]
+    home, trusted = real("~"), [full(path) for path in toolchains.listed(policy.home_readable, installed)]
     covered = [user, home, "/run", *TEMP_FOLDERS]
 
     def is_covered(path: str) -> bool:
@@ -133,7 +139,7 @@ def plan(policy: Policy, workspace: str, temp: str, cache: str, host: Host = HER
         below = any(inside(os.path.dirname(path), folder) for folder in covered)
         return below and layout.access(path) == "read" and not inside(path, top)
 
-    wanted = [path for path in (*trusted, *toolchains.programs(host, is_covered)) if host.kind(path)]
+    wanted = [path for path in (*trusted, *toolchains.programs(installed, is_covered)) if installed.kind(path)]
     needed = _outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
     layout = attrs.evolve(layout, needed=needed)
     if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":

@@ -21,7 +21,7 @@ def listed(entries: Iterable[str], host: Host) -> Iterator[str]:
     """The paths in `permissions.home_readable`, in which `$NAME` stands for those that a variable holds."""
     for entry in entries:
         if entry.startswith("$"):
-            paths = map(posixpath.normpath, host.env.get(entry[1:], "").split(":"))
+            paths = map(posixpath.normpath, filter(None, host.env.get(entry[1:], "").split(":")))
             yield from (path for path in paths if path.startswith("/") and path != host.expand("~"))
         else:
             yield host.expand(entry)
