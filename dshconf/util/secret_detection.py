@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -41,7 +42,7 @@ def in_variable(name: str, value: str, lead: str = "") -> Iterator[Found]:
     for key, inner in re.findall(r"(?:^|[?&;,\s])([\w.-]+)=([^&;,\s]+)", value) if "=" in value else ():
         if re.search(rf"{_SECRET}|^(sig|pwd)$", key, re.I) and _is_distinctive(inner):
             yield Found(inner, name)
-    if not re.search(_SECRET, name, re.I) or re.search(_ABOUT_A_SECRET, name, re.I) or _is_place(value):
+    if not _names_a_secret(name) or _is_place(value):
         return
     if len(lines := re.split(r"\r?\n|\\n", value.strip())) > 1:  # tools show a file line by line
         yield from (
@@ -85,6 +86,11 @@ def in_saved_file(data: bytes, is_template: bool) -> Iterator[Found]:
         for nul in "\0\ufffd":
             before, value, after = (_widened(text, nul) for text in (secret.before, secret.value, secret.after))
             yield Found(value.removesuffix(nul), secret.name, before, (nul + after).removesuffix(nul))
+
+
+@functools.lru_cache(1024)  # a config has the same few keys in many rows
+def _names_a_secret(name: str) -> bool:
+    return bool(re.search(_SECRET, name, re.I)) and not re.search(_ABOUT_A_SECRET, name, re.I)
 
 
 def _widened(text: str, nul: str) -> str:
