@@ -16,6 +16,7 @@ from dshconf.plugins.hooks.convention import EVENTS, TOOL_EVENTS, Answer, Group,
 from dshconf.plugins.hooks.dispatch import Dispatcher
 from dshconf.plugins.hooks.handlers import Handlers
 from dshconf.plugins.hooks.lifecycle import Lifecycle
+from dshconf.plugins.hooks.names import Alias, CallNames
 from dshconf.plugins.notices import warn
 from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
@@ -27,14 +28,6 @@ from dshconf.util.text import render, sendable
 from dshconf.world.base import World
 
 _SOURCE = "hook"
-
-
-class Alias(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What Claude Code calls one of our tools."""
-
-    tool: str
-    name: str
-    when: dict[str, str] = {}  # arguments that the call must have
 
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
@@ -53,6 +46,7 @@ class Hooks:
     _ctx: Context = attrs.field(init=False)
     _dispatcher: Dispatcher = attrs.field(init=False)
     _lacking: list[str] = attrs.field(init=False, factory=list)  # events of the file that never fire here
+    _names: CallNames = attrs.field(init=False)
     _lifecycle: Lifecycle = attrs.field(init=False)
     _running: dict[str, tuple[ToolCall, list[Answer]]] = attrs.field(init=False, factory=dict)  # with hooks' denials
     _batch: list[dict[str, Any]] = attrs.field(init=False, factory=list)  # the finished calls of this step
@@ -68,7 +62,7 @@ class Hooks:
 
     def mount(self, ctx: Context) -> None:
         ctx.need(Log), ctx.need(World)
-        self._ctx = ctx
+        self._ctx, self._names = ctx, CallNames(self.aliases, self.fields)
         saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
         handlers = Handlers(ctx, self.sandbox, self.notes)
         self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later)
@@ -156,7 +150,7 @@ class Hooks:
         finally:
             self._running.pop(call.id, None)
         if self.hooks["PostToolBatch"] and not call.parent:
-            self._batch.append((await self._about(call))[0] | {"tool_response": output.text})
+            self._batch.append((await self._names.about(call))[0] | {"tool_response": output.text})
         response = {"output": output.text, "stdout": output.text, "stderr": "", "success": True, **output.meta}
         if not output.is_error:
             after = await self._fire_for("PostToolUse", call, tool_response=response)
@@ -195,48 +189,21 @@ class Hooks:
             raise ToolError(self._note("denied", reasons))
         for answer in before:
             if may_update and answer.specific.updated_input is not None:
-                call = await self._updated(call, answer.specific.updated_input)
+                try:
+                    call = await self._names.updated(call, answer.specific.updated_input)
+                except msgspec.DecodeError as error:
+                    raise ToolError(self._note("bad_input", [str(error)])) from error
         if reasons := [answer.why for answer in before if answer.specific.permission_decision in ("ask", "defer")]:
             decision = await approved(self._ctx, Approval(call.id, call.describe(), self._note("ask", reasons)))
             if not decision.allowed:
                 raise ToolError(self._note("nobody" if decision.by == "nobody" else "refused", reasons))
         return call, before
 
-    async def _updated(self, call: ToolCall, given: dict[str, Any]) -> ToolCall:
-        """A hook may answer in either spelling, and may echo the other one unchanged."""
-        shown, own = await self._input(call), {alias: name for name, alias in self.fields.items()}
-        changed = {
-            own[key] if own.get(key) in call.arguments else key: value
-            for key, value in given.items()
-            if value != shown.get(key)
-        }
-        arguments = {name: changed.get(name, value) for name, value in call.arguments.items()}
-        try:
-            return attrs.evolve(call, arguments=call.tool.parse(msgspec.json.encode(arguments, enc_hook=str).decode()))
-        except msgspec.DecodeError as error:
-            raise ToolError(self._note("bad_input", [str(error)])) from error
-
-    async def _input(self, call: ToolCall) -> dict[str, Any]:
-        given = {name: value for name, value in call.arguments.items() if value is not None}
-        more = {self.fields[name]: value for name, value in given.items() if name in self.fields}
-        if "file_path" in more:
-            more["file_path"] = await call.world.resolve(str(more["file_path"]))
-        return more | given
-
     async def _fire_for(self, event: str, call: ToolCall, **more: object) -> list[Answer]:
         if not self.hooks[event]:
             return []
-        facts, names = await self._about(call)
+        facts, names = await self._names.about(call)
         return await self._fire(event, facts | more, names)
-
-    async def _about(self, call: ToolCall) -> tuple[dict[str, Any], list[str]]:
-        """What a hook is told of a call, and the names that a matcher may use."""
-        names = [
-            alias.name
-            for alias in self.aliases
-            if call.tool.is_named(alias.tool) and all(call.arguments.get(k) == v for k, v in alias.when.items())
-        ] + [call.tool.name]
-        return {"tool_name": names[0], "tool_input": await self._input(call), "tool_use_id": call.id}, names
 
     async def _fire(self, event: str, facts: dict[str, Any], names: Sequence[str] = ()) -> list[Answer]:
         answers = await self._dispatcher.fire(event, self.hooks[event], facts, names)
