@@ -17,6 +17,7 @@ from dshconf.experiments.tasks.task import NamedTests, Task
 from dshconf.plugins.code_mode import script
 from dshconf.plugins.hooks.convention import Hook
 from dshconf.plugins.hooks.handlers import Handlers
+from dshconf.tools.bash_syntax import syntax_tree
 from dshconf.world.base import World
 
 DEEP = b"[" * 100_000
@@ -105,6 +106,8 @@ CASES = {
     "large pattern": (text("wait_for", b"((a{1000}){1000}){1000}"), "10000 repeats"),
     "arguments": (text("command-file", b"$1 " * 100_000), "16,000,000 characters"),
     "schema": (text("output-schema", b" " * 100_001), "100,000 characters"),
+    "broken command": (lambda: syntax_tree(b"a 2>&1 " + b")" * 200_000), "RecursionError"),
+    "test name": (text("go", b"=== RUN a" + b":" * 200_000), "did not run"),
     "web request": (lambda: PARSERS["web-request"].parse(b'{"a":' + DEEP), "cannot read the request"),
 }
 
