@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import random
+import signal
 import time
 
 import pytest
@@ -37,6 +38,21 @@ def use(request, workspace):
             await ctx.close()
 
     return lambda function: asyncio.run(use(function))
+
+
+def test_a_shell_has_a_terminal_its_oddly_named_variables_and_no_signal_ignored(use, monkeypatch):
+    monkeypatch.setenv("my.setting", "a 'b'")
+    probe = "printenv my.setting; stty size </dev/tty; sh -c 'kill -HUP $$; echo survived'"
+
+    async def check(world):
+        return (await Shell(world, 1000).run(probe, 30)).output.text(str)
+
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as under nohup
+    try:
+        shown = use(check)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+    assert shown.startswith("a 'b'\n40 160\n") and "survived\n" not in shown
 
 
 def test_a_program_is_looked_up_among_the_worlds_files(use):
