@@ -16,9 +16,6 @@ import mpmath  # type: ignore[import-untyped]
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 _SHAKY_TASKS = 4  # beyond so many, the spread between tasks is trusted more and more
-ENOUGH_TASKS = 6  # fewer all turn the same way by luck more often than ALPHA, however often each is tried
-_MANY_TASKS = 20  # from so many on, the t-test holds even where each task is simply won or lost
-_GRID = 120  # the steps to the largest gain, in the sign-flip test
 
 Rewards = Mapping[str, Sequence[float]]  # one variant's, by task; a task with none is absent
 _Pair = tuple[Sequence[float], Sequence[float]]
@@ -33,7 +30,6 @@ class Estimate:
     high: float
     tasks: int
     p: float = 1.0  # of a difference, against zero
-    p_of_trials: float = 1.0  # the same for these very tasks, where only the trials could have gone otherwise
 
 
 def mean(values: Sequence[float]) -> float:
@@ -72,8 +68,7 @@ def difference(pairs: Sequence[tuple[Rewards, Rewards]], bounded: bool = True) -
     """How much the second of each pair gains on the first, over the tasks that both ran.
 
     No variant may be in two pairs. A difference must stand out from the spread between tasks (a paired t-test).
-    A few tasks may agree by luck, so it must also stand out from what shuffling the labels within each would give,
-    and from what swapping the labels of whole tasks would.
+    A few tasks may agree by luck, so it must also stand out from what shuffling the labels within each would give.
     """
     by_task: dict[str, list[_Pair]] = {}
     for before, after in pairs:
@@ -91,22 +86,13 @@ def difference(pairs: Sequence[tuple[Rewards, Rewards]], bounded: bool = True) -
     if bounded:
         noise = max(noise, _unseen(tasks, gains) / _Z)
     if not freedom or not noise:
-        margin, p, within = math.inf, 1.0, 1.0
+        margin, p = math.inf, 1.0
     else:
         margin = max(_t(freedom) * error, _Z * noise)
         between = _t_tails(freedom, value / error) if error else 0.0
-        within = math.erfc(abs(value) / noise / math.sqrt(2))
-        luck = _sign_flip(gains) if 1 < n < _MANY_TASKS else 0.0
-        p = max(between, within, luck)
-        if luck >= ALPHA:  # the interval must then hold zero, so it gets the error that would give this p-value
-            margin = max(margin, abs(value) * _Z / NormalDist().inv_cdf(1 - min(luck, 0.5) / 2))
+        p = max(between, math.erfc(abs(value) / noise / math.sqrt(2)))
     limit = 1.0 if bounded else math.inf
-    return Estimate(value, max(-limit, value - margin), min(limit, value + margin), n, p, within)
-
-
-def least_p(tasks: int) -> float:
-    """The p-value if every task turns the same way. On one task, trials are the unit and there is no such limit."""
-    return 2.0 ** (1 - tasks) if tasks > 1 else 0.0
+    return Estimate(value, max(-limit, value - margin), min(limit, value + margin), n, p)
 
 
 def relative_difference(before: Rewards, after: Rewards) -> Estimate | None:
@@ -166,19 +152,6 @@ def _shuffled_variance(pair: _Pair) -> float:
     """The exact variance of the gain over all ways to deal these rewards to the two variants."""
     before, after = pair
     return sum_of_squares([*before, *after]) / (len(before) + len(after) - 1) * (1 / len(before) + 1 / len(after))
-
-
-def _sign_flip(gains: Sequence[float]) -> float:
-    """The mid-p-value over all ways to give the tasks' gains their signs."""
-    largest, bits = max(map(abs, gains)) or 1.0, len(gains) + 1
-    steps = [round(gain / largest * _GRID) for gain in gains]
-    ways = 1  # a polynomial with `bits` to each coefficient: the ways in which the tasks that lose add up to a sum
-    for step in steps:
-        ways += ways << abs(step) * bits
-    lost, mask = min(sum(max(sign * step, 0) for step in steps) for sign in (1, -1)), (1 << bits) - 1
-    rarer = (ways & ((1 << lost * bits) - 1)) % mask  # the remainder is the sum of the coefficients
-    as_rare = (ways >> lost * bits) & mask
-    return max(least_p(len(gains)), (2 * rarer + as_rare) / (1 << len(gains)))
 
 
 def _welch(pairs: Sequence[_Pair]) -> tuple[float, float]:

@@ -57,11 +57,10 @@ def test_a_gate_that_passes_says_what_it_could_miss(cli, tmp_path):
     assert done.returncode == 0 and "a loss of up to 100 pts cannot be ruled out" in done.stderr
 
 
-def test_too_few_tasks_get_no_verdict_but_a_clear_loss_on_them_fails_the_gate(report, tmp_path):
-    out = store(tmp_path / "a", {"a=0": tasks(1, 1, 1, count=4), "a=1": tasks(0, 0, 0, count=4)})
-    assert "not distinguishable" in (text := report(out)) and "A verdict needs 6 tasks" in text
-    with pytest.raises(Failure, match="worse than the baseline on these 4 tasks: a=1"):
-        report(out, "gate=true")
+def test_a_finding_on_a_few_tasks_is_claimed_for_them_alone(report, tmp_path):
+    few, many = ({"a=0": tasks(0, 0, 0, count=count), "a=1": tasks(1, 1, 1, count=count)} for count in (4, 6))
+    assert "by 100 pts on these 4 tasks" in report(store(tmp_path / "few", few))
+    assert re.search("by 100 pts(?! on)", report(store(tmp_path / "many", many)))
 
 
 def test_the_gate_never_passes_for_want_of_scores(report, tmp_path):

@@ -71,7 +71,7 @@ def test_each_tag_is_found_at_its_step_also_in_a_log_without_causes(sweep, serve
 def test_the_report_leads_with_what_sets_the_loser_apart_and_reads_no_log_twice(
     words, server, suite, out, tmp_path, monkeypatch
 ):
-    for number in range(10):
+    for number in range(8):
         add_task(suite, f"t{number}", "clean")
     script = {"good": PLAYS["clean"][0][1:], "bad": [call("teleport"), bash("echo > other"), "done"]}
     server.fallback = lambda request: script[request.json["model"]][len(messages(request, "assistant"))]
@@ -89,7 +89,7 @@ def test_the_report_leads_with_what_sets_the_loser_apart_and_reads_no_log_twice(
         patch.setattr(TrialLog, "read", lambda *_: pytest.fail("a log was read again"))
         again = dshconf.report(out, overrides=["taggers.timeout=null"])
     assert again.why == result.why and "tag:timeout" not in again.rows[0]
-    assert [row["tag:lists"] for row in again.rows] == [False] * 10 + [True] * 10
+    assert [row["tag:lists"] for row in again.rows] == [False] * 8 + [True] * 8
     changed = dshconf.report(out, overrides=["taggers.unknown_tool.causes=[denied]"])
     assert "Unknown tool" not in json.dumps(changed.why)
 

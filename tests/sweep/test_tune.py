@@ -68,10 +68,10 @@ def test_it_finds_a_planted_gain_and_the_proposer_sees_nothing_held_out(
     look = bash(f"env; cat {out}/tune.json {out}/proposals/* {out}/search/verifier/*; touch done")
     server.fallback = lambda request: look if (reply := model(request)) == bash("touch done") else reply
     args += ["model@app.proposer.model=deepseek"]
-    assert dispatch(["tune", *args, "held_out=0.75"]) == 0
+    assert dispatch(["tune", *args, "held_out=0.6"]) == 0
     assert capsys.readouterr().out.startswith("The tuned config is better on the held-out tasks, by 100 pts\n")
     held_out, read = plan(out)["held_out_tasks"], "".join(each.body.decode() for each in proposer.requests)
-    assert len(held_out) == 6 and not any(task in read for task in held_out)
+    assert len(held_out) == 5 and not any(task in read for task in held_out)
     assert set(re.findall(r"verdict of (job-\d+)", read)) <= set(plan(out)["search_tasks"])
     assert "verdict of job-" in read and "Tags: " in read and "Call: bash" in read
     assert {row["task"] for row in rows(out / "search")}.isdisjoint(held_out)
@@ -85,9 +85,9 @@ def test_it_finds_a_planted_gain_and_the_proposer_sees_nothing_held_out(
     assert sent_with_patch(server, minimal, out, task) == winners[0]
 
     asked = len(server.requests), len(proposer.requests)
-    assert dispatch(["tune", *args, "held_out=0.75", "max_trials=99", "output=json"]) == 0
+    assert dispatch(["tune", *args, "held_out=0.6", "max_trials=99", "output=json"]) == 0
     outcome = json.loads(capsys.readouterr().out)
-    assert (outcome["verdict"], outcome["trials"]) == ("better", {"search": 4, "held_out": 12})
+    assert (outcome["verdict"], outcome["trials"]) == ("better", {"search": 6, "held_out": 10})
     assert (len(server.requests), len(proposer.requests)) == asked and outcome["spent"]["proposer"] > 0
     page = (out / "report.html").read_text()
     (out / "report.html").unlink()
@@ -96,7 +96,7 @@ def test_it_finds_a_planted_gain_and_the_proposer_sees_nothing_held_out(
     with pytest.raises(ConfigError, match="give one of its sweeps"):
         dshconf.report(out)
     with pytest.raises(ConfigError, match="the split of the tasks changed"):
-        dispatch(["tune", *args, "held_out=0.75", "seed=1"])
+        dispatch(["tune", *args, "held_out=0.6", "seed=1"])
 
 
 class EveryText:
@@ -117,7 +117,7 @@ def test_the_patch_gives_the_winners_request_for_each_kind_of_text(tune, server,
     model = server.fallback
     server.fallback = lambda request: bash("touch done; false") if (r := model(request)) == bash("touch done") else r
     outcome = tune(keys, *given, "final_trials=3", f"search={{_target_:{__name__}.EveryText}}")
-    assert outcome.headline.startswith("The gain is not distinguishable") and "needs 6 tasks" in outcome.cautions[0]
+    assert outcome.headline.startswith("The gain is not distinguishable") and "may be luck" in outcome.details[0]
     assert [edit["rejected"][:25] for edit in outcome.edits] == ["it changes the Jinja tags"] * 3 + [""]
     assert "Old advice." in str(server.requests[0].body) and (out / "best.AGENTS.md").read_text() == AWKWARD + "\n"
     task = plan(out)["held_out_tasks"][0]

@@ -15,7 +15,7 @@ _POWER = 0.8
 def detectable(noise: Noise, tasks: int, trials: int, comparisons: int, span: float = 1.0) -> float | None:
     """By the paired t-test after correction. A gain brings noise of its own, even where a pilot showed none."""
     freedom = tasks - 1 if tasks > 1 else 2 * (trials - 1)
-    if not (freedom and comparisons) or statistics.least_p(tasks) * comparisons >= statistics.ALPHA:
+    if not (freedom and comparisons):
         return None
     errors = statistics.critical_t(freedom, statistics.ALPHA / comparisons) + statistics.critical_t(
         freedom, 2 * (1 - _POWER)

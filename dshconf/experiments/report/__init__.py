@@ -16,7 +16,7 @@ from dshconf.experiments.report import page, records, spreadsheet, stored, termi
 from dshconf.experiments.report.stored import StoredSweep
 from dshconf.experiments.report.summary import Summary, summarise
 from dshconf.experiments.report.wording import Wording, count
-from dshconf.experiments.statistics import ALPHA, largest_loss, least_p
+from dshconf.experiments.statistics import largest_loss
 from dshconf.experiments.tags.store import Taggers
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import printable, printable_json
@@ -66,11 +66,6 @@ def gate(summary: Summary) -> None:
     if worse := [each.variant.title for each in compared if each.versus and each.versus.verdict == "worse"]:
         raise Failure(f"gate: worse than the baseline: {'; '.join(worse)}")
     for each in compared:
-        # Where the tasks are too few for any verdict, the gate could never fail, so a loss on these very tasks counts.
-        if each.versus and (gain := each.versus.gain).value < 0:
-            is_too_few = least_p(gain.tasks) * summary.comparisons >= ALPHA
-            if is_too_few and gain.p_of_trials * len(compared) < ALPHA:
-                raise Failure(f"gate: worse than the baseline on these {gain.tasks} tasks: {each.variant.title}")
         for side in (each, each.baseline):
             if side and side.dropped:
                 raise Failure(

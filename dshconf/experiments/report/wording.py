@@ -10,10 +10,11 @@ import attrs
 from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
 from dshconf.experiments.results import PENDING, shortened
-from dshconf.experiments.statistics import ALPHA, ENOUGH_TASKS, Estimate, largest_loss
+from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
 
 NONE = "–"
 USAGE_TITLES = {"cost": "Cost", "tokens": "Tokens", "steps": "Steps", "seconds": "Time"}
+_FEW_TASKS = 6  # fewer all turn the same way by luck more than one time in twenty
 _NO_WORSE = 0.1  # the largest possible loss of reward that is still called "no worse"
 _SAVINGS = {"cost": "is {} cheaper", "tokens": "uses {} fewer tokens", "steps": "takes {} fewer steps"}
 _SAVINGS |= {"seconds": "takes {} less time"}
@@ -64,6 +65,11 @@ def evidence(comparison: Comparison) -> str:
     """Says so where the interval alone would suggest a finding."""
     undone = comparison.gain.p < ALPHA and not comparison.found
     return f"p {p_value(comparison.p)}{' once corrected' if undone else ''}"
+
+
+def _scope(tasks: int) -> str:
+    """On a few tasks, a finding says nothing about others."""
+    return "" if tasks >= _FEW_TASKS else f" on these {tasks} tasks" if tasks > 1 else " on this task"
 
 
 @attrs.frozen
@@ -120,14 +126,16 @@ class Wording:
             top = min(found, key=lambda effect: effect.comparison.gain.p)
             gain, more = top.comparison.gain.value, f" (one of {len(found):,} effects found)" if found[1:] else ""
             moves = f"{'raises' if gain > 0 else 'lowers'} the {self.measure.lower()}"
-            return f"{top.key}={self.value(top.key, top.after)} {moves} by {self.change(abs(gain)).lstrip('+')}{more}"
+            by = self.change(abs(gain)).lstrip("+") + _scope(top.comparison.gain.tasks)
+            return f"{top.key}={self.value(top.key, top.after)} {moves} by {by}{more}"
         verdicts = [standing.versus.verdict for standing in standings if standing.versus]
         better, worse = verdicts.count("better"), verdicts.count("worse")
         if better or worse:
             number = better or worse
             rest = f", and {worse:,} worse" if better and worse else ""
             subject = f"{count(number, 'variant')} {'is' if number == 1 else 'are'}"
-            return f"{subject} {'better' if better else 'worse'} than the baseline{rest}"
+            tasks = max(each.versus.gain.tasks for each in standings if each.versus and each.versus.found)
+            return f"{subject} {'better' if better else 'worse'} than the baseline{rest}{_scope(tasks)}"
         if not verdicts:
             return "No variant shares a scored task with the baseline"
         if savings := self.savings():
@@ -217,6 +225,6 @@ class Wording:
         tasks = max(map(len, covered), default=0)
         if tasks == 1:
             notes.append("One task has scores, so the intervals hold for that task only.")
-        elif 1 < tasks < ENOUGH_TASKS and len(scored) > 1:
-            notes.append(f"A verdict needs {ENOUGH_TASKS} tasks or more: {tasks} can all favour one variant by luck.")
+        elif 1 < tasks < _FEW_TASKS:
+            notes.append(f"With {tasks} tasks only a very large difference can show, and it may hold for them alone.")
         return notes

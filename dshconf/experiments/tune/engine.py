@@ -12,7 +12,6 @@ import attrs
 import msgspec
 
 from dshconf.experiments import results
-from dshconf.experiments.statistics import ENOUGH_TASKS
 from dshconf.experiments.sweep.engine import RunAsync, SweepRun, open_sweep
 from dshconf.experiments.sweep.ledger import ADVICE
 from dshconf.experiments.sweep.overrides import SweepOverrides
@@ -165,8 +164,8 @@ class TuneRun:
         journal.budget, journal.max_trials = settings.budget, settings.max_trials
         journal.store(self.out)
         self.progress.say(f"Searching on {len(search)} tasks, with {len(held_out)} held out")
-        if len(held_out) < ENOUGH_TASKS:
-            self.progress.say(f"warning: no gain can be shown on fewer than {ENOUGH_TASKS} held-out tasks")
+        if len(held_out) < report.ENOUGH_TASKS:
+            self.progress.say(f"warning: no gain can be shown on fewer than {report.ENOUGH_TASKS} held-out tasks")
         return Allowance(settings.budget or math.inf, settings.max_trials or math.inf, settings.max_proposals, final)
 
     def _compare(self, sweep: SweepRun) -> None:

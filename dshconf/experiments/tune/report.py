@@ -33,6 +33,7 @@ from dshconf.util.errors import Failure
 from dshconf.util.text import printable, printable_json
 
 BEST, PAGE = "best.yaml", "report.html"
+ENOUGH_TASKS = 5  # so many all turn the right way by luck in at most 1 run of 32, however often each is tried
 UNFINISHED, NO_EDIT = "unfinished", "no edit"
 
 
@@ -123,6 +124,9 @@ def _verdict(journal: Journal, final: Summary | None) -> tuple[str, str, list[st
     size = f"{count(gain.tasks, 'task')} × {count(journal.plan.final_trials, 'trial')}"
     verdict = versus.verdict
     change = f"{words.change(gain.value)} (95% interval: {words.interval(gain, True)}; {wording.evidence(versus)})"
+    if verdict == "better" and gain.tasks < ENOUGH_TASKS:
+        verdict = "not distinguishable"
+        change = f"{words.change(gain.value)}, which on fewer than {ENOUGH_TASKS} tasks may be luck in the tasks"
     headline = {
         "better": f"The tuned config is better on the held-out tasks, by {by}",
         "worse": f"No gain: the tuned config is worse on the held-out tasks, by {by}",
