@@ -97,6 +97,7 @@ CASES = {
     "hook output": (hook_output, "over 16 MiB"),
     "run_code": (request, "garbled"),
     "deep toml": (text("task.toml", b"a = " + DEEP), "task.toml: "),
+    "long key": (text("tasks.toml", b"a." * 50_000 + b"a = 1"), "200 parts"),
     "deep settings": (text("mcp.json", b"[" * 60 + b"]" * 60), "nested too deeply"),
     "deep row": (text("results", b'{"a":' + DEEP + b"\n"), "damaged at line 1"),
     "long number": (text("yaml", b"a: " + b"9" * 5000), "patch.yaml: "),

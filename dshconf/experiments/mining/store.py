@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import time
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,12 @@ import msgspec
 
 from dshconf.experiments.mining.events import Outcome
 from dshconf.experiments.tasks.git import git
+from dshconf.experiments.tasks.settings import read_toml
 from dshconf.session.store import InUse, lock
 from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.home import write_private
 from dshconf.util.stored import read_stored
-from dshconf.util.text import read_text, sendable
+from dshconf.util.text import sendable
 from dshconf.world.local.folders import remove
 
 OUTCOMES, REPOSITORY, PROGRESS = "mined.jsonl", "repo.git", ".progress.json"
@@ -100,7 +100,7 @@ class Store:
 
     def settings(self, name: str) -> Tables:
         try:
-            return tomllib.loads(read_text(self.folder / name / "task.toml"))
+            return read_toml(self.folder / name / "task.toml")
         except MALFORMED as error:
             raise ConfigError(f"task {name}: task.toml: {error}") from error
 

@@ -20,6 +20,7 @@ _Text = Annotated[str, msgspec.Meta(min_length=1)]
 _NOT_ENFORCED = ("environment.storage", "environment.storage_mb")
 # The values with which Harbor's other fields ask for nothing.
 _AS_WE_DO = {"environment.os": "linux", "verifier.environment_mode": "shared"}
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}""")
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024}
 
 
@@ -96,9 +97,16 @@ class Settings(msgspec.Struct):
         return (self.agent.network_mode or self.environment.mode) == "public"
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """Raises one of `MALFORMED`. The parser's work grows with the square of a key's parts."""
+    if _LONG_KEY.search(text := read_text(path)):
+        raise ValueError("a key has over 200 parts")
+    return tomllib.loads(text)
+
+
 def read_settings(path: Path) -> Settings:
     try:
-        data = tomllib.loads(read_text(path)) if path.exists() else {}
+        data = read_toml(path) if path.exists() else {}
         settings = msgspec.convert(data, Settings)
         _check_known(data, settings)
         _check_values(settings)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -11,9 +10,9 @@ import attrs
 import msgspec
 
 from dshconf.experiments.tasks.copies import Skip
+from dshconf.experiments.tasks.settings import read_toml
 from dshconf.experiments.tasks.task import SOLUTION, TEST, Entry, Task
 from dshconf.util.errors import MALFORMED, ConfigError
-from dshconf.util.text import read_text
 
 _Text = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
@@ -34,7 +33,7 @@ class Table:
         if path.suffix != ".toml" or not path.is_file():
             return []
         try:
-            rows = tomllib.loads(read_text(path))
+            rows = read_toml(path)
         except MALFORMED as error:
             raise ConfigError(f"{path}: {error}") from error
         secrets = (str(path.resolve()),) if path.is_symlink() else ()
