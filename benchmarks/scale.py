@@ -1,7 +1,7 @@
 """Wall time of each feature through each of its interfaces, at its usual size and at ten times that.
 
-The web UI starts the command line for a report, tune and mine, and the Python API calls what the command calls. So the
-slowest rows go through those two only at the usual size, unless --all is given.
+The web UI starts the command line for a report, tune and mine, and the Python API calls what the command calls. So some slow
+rows run only at the usual size, unless --all is given.
 """
 
 from __future__ import annotations
@@ -85,7 +85,9 @@ class Bench:
         yield "  its page: web", self._page(self._listed(out))
         if self._everything:
             yield "  mine: web", self._started(*words, f"out={self._fresh('mined-by-page')}")
-        yield "check one of those tasks: command", command("check", str(out), "sample=1")
+        yield "check one of those tasks: command", command("check", str(out), "sample=1", "shortcuts=null")
+        if self._everything:
+            yield "  with the shortcuts, which rewrite every file", command("check", str(out), "sample=1")
 
     def check(self) -> Timings:
         yield "check 200 tasks: command", command("check", str(self._suite))
