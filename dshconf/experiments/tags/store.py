@@ -80,7 +80,7 @@ def readable_log(out: Path, trial: Trial) -> TrialLog | None:
     """None also after an infrastructure error, which says nothing about the agent."""
     if trial.session and trial.status != "error":
         with contextlib.suppress(Failure, OSError, ValueError):
-            return log if (log := TrialLog.read(out, trial)).events else None
+            return None if (log := TrialLog.read(out, trial)).is_empty else log
     return None
 
 

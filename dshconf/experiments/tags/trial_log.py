@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import functools
 import re
@@ -54,16 +55,25 @@ class TrialLog:
 
     out: Path
     trial: results.Trial
-    events: list[Event]
+    _first: bytes  # the line with the config, which is half the work of reading a log and is seldom wanted
+    _rest: list[Event]
 
     @classmethod
     def read(cls, out: Path, trial: results.Trial) -> TrialLog:
-        return cls(out, trial, codec.read(results.session_path(out, trial.session)))
+        return cls(out, trial, *_read(results.session_path(out, trial.session)))
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._rest
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        return codec.parse(self._first, results.session_path(self.out, self.trial.session))[0] + self._rest
 
     def steps_of(self, kind: type[E]) -> Iterator[tuple[int, E]]:
         """The events of one class, each after the number of its step."""
         step = 0
-        for event in self.events:
+        for event in self.events if issubclass(SessionStart, kind) else self._rest:
             if isinstance(event, StepStart):
                 step = event.step
             if isinstance(event, kind):
@@ -71,11 +81,11 @@ class TrialLog:
 
     @property
     def last_step(self) -> int:
-        return next(select(reversed(self.events), StepStart), StepStart(0)).step
+        return next(select(reversed(self._rest), StepStart), StepStart(0)).step
 
     @property
     def answer(self) -> str:
-        return next(select(reversed(self.events), AssistantMessage), AssistantMessage()).text
+        return next(select(reversed(self._rest), AssistantMessage), AssistantMessage()).text
 
     @property
     def diff(self) -> str | None:
@@ -87,9 +97,11 @@ class TrialLog:
     def calls(self) -> list[LoggedCall]:
         """Those that have a result, also the ones that a tool or a subagent made."""
         asked: dict[str, Call] = {}
-        calls = []
-        for step, event in self.steps_of(Event):
-            if isinstance(event, AssistantMessage):
+        calls, step = [], 0
+        for event in self._rest:
+            if isinstance(event, StepStart):
+                step = event.step
+            elif isinstance(event, AssistantMessage):
                 asked |= {call.id: call for call in event.calls}
             elif isinstance(event, NestedCall):
                 asked[event.call.id] = event.call
@@ -105,12 +117,12 @@ class TrialLog:
         """The log of the subagent that gave this result, without any conversation that it inherited."""
         if isinstance(session := result.meta.get("session"), str):
             with contextlib.suppress(Failure, OSError):
-                known = {(event.call, event.time) for event in select(self.events, ToolResult)}
-                events = codec.read(results.session_path(self.out, session))
+                known = {(event.call, event.time) for event in select(self._rest, ToolResult)}
+                first, events = _read(results.session_path(self.out, session))
                 own = [
                     each for each in events if not isinstance(each, ToolResult) or (each.call, each.time) not in known
                 ]
-                return TrialLog(self.out, self.trial, own)
+                return TrialLog(self.out, self.trial, first, own)
         return None
 
     def _cause(self, call: Call, result: ToolResult) -> str:
@@ -134,6 +146,13 @@ class TrialLog:
                 text = max(re.split(r"\{[{%].*?[}%]\}", str(note)), key=len).strip()
                 found += [(text, _CAUSES[name])] * (len(text) >= _SHORTEST_NOTE)
         return sorted(found, key=lambda each: -len(each[0]))
+
+
+def _read(path: Path) -> tuple[bytes, list[Event]]:
+    """The first line, and the events after it."""
+    first, _, rest = path.read_bytes().removeprefix(codecs.BOM_UTF8).partition(b"\n")
+    codec.check_format(first, path)
+    return first, codec.parse(rest, path, first_line=2)[0]
 
 
 def _notes_in(tree: dict[str, Any], row: str = "") -> Iterator[tuple[str, str, Any]]:
