@@ -34,6 +34,7 @@ from dshconf.util.text import printable
 _FOLDER = Path(__file__).with_name("templates")
 _VERIFIER_BYTES = 50_000  # the end of its output
 _DIFF_BYTES = 100_000  # the start of a diff
+_MOST_PASSED_OVER = 1000  # logs that do not fit, after which the page counts as full
 _BINARY = re.compile(r"^GIT binary patch\n.*?(?=^diff --git |\Z)", re.MULTILINE | re.DOTALL)
 
 
@@ -72,10 +73,13 @@ def _log_size(out: Path, trial: Trial) -> int:
 def _embed(summary: Summary, sweep: StoredSweep, most: int, budget: float) -> dict[str, str]:
     """Transcripts by session, as gzip in base64."""
     embedded: dict[str, str] = {}
+    too_large = 0
     for trial in _by_interest(summary):
-        if len(embedded) >= most:
+        if len(embedded) >= most or too_large >= _MOST_PASSED_OVER:
             break
-        if trial.session not in embedded and 0 < (size := _log_size(sweep.folders[trial.variant], trial)) <= budget:
+        size = 0 if trial.session in embedded else _log_size(sweep.folders[trial.variant], trial)
+        too_large += size > budget
+        if 0 < size <= budget:
             budget -= size
             text = _transcript(sweep.folders[trial.variant], trial, f"s{len(embedded)}-").encode(errors="replace")
             embedded[trial.session] = base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
@@ -128,6 +132,11 @@ def _outcome(trial: Trial) -> str:
     return "passed" if trial.passed else "partial" if trial.reward > 0 else "failed"
 
 
+def _dots(trials: list[Trial]) -> Markup:
+    return Markup("".join([f'<i class="{_outcome(trial)}"></i>' for trial in trials]))
+
+
+@codec.no_collection()
 def _data(summary: Summary, embedded: dict[str, str]) -> dict[str, Any]:
     """What report.js shows of each trial."""
 
@@ -186,7 +195,7 @@ def _macros() -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {name: getattr(wording, name) for name in ("percent", "dollars", "amount", "evidence")}
-    environment.filters |= {"count": wording.count, "outcome": _outcome, "mean": statistics.mean}
+    environment.filters |= {"count": wording.count, "dots": _dots, "mean": statistics.mean}
     environment.filters |= {"diff": markup.diff, "terminal": markup.terminal}
     environment.filters |= {"shortened": results.shortened, "breakable": _breakable}
     environment.globals |= {

@@ -13,6 +13,7 @@ from dshconf.experiments.report.standings import METRIC, USAGE, Comparison, Stan
 from dshconf.experiments.report.why import Why, explain
 from dshconf.experiments.results import Manifest, Trial, Variant
 from dshconf.experiments.tags.store import Tags
+from dshconf.session.codec import no_collection
 
 UNSET = "(unset)"
 _AT_A_GLANCE = 8  # rows; a longer table puts what matters first
@@ -96,6 +97,7 @@ class Summary:
         return sorted({1, *smaller[-2:], most}) if self.bounded else []
 
 
+@no_collection()
 def summarise(
     manifest: Manifest,
     trials: Sequence[Trial],
