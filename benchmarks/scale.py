@@ -1,7 +1,7 @@
 """Wall time of each feature through each of its interfaces, at its usual size and at ten times that.
 
-The web UI starts the command line for a report, tune and mine, and the Python API calls what the command calls. So some slow
-rows run only at the usual size, unless --all is given.
+The web UI starts the command line for a report, tune and mine, and the Python API calls what the command calls. So
+some slow rows run only at the usual size, unless --all is given.
 """
 
 from __future__ import annotations
