@@ -103,7 +103,7 @@ class _Worker:
         self.channel.send("work", attrs.evolve(job, task=task), copy)
         ended = self.trials[job.session] = asyncio.get_running_loop().create_future()
         try:
-            made = await asyncio.shield(ended)
+            made: Attempt | None = await asyncio.shield(ended)
         except asyncio.CancelledError:  # only ever with the whole sweep; the agent must be gone before its copy is
             await self.stop()
             raise
