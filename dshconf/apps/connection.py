@@ -70,7 +70,7 @@ def _key(model: Model) -> Check:
 
 async def _endpoint(model: HttpModel, has_key: bool, timeout: float) -> Check:
     try:
-        answer = await model.fetch(model.listing_url, timeout)
+        answer = await model.fetch(model.url("/models").copy_merge_params(model.LISTING_QUERY), timeout)
     except ModelError as error:
         return _failed("endpoint", error)
     if answer.status in (401, 403) and not has_key:

@@ -8,9 +8,9 @@ import fnmatch
 import re
 from collections.abc import Callable
 from typing import Any, ClassVar
-from urllib.parse import quote, urlencode
 
 import attrs
+import httpx
 import msgspec
 
 from dshconf.kernel import Context
@@ -19,12 +19,10 @@ from dshconf.models.base import Delta, ErrorKind, Model, ModelError
 from dshconf.models.encoding import Blocks, Encoder, Notes, TargetModel
 from dshconf.models.exchange import Answer, Exchange, fetch
 from dshconf.models.failures import Outcome, announces_calls, outcome_of, reclassify, stopped
-from dshconf.models.http_types import HttpRequest, Transport
-from dshconf.models.network import URL, host_of, parse_url
 from dshconf.models.prices import Catalogue, Prices
 from dshconf.models.quirks import Quirks
 from dshconf.models.silence import Silence, SilenceWatch
-from dshconf.models.transport import transport_for
+from dshconf.models.transport import post_of, transport_for
 from dshconf.models.window import ServerWindow, WindowQuery
 from dshconf.session.events import AssistantMessage, Spend, Usage
 from dshconf.session.history import Request
@@ -79,11 +77,11 @@ class HttpModel(abc.ABC):
     catalogue: str | None = None  # the provider's id in genai-prices, for the models that the config lacks
     known: Catalogue = attrs.field(init=False)
     _stated: ServerWindow = attrs.field(init=False)
-    _url: URL = attrs.field(init=False)
+    _url: httpx.URL = attrs.field(init=False)
     _encoder: Encoder | None = attrs.field(init=False, default=None)
     _head: tuple[object, bytes] = attrs.field(init=False, default=(None, b""))  # the other fields, and their JSON
     _blocks: Blocks = attrs.field(init=False, factory=Blocks)
-    _transport: Transport = attrs.field(init=False)
+    _transport: httpx.AsyncBaseTransport = attrs.field(init=False)
     _conceal: Callable[[str], None] = attrs.field(init=False)
     _emit: Callable[[Silence], None] = attrs.field(init=False)
     _key: str = attrs.field(init=False, default="", repr=False)
@@ -91,17 +89,15 @@ class HttpModel(abc.ABC):
     @base_url.validator
     def _check_url(self, _: object, value: str) -> None:
         try:
-            url = parse_url(value)
-        except ValueError as error:
+            url = httpx.URL(value)
+        except httpx.InvalidURL as error:
             raise ValueError(f"base_url is not a URL: {error}") from error
-        if url.scheme not in ("http", "https") or not url.hostname:
+        if url.scheme not in ("http", "https") or not url.host:
             raise ValueError(f"base_url must start with http:// or https://, not {value!r}")
-        if "@" in url.netloc:
+        if url.userinfo:
             raise ValueError("base_url is logged, so it must not hold a password; name a variable in key_env")
-        try:
-            _ = url.port
-        except ValueError:
-            raise ValueError(f"base_url has no valid port: {value!r}") from None
+        if (url.port or 0) > 65535:
+            raise ValueError(f"base_url has no valid port: {value!r}")
 
     @headers.validator
     def _check_headers(self, _: object, headers: dict[str, str | int | None]) -> None:
@@ -154,7 +150,7 @@ class HttpModel(abc.ABC):
 
     @property
     def origin(self) -> str:
-        return f"{host_of(self._url)}{self.PATH} {self.name}"
+        return f"{self._url.host}{self.PATH} {self.name}"
 
     @property
     def priced(self) -> bool:
@@ -175,16 +171,10 @@ class HttpModel(abc.ABC):
             self._conceal(key)
             self._key = key
 
-    def url(self, path: str) -> URL:
+    def url(self, path: str) -> httpx.URL:
         """One of the provider's endpoints, such as `/models`."""
-        base = parse_url(self.base_url)
-        return base._replace(path=base.path.rstrip("/").removesuffix(self.PATH) + path)
-
-    @property
-    def listing_url(self) -> URL:
-        """Where the provider lists its models."""
-        url = self.url("/models")
-        return url._replace(query="&".join(filter(None, [url.query, urlencode(self.LISTING_QUERY)])))
+        base = httpx.URL(self.base_url)
+        return base.copy_with(path=base.path.rstrip("/").removesuffix(self.PATH) + path)
 
     def request_headers(self) -> dict[str, str]:
         """They hold the key once `check` has passed."""
@@ -214,11 +204,10 @@ class HttpModel(abc.ABC):
         blocks, rest = self._blocks.split(parts)
         return [b'%s,"%s":[%s' % (self._head[1][:-1], list_name.encode(), first[1:]), *blocks, b"".join([*rest, b"]}"])]
 
-    async def fetch(self, url: URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
+    async def fetch(self, url: httpx.URL, timeout: float, body: dict[str, Any] | None = None) -> Answer:
         """Ask the provider for something other than a reply."""
-        method, pieces = ("GET", []) if body is None else ("POST", [msgspec.json.encode(body)])
-        request = HttpRequest(method, url, self.request_headers(), pieces)
-        async with contextlib.aclosing(transport_for(url)) as transport:
+        request = httpx.Request("GET" if body is None else "POST", url, headers=self.request_headers(), json=body)
+        async with transport_for(url) as transport:
             return await fetch(transport, request, timeout)
 
     async def prepare(self) -> None:
@@ -226,7 +215,7 @@ class HttpModel(abc.ABC):
         await self._stated.update(self.name, self._ask)
 
     async def _ask(self, path: str, body: dict[str, Any] | None) -> Any:
-        url = self._url._replace(path=self.url("").path.removesuffix("/v1").rstrip("/") + quote(path))
+        url = self._url.copy_with(path=self.url("").path.removesuffix("/v1").rstrip("/") + path)
         with SilenceWatch(self._emit), contextlib.suppress(ModelError, ValueError, RecursionError):
             answer = await self.fetch(url, self.stall if body else _QUERY_SECONDS, body)
             return msgspec.json.decode(answer.body) if answer.status == 200 else None
@@ -236,7 +225,7 @@ class HttpModel(abc.ABC):
         if not self._key:
             self.check()
         assembler, reply = self.assembler(request), None
-        post = HttpRequest("POST", self._url, self.request_headers(), self.pieces(request))
+        post = post_of(self._url, self.request_headers(), self.pieces(request))
         try:
             with SilenceWatch(self._emit) as watch:
                 exchange = Exchange(assembler, on_delta, watch, self.stall, self.idle, self.without_key)

@@ -57,9 +57,12 @@ async def offered_models(model: Model, timeout: float = 15) -> list[ModelInfo]:
     if not isinstance(model, HttpModel):
         return known_models(model)
     model.check()
-    url, answer = model.url("/models").geturl(), await model.fetch(model.listing_url, timeout)
+    url = model.url("/models")
+    answer = await model.fetch(url.copy_merge_params(model.LISTING_QUERY), timeout)
     if answer.status != 200:
-        raise http_error(answer.status, model.without_key(answer.body.decode(errors="replace")), answer.headers, url)
+        raise http_error(
+            answer.status, model.without_key(answer.body.decode(errors="replace")), answer.headers, str(url)
+        )
     if (windows := listed(answer.body)) is None:
         raise ModelError("refused", f"{url} is no list of models")
     return await asyncio.to_thread(lambda: [_info(model, name, window) for name, window in windows.items()])

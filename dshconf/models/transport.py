@@ -1,82 +1,124 @@
-"""The transport for model requests.
+"""The httpx transport for model requests.
 
-httpx parses in Python and wakes the reader once per HTTP chunk, which makes a long stream several times slower. This
-one hands the parsing to llhttp and yields all that has arrived at once.
+httpx's own transport parses in Python and wakes the reader once per HTTP chunk, which makes a long stream several
+times slower. This one hands the parsing to llhttp and yields all that has arrived at once. Proxies go through httpx's.
 """
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator
+import functools
+import os
+import ssl
+import urllib.request
+from collections.abc import AsyncIterator, Iterator
+from typing import cast
 
 import httptools
+import httpx
 
-from dshconf.models.http_types import HttpRequest, HttpResponse, Transport, TransportError
-from dshconf.models.network import CONNECT_SECONDS, URL, proxy_for, tls_context
+from dshconf.util.errors import ConfigError
 
 _IDLE_SECONDS = 50  # servers and gateways commonly drop a connection that has been idle for a minute
 _MAX_HEAD = 1 << 20
 _ONE_WRITE = 1 << 16  # bytes that cost less to copy than to send apart
+CONNECT_SECONDS = 30
 
 
-def transport_for(url: URL) -> Transport:
-    if not (proxy := proxy_for(url)):
-        return DirectTransport(url)
-    from dshconf.models.httpx_transport import ProxyTransport
+class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
+    def __init__(self, pieces: list[bytes]) -> None:
+        self._pieces = pieces
 
-    return ProxyTransport(proxy)
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._pieces)
 
-
-def body_of(response: HttpResponse) -> AsyncIterable[bytes]:
-    """We ask for no compression, so there is seldom any to undo."""
-    if "content-encoding" not in response.headers:
-        return response
-    from dshconf.models.httpx_transport import decompressed
-
-    return decompressed(response)
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self._pieces:
+            yield piece
 
 
-class DirectTransport:
+def post_of(url: httpx.URL, headers: dict[str, str], body: list[bytes]) -> httpx.Request:
+    """A request whose body is sent without being joined first. The names of the headers are in lower case."""
+    headers = {"host": url.netloc.decode(), **headers, "content-length": str(sum(map(len, body)))}
+    limits = {"timeout": {"connect": CONNECT_SECONDS}}
+    return httpx.Request("POST", url, headers=headers, stream=_Pieces(body), extensions=limits)
+
+
+def has_arrived(response: httpx.Response) -> bool:
+    """Whether reading the rest is known to need no wait."""
+    return isinstance(response.stream, _Connection) and response.stream._complete
+
+
+def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.netloc.decode()):
+        return DirectTransport()
+    try:
+        address = proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"
+        return _ProxyTransport(proxy=address, verify=_tls())
+    except (ValueError, httpx.InvalidURL) as error:
+        raise ConfigError("the proxy in the environment must be an http, https or socks5 URL") from error
+
+
+def _tls() -> ssl.SSLContext:
+    return _trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@functools.cache
+def _trusting(file: str | None, folder: str | None) -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context()
+    except OSError as error:
+        raise ConfigError(f"cannot load the certificates in {file or folder}: {error.strerror}") from error
+
+
+class _ProxyTransport(httpx.AsyncHTTPTransport):
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        from socksio import SOCKSError  # httpx lets these through
+
+        try:
+            return await super().handle_async_request(request)
+        except (httpx.TransportError, SOCKSError) as error:
+            raise httpx.ProxyError(f"through the proxy: {str(error) or type(error).__name__}") from error
+
+
+class DirectTransport(httpx.AsyncBaseTransport):
     """HTTP/1.1 with keep-alive, to one origin."""
 
-    def __init__(self, url: URL) -> None:
-        is_secure = url.scheme == "https"
-        self._address = url.hostname or "", url.port or (443 if is_secure else 80)
-        # Certificates take long to load, so a thread does that while the other rows mount.
-        self._tls = asyncio.get_running_loop().run_in_executor(None, tls_context) if is_secure else None
+    def __init__(self) -> None:
         self._idle: list[_Connection] = []
 
-    async def send(self, request: HttpRequest) -> HttpResponse:
-        loop = asyncio.get_running_loop()
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        loop, url = asyncio.get_running_loop(), request.url
         while self._idle:
             connection = self._idle.pop()
             if not connection.socket.is_closing() and loop.time() - connection.idle_since < _IDLE_SECONDS:
                 try:
                     return await connection.send(request)
-                except TransportError:
+                except httpx.ReadError:
                     if connection.received:
                         raise
                     break  # the server dropped the idle connection just as the request left
             connection.socket.abort()
-        tls = await asyncio.shield(self._tls) if self._tls else None
+        tls = _tls() if url.scheme == "https" else None
+        host, port = url.raw_host.decode(), url.port or (443 if tls else 80)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 _, connection = await loop.create_connection(
-                    lambda: _Connection(self._idle), *self._address, ssl=tls, happy_eyeballs_delay=0.25
+                    lambda: _Connection(self._idle), host, port, ssl=tls, happy_eyeballs_delay=0.25
                 )
         except (OSError, UnicodeError) as error:
-            raise TransportError(f"cannot connect: {str(error) or type(error).__name__}") from error
+            raise httpx.ConnectError(f"cannot connect: {str(error) or type(error).__name__}") from error
         return await connection.send(request)
 
     async def aclose(self) -> None:
-        if self._tls:
-            self._tls.cancel()  # or asyncio would report a failure that no request has met
         while self._idle:
             self._idle.pop().socket.abort()
 
 
-class _Connection(asyncio.Protocol):
-    """One socket, and the response that it is receiving. The `on_` methods are llhttp's callbacks."""
+class _Connection(asyncio.Protocol, httpx.AsyncByteStream):
+    """One socket, and the body of the response that it is receiving. The `on_` methods are llhttp's callbacks."""
 
     socket: asyncio.Transport
 
@@ -88,29 +130,29 @@ class _Connection(asyncio.Protocol):
         self._chunks: list[bytes] = []
         self.on_body = self._chunks.append
         self._parser = httptools.HttpResponseParser(self)
-        self.headers: dict[str, str] = {}
-        self.status = 0
-        self.has_arrived = self._reusable = False
-        self._error: TransportError | None = None
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._status = 0
+        self._complete = self._reusable = False
+        self._error: httpx.TransportError | None = None
 
-    async def send(self, request: HttpRequest) -> HttpResponse:
-        self.received, self.status, self.has_arrived = 0, 0, False
-        target = f"{request.url.path}?{request.url.query}" if request.url.query else request.url.path
-        headers = "\r\n".join(map(": ".join, request.all_headers().items()))
-        pieces = [f"{request.method} {target} HTTP/1.1\r\n{headers}\r\n\r\n".encode(), *request.body]
+    async def send(self, request: httpx.Request) -> httpx.Response:
+        self.received, self._status, self._complete = 0, 0, False
+        headers = b"\r\n".join(map(b": ".join, request.headers.raw))
+        head = b"%s %s HTTP/1.1\r\n%s\r\n\r\n" % (request.method.encode(), request.url.raw_path, headers)
+        pieces = [head, *cast(httpx.SyncByteStream, request.stream)]
         for piece in pieces if sum(map(len, pieces)) > _ONE_WRITE else [b"".join(pieces)]:
             if not self.socket.is_closing():  # as after a write that failed
                 self.socket.write(memoryview(piece))
         try:
-            while not self.status:
+            while not self._status:
                 await self._more()
         except BaseException:
             self.socket.abort()
             raise
-        return self
+        return httpx.Response(self._status, headers=self._headers, stream=self)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while self._chunks or not self.has_arrived:
+        while self._chunks or not self._complete:
             if not self._chunks:
                 await self._more()
             data = b"".join(self._chunks)
@@ -120,7 +162,7 @@ class _Connection(asyncio.Protocol):
 
     async def aclose(self) -> None:
         self._chunks.clear()
-        if self.has_arrived and self._reusable and not (self._error or self.socket.get_write_buffer_size()):
+        if self._complete and self._reusable and not (self._error or self.socket.get_write_buffer_size()):
             self.idle_since = asyncio.get_running_loop().time()
             self._pool.append(self)
         else:
@@ -139,31 +181,31 @@ class _Connection(asyncio.Protocol):
         self.received += len(data)
         try:
             self._parser.feed_data(data)
-            if not self.status and self.received > _MAX_HEAD:
+            if not self._status and self.received > _MAX_HEAD:
                 raise httptools.HttpParserError("its headers never end")
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            self._error = TransportError(f"the answer is not HTTP: {error}")
+            self._error = httpx.RemoteProtocolError(f"the answer is not HTTP: {error}")
             self.socket.abort()
         self._arrived.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        framed = "content-length" in self.headers or "transfer-encoding" in self.headers
-        if self.status and not framed and not exc:
-            self.has_arrived = True
-        self._error = self._error or TransportError(str(exc or "the server closed the connection"))
+        framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self._headers)
+        if self._status and not framed and not exc:
+            self._complete = True
+        self._error = self._error or httpx.ReadError(str(exc or "the server closed the connection"))
         self._arrived.set()
 
     def on_message_begin(self) -> None:
-        if self.has_arrived:  # such as a 408 on an idle connection, which must not pass for the next answer
+        if self._complete:  # such as a 408 on an idle connection, which must not pass for the next answer
             raise httptools.HttpParserError("an answer to no request")
-        self.headers = {}
+        self._headers = []
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.decode().lower()] = value.decode(errors="replace").strip()
+        self._headers.append((name, value))
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
-            self.status, self._reusable = status, self._parser.should_keep_alive()
+            self._status, self._reusable = status, self._parser.should_keep_alive()
 
     def on_message_complete(self) -> None:
-        self.has_arrived = bool(self.status)
+        self._complete = bool(self._status)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import html
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 import attrs
 import httpx
@@ -13,8 +12,7 @@ import msgspec
 
 from dshconf.agent import Agent
 from dshconf.kernel import Context
-from dshconf.models.httpx_transport import ProxyTransport
-from dshconf.models.network import proxy_for, tls_context
+from dshconf.models.transport import transport_for
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolError
 from dshconf.tools.web_search import Hit, SearchProvider
@@ -55,9 +53,7 @@ class _Api:
     async def _get(self, path: str, params: dict[str, str | int], headers: dict[str, str], reply: type[T]) -> T:
         try:
             url = httpx.URL(self.base_url.rstrip("/") + path, params=self.params | params)
-            proxy = proxy_for(urlsplit(str(url)))
-            transport = ProxyTransport(proxy) if proxy else httpx.AsyncHTTPTransport(verify=tls_context())
-            async with asyncio.timeout(self.timeout), httpx.AsyncClient(transport=transport) as client:
+            async with asyncio.timeout(self.timeout), httpx.AsyncClient(transport=transport_for(url)) as client:
                 response = await client.get(url, headers={"accept": "application/json", **headers}, timeout=None)
             if not response.is_success:
                 raise ToolError(render(self.notes["refused"], status=response.status_code))

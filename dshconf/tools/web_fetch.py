@@ -8,23 +8,20 @@ import ipaddress
 import socket
 from collections.abc import AsyncIterator
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, ClassVar
-from urllib.parse import urlsplit
+from typing import ClassVar
 
 import attrs
+import httpx
 import msgspec
 
 from dshconf.kernel import Context
-from dshconf.models.network import proxy_for
+from dshconf.models.transport import DirectTransport, transport_for
 from dshconf.permissions.approval import Approval, approved
 from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
 from dshconf.world.base import Distant, PortOwnership, World
-
-if TYPE_CHECKING:
-    import httpx  # it is slow to load, and most sessions fetch nothing
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -78,8 +75,6 @@ class WebFetch(Tool):
         self._ctx = ctx
 
     async def __call__(self, call: ToolCall, url: str) -> Output:
-        import httpx
-
         if not call.world.policy.network:
             raise ToolError(self.note("offline"))
         try:
@@ -97,15 +92,11 @@ class WebFetch(Tool):
         raise ToolError(self.note("redirects", url=url, limit=self.max_redirects))
 
     async def _get(self, call: ToolCall, url: httpx.URL) -> _Page:
-        import httpx
-
-        from dshconf.models.httpx_transport import ProxyTransport
-
         if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 65536:
             raise ToolError(self.note("bad_url", url=str(url)))
-        if proxy := proxy_for(urlsplit(str(url))):
+        if not isinstance(proxy := transport_for(url), DirectTransport):
             await self._approve(call, url, self.note("proxied"))  # only the proxy knows where a name leads
-            return await self._download(ProxyTransport(proxy), url, [url.host])
+            return await self._download(proxy, url, [url.host])
         async with asyncio.timeout(self.timeout):
             found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
@@ -128,8 +119,6 @@ class WebFetch(Tool):
             raise ToolError(self.note("denied", url=str(url), reason=reason, nobody=decision.by == "nobody"))
 
     async def _download(self, transport: httpx.AsyncBaseTransport, url: httpx.URL, addresses: list[str]) -> _Page:
-        import httpx
-
         timeout = httpx.Timeout(None, connect=_CONNECT_SECONDS)
         async with (
             asyncio.timeout(self.timeout),
@@ -152,8 +141,6 @@ class WebFetch(Tool):
         self, client: httpx.AsyncClient, url: httpx.URL, addresses: list[str]
     ) -> AsyncIterator[httpx.Response]:
         """Connects to an address that was checked, since a second lookup could give another. TLS verifies the name."""
-        import httpx
-
         headers = {**self.headers, "host": url.netloc.decode(), "accept-encoding": "gzip"}
         extensions = {"sni_hostname": url.raw_host.decode()}
         for address in addresses:

@@ -271,7 +271,7 @@ def test_a_piped_run_loads_no_terminal_library(cli, server, minimal):
     server.script(bash("true"), "done")
     done = cli(*minimal, "task=go", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert loaded & {"httptools", "httpx", "rich", "prompt_toolkit"} == {"httptools"}
+    assert loaded & {"httpx", "rich", "prompt_toolkit"} == {"httpx"}
 
 
 def test_the_chat_does_not_draw_into_a_pipe(cli, minimal):

@@ -10,14 +10,12 @@ import ssl
 import subprocess
 import threading
 
-import httpx
 import pytest
 from scripted import DONE, ModelServer, Raw, Reply, bash, chunk, failure
 from support import KEY, require
 
 import dshconf
 from dshconf.models import sse
-from dshconf.models.network import host_of, parse_url
 from dshconf.util.errors import ConfigError
 
 ONCE = "plugins.retry.retries=0"
@@ -219,29 +217,6 @@ def test_the_key_header_and_a_pasted_endpoint(server, minimal):
     request = server.requests[0]
     assert (request.path, request.headers["api-key"]) == ("/v1/chat/completions", KEY)
     assert "authorization" not in request.headers
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "https://api.example.com/v1beta/openai/",
-        "https://example.com:443/v1",
-        "http://example.com:8080/a/../v1",
-        "HTTP://Example.COM/a b/é?version=1 2",
-        "https://straße.example/v1",
-        "https://xn--strae-oqa.example",
-        "http://[::1]:8000/v1",
-    ],
-)
-def test_an_address_is_read_as_httpx_reads_it(text):
-    ours, theirs = parse_url(text), httpx.URL(text)
-    assert (ours.geturl(), ours.netloc, host_of(ours)) == (str(theirs), theirs.netloc.decode(), theirs.host)
-
-
-def test_the_query_of_a_base_url_is_sent(server, minimal):
-    server.script("whole")
-    dshconf.run("go", *minimal, f"model.base_url='{server.url}/é?api-version=1'")
-    assert server.requests[0].path == "/v1/%C3%A9/chat/completions?api-version=1"
 
 
 @pytest.mark.parametrize(

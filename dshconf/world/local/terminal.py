@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import termios
@@ -19,8 +18,6 @@ from dshconf.world.local.output import OutputReader
 from dshconf.world.local.process import Command, end_tree, script
 
 SIZE = (40, 160)
-_INTERRUPTS = (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
-_SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z_0-9]*")
 
 
 class LocalTerminal:
@@ -29,21 +26,38 @@ class LocalTerminal:
     def __init__(
         self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
     ) -> None:
+        from ptyprocess import PtyProcess
+
         self._loop, self._command, self._input = asyncio.get_running_loop(), command, writer
         self._shell = b""  # its pid
         self._child_lists: list[int] = []  # of its parent and of itself; opening them costs far more than reading
         self.exited: asyncio.Future[int] = self._loop.create_future()
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            self._fd, device = os.openpty()
-            ours.callback(os.close, self._fd)
-            theirs.callback(os.close, device)
-            self._pipe, stdout = os.pipe()
-            ours.callback(os.close, self._pipe)
-            theirs.callback(os.close, stdout)
+
+        def prepare() -> None:
+            os.chdir(command.cwd)  # if ptyprocess failed to, its child would carry on as a second harness
+            _make_raw(0)
+            os.dup2(stdin, 0)
+            os.dup2(stdout, 1)
+            for fd in command.inherited:
+                os.set_inheritable(fd, True)
+            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
+
+        self._pipe, stdout = os.pipe()
+        try:
             with contextlib.suppress(OSError):
                 os.fchmod(stdout, 0o666)  # a command may open /dev/stdout as another user
-            self._process = _start_on(device, command, stdin, stdout)
-            self._descriptors = ours.pop_all()
+            self._pty = PtyProcess.spawn(
+                command.argv, None, command.env, False, prepare, SIZE, pass_fds=[stdin, stdout, *command.inherited]
+            )
+        except BaseException:
+            os.close(self._pipe)
+            raise
+        finally:
+            os.close(stdout)
+        self._pty.delayafterclose = 0
+        self._fd: int = self._pty.fd
+        os.set_inheritable(self._fd, False)
         self._output = OutputReader(self._fd, self._pipe, on_output)
         threading.Thread(target=self._wait, daemon=True).start()
         self._raw = termios.tcgetattr(self._fd)
@@ -71,14 +85,14 @@ class LocalTerminal:
 
     @property
     def pid(self) -> int:
-        return self._process.pid
+        return int(self._pty.pid)
 
     @property
     def busy(self) -> bool:
         """Whether it holds a process besides its program. True where that cannot be told."""
         try:
             if not self._child_lists:
-                line = [self.pid, *watchdog.descendants(self.pid)]
+                line = [self._pty.pid, *watchdog.descendants(self._pty.pid)]
                 guards = 1 if self._command.inherited else 2  # our watchdog, or bubblewrap and its first process
                 guards += "supervised" in self._command.argv  # Landlock's supervisor of sockets
                 if len(line) != guards + 1 or line[-1] != os.tcgetpgrp(self._fd):
@@ -92,11 +106,11 @@ class LocalTerminal:
             return True
 
     async def signal(self, group: int, number: int) -> None:
-        ours = watchdog.descendants(self.pid) if not self.exited.done() else []
+        ours = watchdog.descendants(self._pty.pid) if not self.exited.done() else []
         if number == signal.SIGKILL:
             members = [pid for pid in ours if _group_of(pid) == group]
             watchdog.kill([pid for member in members for pid in (member, *watchdog.descendants(member))])
-        elif any(_group_of(pid) == group for pid in (self.pid, *ours)):
+        elif any(_group_of(pid) == group for pid in (self._pty.pid, *ours)):
             with contextlib.suppress(OSError):
                 os.killpg(group, number)
 
@@ -105,44 +119,25 @@ class LocalTerminal:
             self._input.abort()
         if self._command.detached:  # a shell leaves at the end of its input, and its background jobs stay
             await asyncio.wait([self.exited], timeout=1)
-        await end_tree(self.pid, self.exited)
-        self._output.close()
-        self._descriptors.close()
+        await end_tree(self._pty.pid, self.exited)
+        if not self._pty.closed:
+            self._output.close()
+            os.close(self._pipe)
+            self._pty.close()
         while self._child_lists:
             os.close(self._child_lists.pop())
         for handover in self._handovers:
             handover.close()
 
     def _wait(self) -> None:
-        status = self._process.wait()
+        status = os.waitstatus_to_exitcode(os.waitpid(self._pty.pid, 0)[1])
+        self._pty.terminated = True
         with contextlib.suppress(RuntimeError):  # the event loop has closed
             self._loop.call_soon_threadsafe(self._finish, status if status >= 0 else 128 - status)
 
     def _finish(self, status: int) -> None:
         self._output.read()
         self.exited.set_result(status)
-
-
-def _start_on(device: int, command: Command, stdin: int, stdout: int) -> subprocess.Popen[bytes]:
-    """Start a session with that terminal, which `sh` gains by opening it.
-
-    To run Python in the child instead, we would have to copy our memory map, which costs more than the program's start.
-    """
-    _make_raw(device)
-    termios.tcsetwinsize(device, SIZE)
-    unusual = [f"{name}={value}" for name, value in command.env.items() if not _SHELL_NAME.fullmatch(name)]
-    argv = ["/usr/bin/env", "--", *unusual, *command.argv] if unusual else command.argv  # `sh` drops those
-    ignored = [number for number in _INTERRUPTS if signal.getsignal(number) is signal.SIG_IGN]  # as under `nohup`
-
-    def heed_signals() -> None:
-        for number in ignored:
-            signal.signal(number, signal.SIG_DFL)
-
-    return subprocess.Popen(
-        ["/bin/sh", "-c", 'exec "$@" 2<>"$0"', os.ttyname(device), *argv], cwd=command.cwd, env=command.env,
-        stdin=stdin, stdout=stdout, stderr=device, pass_fds=command.inherited, start_new_session=True,
-        preexec_fn=heed_signals if ignored else None,
-    )  # fmt: skip
 
 
 def _leave_a_reader(fd: int) -> BinaryIO:
