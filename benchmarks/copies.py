@@ -36,7 +36,7 @@ async def trial(runner, task):
         (copy.root / "0/1.txt").unlink()
         (copy.root / "new.txt").write_text("new")
         begun = cpu()
-        diff, _ = await runner.diff(task, copy)
+        diff, _ = await runner.diff(task, copy, is_busy=False)
         assert diff.patch.count(b"diff --git") == 3
         return cpu() - begun
 
