@@ -11,7 +11,7 @@ from dshconf.kernel import Context
 from dshconf.models.base import Model, ModelError
 from dshconf.session.history import Request
 from dshconf.session.log import Log
-from dshconf.tools.clip import Clip
+from dshconf.tools import clip
 from dshconf.util.text import render
 
 T = TypeVar("T")
@@ -50,8 +50,7 @@ async def ask(
 
 def clipped(text: str, characters: int, gap: str) -> str:
     """A longer text loses its middle, for which the template `gap` stands."""
-    (clip := Clip(characters)).add(text.encode(errors="replace"))
-    return clip.text(lambda size: render(gap, size=size))
+    return clip.clipped(text, characters, lambda size: render(gap, size=size))
 
 
 def json_object(reply: str) -> str:

@@ -16,6 +16,7 @@ import msgspec
 from dshconf.session.codec import no_collection
 from dshconf.session.events import Usage
 from dshconf.util.errors import MALFORMED, ConfigError, Failure
+from dshconf.util.home import owner_only, write_private
 from dshconf.util.stored import read_stored
 
 FORMAT = 1
@@ -190,15 +191,7 @@ def read_settings(out: Path, digest: str) -> dict[str, Any] | None:
 def replace_file(path: Path, data: bytes) -> None:
     """Write an owner-only file in one step, so that a reader or a crash finds the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_private(path, data, sync=True)
 
 
 def write_manifest(out: Path, manifest: Manifest) -> None:
@@ -231,7 +224,7 @@ def read_spent(out: Path) -> float:
 def append_trial(out: Path, trial: Trial) -> None:
     """Store a row so that it outlives a power cut. Several processes may append at once."""
     out.mkdir(parents=True, exist_ok=True)
-    with open(out / RESULTS, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(out / RESULTS, "a+b", opener=owner_only) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         _end_last_line(file)
         file.write(msgspec.json.encode(trial) + b"\n")

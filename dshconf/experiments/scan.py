@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
 import fcntl
 import functools
@@ -29,7 +28,9 @@ from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, NestedResult, ToolResult, UserMessage
 from dshconf.session.history import Request
 from dshconf.util.errors import MALFORMED, ConfigError, Failure
+from dshconf.util.home import owner_only
 from dshconf.util.text import render, sendable
+from dshconf.util.threads import run_workers
 
 _LONGEST_QUESTION, _LONGEST_REASON, _LONGEST_NAME = 2000, 500, 60
 _MOST_FAILURES = 10  # in a row; after so many, the provider is taken to be down
@@ -116,12 +117,7 @@ class _Scan:
                 self.progress.cost = self.tag.cost
                 self.progress.draw()
 
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(concurrency, len(missing))):
-                    workers.create_task(work())
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        await run_workers(min(concurrency, len(missing)), work)
         return sum(each.session not in self.tag.steps for each in missing)
 
     async def _ask(self, trial: Trial) -> None:
@@ -167,7 +163,7 @@ def _parsed(reply: str) -> _Answer:
 def _opened(path: Path, head: Tag) -> Iterator[tuple[Tag, Callable[[Tag], None]]]:
     """A scan's tag, and the function that adds to it and stores that at once."""
     path.parent.mkdir(exist_ok=True)
-    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "ab", buffering=0, opener=owner_only) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -19,7 +19,7 @@ from dshconf.session.history import History
 from dshconf.session.past import Past
 from dshconf.session.requests import last_config
 from dshconf.util.errors import Failure
-from dshconf.util.home import SHORTEST_SECRET, private_folder
+from dshconf.util.home import SHORTEST_SECRET, owner_only, private_folder
 from dshconf.util.secrets import Secrets
 from dshconf.util.text import user_path
 
@@ -212,7 +212,7 @@ class FileLog(Log):
         """Set a torn last line aside, so that the next event starts a line of its own."""
         end = os.fstat(fd).st_size - len(torn)
         if torn and self.path:
-            with open(store.torn_file(self.path), "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(store.torn_file(self.path), "ab", opener=owner_only) as file:
                 file.write(torn + b"\n")
             os.ftruncate(fd, end)
         if os.pread(fd, 1, end - 1) != b"\n":

@@ -19,6 +19,7 @@ from dshconf.toolbox.nested import NestedCalls
 from dshconf.toolbox.tool import ToolCall
 from dshconf.util.errors import Failure
 from dshconf.util.text import render, sendable
+from dshconf.util.threads import cancel_and_wait
 
 _DEEPEST = 8  # levels of calls within calls
 
@@ -112,9 +113,7 @@ class CallRunner:
             for task in tasks:
                 self.ctx.need(Log).append(await task)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_and_wait(*tasks)
 
     async def _result(self, checked: CheckedCall, kind: type[ToolResult] = ToolResult) -> ToolResult:
         self.ctx.emit(ToolStarted(checked.call))

@@ -31,6 +31,7 @@ from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, NamedTest
 from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import first_line
+from dshconf.util.threads import cancel_and_wait
 
 
 @attrs.frozen
@@ -97,9 +98,7 @@ class _Search:
         try:
             outcomes |= {outcome.commit: outcome for outcome in await asyncio.gather(*running)}
         finally:
-            for task in running:
-                task.cancel()
-            await asyncio.gather(*running, return_exceptions=True)
+            await cancel_and_wait(*running)
         return [outcomes[commit.id] for commit in commits]
 
     def _sorted_out(self, commits: list[Commit]) -> dict[str, Outcome]:

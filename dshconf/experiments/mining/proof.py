@@ -14,7 +14,7 @@ from dshconf.experiments.sweep.shortcuts import Shortcut, falls_for
 from dshconf.experiments.tasks.faults import find_sign
 from dshconf.experiments.tasks.task import Evidence, NamedTests, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
-from dshconf.util.text import render
+from dshconf.util.text import last_line, render
 
 FAILS_AFTER = "its tests fail after the change"
 PASSES_BEFORE = "no test fails before the change and passes after it"
@@ -79,7 +79,7 @@ class Proof:
         counts = [re.escape(found[0]) for found in re.finditer(summary, second.output, re.MULTILINE)]
         if steady := [count for count in counts if re.search(count, after.output)]:
             return msgspec.structs.replace(tests, output=rf"(?<!\d){steady[-1]}(?!\d)")
-        last = re.split(r"\S*[\d/]\S*", second.output.strip().rpartition("\n")[2][:200])  # times and paths vary
+        last = re.split(r"\S*[\d/]\S*", last_line(second.output)[:200])  # times and paths vary
         return msgspec.structs.replace(tests, output=r"\S+".join(map(re.escape, last)) or None)
 
     async def rule_out(self, tests: NamedTests, shortcuts: dict[str, Shortcut] | None) -> None:

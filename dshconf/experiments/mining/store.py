@@ -44,7 +44,7 @@ class Progress(msgspec.Struct):
 
     def advance(self, folder: Path) -> None:
         self.done += 1
-        write_private(folder / PROGRESS, msgspec.json.encode(self).decode())
+        write_private(folder / PROGRESS, msgspec.json.encode(self))
 
     def seconds_left(self) -> float:
         return (time.time() - self.began) / max(self.done, 1) * max(self.total - self.done, 0)

@@ -9,8 +9,6 @@ import math
 import sys
 from pathlib import Path
 
-import msgspec
-
 from dshconf.experiments import results
 from dshconf.experiments.report import page, records, spreadsheet, stored, terminal
 from dshconf.experiments.report.stored import StoredSweep
@@ -19,7 +17,7 @@ from dshconf.experiments.report.wording import Wording, count
 from dshconf.experiments.statistics import largest_loss
 from dshconf.experiments.tags.store import Taggers
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import printable, printable_json
+from dshconf.util.text import print_json, printable
 
 TRANSCRIPTS = 1000
 MEGABYTES = 50.0
@@ -49,7 +47,7 @@ def write(sweep: StoredSweep, folder: Path, transcripts: int = TRANSCRIPTS, mega
 
 def show(summary: Summary, folder: Path, output: str) -> None:
     if output == "json":
-        print(printable_json(msgspec.json.encode(records.document(summary) | {"report": str(folder / "report.html")})))
+        print_json(records.document(summary) | {"report": str(folder / "report.html")})
     else:
         terminal.show(summary)
         print(f"Report: {printable(str(folder / 'report.html'))}")

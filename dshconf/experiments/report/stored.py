@@ -14,6 +14,7 @@ from dshconf.experiments.results import Adaptive, Manifest, Trial, Variant, shor
 from dshconf.experiments.sweep.stored_command import masked_settings
 from dshconf.experiments.tags.store import Taggers, Tags, extend, tag_trials
 from dshconf.util.errors import ConfigError
+from dshconf.util.text import first_few
 
 _LISTED = 12
 
@@ -75,7 +76,7 @@ def read_both(first: Path, second: Path, taggers: Taggers | None = None) -> Stor
         baselines[f"{titles[1]}: {variant.name}"] = f"{titles[0]}: {before.name}"
         changes |= dict.fromkeys(_setting_differences(outs, before, variant))
     changes |= dict.fromkeys(_version_differences(old, new))
-    settings = _cut(list(changes)) or ["The settings are the same."]
+    settings = first_few(list(changes), _LISTED) or ["The settings are the same."]
     manifest = Manifest(tasks=tasks, trials=min(each.manifest.trials for each in sweeps), variants=variants)
     manifest = replace(manifest, model_written=[name for name in new.manifest.model_written if name in tasks])
     if adaptive := {
@@ -102,7 +103,9 @@ def _task_differences(old: dict[str, str], new: dict[str, str], titles: Sequence
         f"only {titles[0]} has them": [name for name in old if name not in new],
         f"only {titles[1]} has them": [name for name in new if name not in old],
     }
-    return (f"Tasks left out, as {why}: {', '.join(_cut(names))}." for why, names in groups.items() if names)
+    return (
+        f"Tasks left out, as {why}: {', '.join(first_few(names, _LISTED))}." for why, names in groups.items() if names
+    )
 
 
 def _setting_differences(outs: Sequence[Path], *variants: Variant) -> Iterator[str]:
@@ -121,7 +124,3 @@ def _setting_differences(outs: Sequence[Path], *variants: Variant) -> Iterator[s
 def _version_differences(*sweeps: StoredSweep) -> Iterator[str]:
     old, new = ({k: v for row in s.trials for k, v in row.fingerprint.get("versions", {}).items()} for s in sweeps)
     return (f"version of {name}: {old[name]} → {new[name]}" for name in old if new.get(name, old[name]) != old[name])
-
-
-def _cut(items: list[str]) -> list[str]:
-    return [*items[:_LISTED], f"and {len(items) - _LISTED:,} more"] if len(items) > _LISTED + 1 else items

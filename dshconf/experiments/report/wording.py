@@ -11,6 +11,7 @@ from dshconf.experiments.report.standings import Comparison, Standing, is_scored
 from dshconf.experiments.report.summary import UNSET, Summary
 from dshconf.experiments.results import PENDING, shortened
 from dshconf.experiments.statistics import ALPHA, Estimate, largest_loss
+from dshconf.util.text import count as count
 
 NONE = "–"
 USAGE_TITLES = {"cost": "Cost", "tokens": "Tokens", "steps": "Steps", "seconds": "Time"}
@@ -18,10 +19,6 @@ _FEW_TASKS = 6  # fewer all turn the same way by luck more than one time in twen
 _NO_WORSE = 0.1  # the largest possible loss of reward that is still called "no worse"
 _SAVINGS = {"cost": "is {} cheaper", "tokens": "uses {} fewer tokens", "steps": "takes {} fewer steps"}
 _SAVINGS |= {"seconds": "takes {} less time"}
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def percent(share: float | None) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ import msgspec
 
 from dshconf.session.log import new_id
 from dshconf.util.errors import MALFORMED
+from dshconf.util.home import owner_only
 
 ATTEMPTS = "attempts.jsonl"
 
@@ -32,7 +32,7 @@ def marked(out: Path, key: tuple[str, str, int], run: float) -> Iterator[str]:
     session = new_id()
 
     def write(ended: bool) -> None:
-        with open(out / ATTEMPTS, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(out / ATTEMPTS, "ab", opener=owner_only) as file:
             file.write(msgspec.json.encode(Mark(session, key, run, time.time(), ended)) + b"\n")
 
     write(ended=False)

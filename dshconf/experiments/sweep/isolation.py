@@ -61,7 +61,7 @@ class Isolation:
         return _with(config, self.fixed if checkpoints else self.fixed | self.no_checkpoints)
 
     def _without_home_patch(self, composer: Composer, full: Config) -> Config:
-        # A word such as `model.x=1` may fit only the model that the home patch picks, and `full` has its effect.
+        # `model.x=1` may fit only the model that the home patch picks, and `full` has its effect.
         kept = tuple(f"{key}." for key in self.from_home_patch)
         bare = composer.compose([*(arg for arg in full.args if not _key(arg).startswith(kept)), _NO_HOME_PATCH])
         tree = copy.deepcopy(bare.tree)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import itertools
 import math
@@ -38,7 +37,8 @@ from dshconf.session.events import TurnEnd, select
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.secrets import Secrets
-from dshconf.util.text import read_text, sendable, user_path
+from dshconf.util.text import first_few, read_text, sendable, user_path
+from dshconf.util.threads import run_workers
 
 _PATHS = ("suite", "workspace", "task_file", "--patch", "--config-dir")
 _OF_ONE_RUN = ("out", "output", "gate", "only", "skip", "sample")
@@ -61,8 +61,11 @@ async def rescore(out: Path, overrides: Sequence[str], composer: Composer, progr
             ledger.update(command=without_secrets([*stored, *_anchored(overrides, Path.cwd())]))
             ledger.vouch()
     left = rescorer.left
-    shown = [*left[:_LISTED], *[f"and {len(left) - _LISTED:,} more"] * (len(left) > _LISTED)]
-    return Failure("\n  ".join([f"{len(left):,} trial(s) could not be scored anew:", *shown])) if left else None
+    return (
+        Failure("\n  ".join([f"{len(left):,} trial(s) could not be scored anew:", *first_few(left, _LISTED)]))
+        if left
+        else None
+    )
 
 
 def _anchored(command: Sequence[str], folder: Path) -> Iterator[str]:
@@ -130,11 +133,7 @@ class _Rescorer:
                 self._progress.draw()
 
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(fit_concurrency(count(self._config, "concurrency"), self._progress.say)):
-                    workers.create_task(work())
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            await run_workers(fit_concurrency(count(self._config, "concurrency"), self._progress.say), work)
         finally:
             ledger.tidy()
         fresh = {

@@ -22,10 +22,9 @@ from dshconf.experiments.tasks.hidden_tests import paths_of_tests, put_solution,
 from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
 from dshconf.experiments.tasks.working_copy import Copy, Start
-from dshconf.kernel import Context
 from dshconf.session.config import Composer, Config
 from dshconf.util.errors import Failure
-from dshconf.world.base import World
+from dshconf.world.base import World, world_of
 from dshconf.world.local.folders import remove
 from dshconf.world.local.ports import is_serving_from
 
@@ -60,14 +59,9 @@ class TaskRunner:
     async def world(self, task: Task, workspace: Path, caches: Path | None = None) -> AsyncIterator[World]:
         """A new world on that folder, with a temp folder of its own, and caches too unless their folder is given."""
         with contextlib.nullcontext(caches) if caches else scratch(workspace.parent) as private:
-            config, ctx = self.isolation.placed(self.config, task, workspace, private), Context()
-            ctx.provide(Config, config)
-            try:
-                await ctx.mount({key: self.composer.build(config, key) for key in ("permissions", "world")})
-                await verifier.confirm_shared(ctx.need(World), workspace)
-                yield ctx.need(World)
-            finally:
-                await ctx.close()
+            async with world_of(self.isolation.placed(self.config, task, workspace, private), self.composer) as world:
+                await verifier.confirm_shared(world, workspace)
+                yield world
 
     async def diff(self, task: Task, copy: Copy, is_busy: bool) -> tuple[Diff, list[str] | None]:
         """What has changed in the copy, and the paths for `score`. `is_busy`: the agent may have left a process."""

@@ -16,6 +16,7 @@ from dshconf.experiments.tasks import git
 from dshconf.experiments.tasks.copies import DERIVED
 from dshconf.experiments.tasks.machinery import INSTALLED, is_flagged, matches, meddles
 from dshconf.experiments.tasks.working_copy import Copy
+from dshconf.util.text import first_few
 
 LARGEST_FILE = 10 << 20
 LARGEST_TOTAL = 50 << 20
@@ -133,4 +134,4 @@ def _patch(start: Path, pairs: dict[str, tuple[_File | None, _File | None]], utf
 
 def _shortened(paths: Iterable[str]) -> list[str]:
     names = [os.fsencode(path).decode(errors="replace") for path in dict.fromkeys(paths)]
-    return names[:_NAMED] + ([f"and {len(names) - _NAMED} more"] if names[_NAMED:] else [])
+    return first_few(names, _NAMED)

@@ -20,6 +20,7 @@ from dshconf.plugins.checkpoints.activity import Activity
 from dshconf.plugins.workspace import DEEPEST
 from dshconf.util.errors import Failure
 from dshconf.util.home import home, private_folder, write_private
+from dshconf.util.text import last_line
 from dshconf.world.base import Distant, Process, World, run
 
 # It runs outside the sandbox, in which the workspace and the store are separate mounts that no link can join.
@@ -179,7 +180,7 @@ class Store:
                     process.stdin.write(json.dumps([method, *arguments]).encode() + b"\n")
                     if not (line := await process.stdout.readline()):
                         await process.wait()  # which raises if the link to it was lost
-                        last_words = os.fsdecode(await process.stderr.read()).strip().rpartition("\n")[2]
+                        last_words = last_line(os.fsdecode(await process.stderr.read()))
                         raise Failure(f"the checkpoint worker ended: {last_words or 'it was killed'}")
             except BaseException as error:
                 await self._stop()  # its next line would answer the wrong request

@@ -18,6 +18,7 @@ from dshconf.experiments.sweep.ledger import ran_here
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, Journal
 from dshconf.util.errors import Failure
+from dshconf.util.text import count
 
 REPORT = "report.html"
 PHASES = (SEARCH, HELD_OUT)
@@ -156,10 +157,10 @@ class Experiment:
             text, errors = f"kept {found['kept']:,} of {len(self.commits):,} commits", found["error"]
         elif self.kind == "tune":
             edits, errors = len(self.journal.edits), self.count.errors
-            text = f"{self.count.done:,} trials, {edits:,} edit{'s' * (edits != 1)}"
+            text = f"{self.count.done:,} trials, {count(edits, 'edit')}"
         else:
             text, errors = f"{self.count.done:,} of {self.count.planned:,} trials" * bool(self.kind), self.count.errors
-        return text + f", {errors:,} error{'s' * (errors != 1)}" * bool(errors)
+        return text + f", {count(errors, 'error')}" * bool(errors)
 
     @functools.cached_property
     def command(self) -> tuple[list[str], str]:

@@ -23,6 +23,7 @@ from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.session import store
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home, private_folder
+from dshconf.util.text import last_line
 
 _DSHCONF = (sys.executable, "-P", "-m", "dshconf")
 _NOTING_STATUS = 'trap : INT; "$@"; echo $? >"$0"'  # the shell outlasts a Ctrl-C, and the server may not
@@ -133,7 +134,7 @@ def is_locked(path: Path) -> bool:
 def error_in(output: str) -> str:
     """Why a command failed, by what it printed last."""
     _, found, error = f"\n{output}".rpartition(f"\n{_ERROR}")
-    return error.strip() if found else output.strip().rpartition("\n")[2] or "it ended without a word"
+    return error.strip() if found else last_line(output) or "it ended without a word"
 
 
 async def output_of(args: Sequence[str], seconds: float) -> bytes:
