@@ -38,8 +38,24 @@ class Request:
     messages: Sequence[Message]
 
 
+@attrs.define(kw_only=True)
+class Totals:
+    """The tokens and the cost of some requests."""
+
+    usage: Usage = attrs.Factory(Usage)
+    cost: float | None = None  # None until something with a price is used
+    unpriced: int = 0  # the requests that `cost` leaves out
+
+    def count(self, event: AssistantMessage | Spend) -> None:
+        self.usage += event.usage
+        if event.cost is not None:
+            self.cost = (self.cost or 0.0) + event.cost
+        else:
+            self.unpriced += 1
+
+
 @attrs.define
-class History:
+class History(Totals):
     """The conversation as the model sees it, and the session's totals."""
 
     header: Header = attrs.Factory(lambda: Header("", []))
@@ -49,9 +65,6 @@ class History:
     turns: int = 0
     in_turn: bool = False  # the newest turn has no end yet
     steps: int = 0
-    usage: Usage = attrs.Factory(Usage)
-    cost: float | None = None  # None until something with a price is used
-    unpriced: int = 0  # the requests that `cost` leaves out
 
     @classmethod
     def of(cls, events: Iterable[Event]) -> History:
@@ -80,7 +93,7 @@ class History:
                 if event.text or event.calls:
                     self.messages.append(event)
                 self.open_calls = {call.id: call for call in event.calls}
-                self._count(event)
+                self.count(event)
             case NestedCall():
                 self.open_nested[event.call.id] = event
             case NestedResult():
@@ -97,7 +110,7 @@ class History:
             case Header():
                 self.header = event
             case Spend():
-                self._count(event)
+                self.count(event)
             case Withheld():
                 self.messages = withhold(self.messages, event)
             case Pruned():
@@ -110,13 +123,6 @@ class History:
             case Summary():
                 summary = UserMessage(event.text, source="summary", seq=event.through, time=event.time)
                 self.messages = [summary, *(old for old in self.messages if old.seq > event.through)]
-
-    def _count(self, event: AssistantMessage | Spend) -> None:
-        self.usage += event.usage
-        if event.cost is not None:
-            self.cost = (self.cost or 0.0) + event.cost
-        else:
-            self.unpriced += 1
 
 
 def withhold(messages: Iterable[Message], event: Withheld) -> list[Message]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import attrs
 
 from dshconf.session import events as log
+from dshconf.session.history import Totals
 from dshconf.transcript.entries import LATE_ENDINGS, Card, Entry, Message, Note, Reply, is_bookkeeping, note_for
 from dshconf.transcript.wording import count, first_line, withheld
 
@@ -39,7 +40,7 @@ class Block:
 
 
 @attrs.define
-class Transcript:
+class Transcript(Totals):
     """A session as blocks, with its totals. Add events to it one by one to follow a live log."""
 
     is_trial: bool = False  # then it is not for the agent to say that the task is done
@@ -51,9 +52,6 @@ class Transcript:
     status: str = "empty"  # of the last turn; "unfinished" until it ends
     turns: int = 0
     steps: int = 0
-    usage: log.Usage = attrs.Factory(log.Usage)
-    cost: float | None = None
-    unpriced: int = 0  # the requests that `cost` leaves out
     model_seconds: float = 0.0
     tool_seconds: float = 0.0
     blocks: list[Block] = attrs.Factory(list)
@@ -149,7 +147,7 @@ class Transcript:
         self.model_seconds += block.model_seconds or 0.0
         self._open = {card.call.id: (card, block) for card in cards}
         self._visible[event.seq] = reply, block
-        self._count(event)
+        self.count(event)
         return block
 
     def _result(self, event: log.ToolResult) -> Block:
@@ -171,7 +169,7 @@ class Transcript:
 
     def _spend(self, event: log.Spend) -> Block:
         """A block has one note for each source, however many requests it makes."""
-        self._count(event)
+        self.count(event)
         block = self._put(event)
         index, requests, usage = block.spent.get(event.source, (len(block.entries), 0, log.Usage()))
         block.spent[event.source] = _, requests, usage = index, requests + 1, usage + event.usage
@@ -217,10 +215,3 @@ class Transcript:
             title += f", in step {steps[0]}" if len(steps) == 1 else f", in steps {steps[0]} to {steps[-1]}"
         note = Note(event.seq, label, title, body, "warn")
         return list(dict.fromkeys([*(block for _, block in hit), self._put(event, note)]))
-
-    def _count(self, event: log.AssistantMessage | log.Spend) -> None:
-        self.usage += event.usage
-        if event.cost is not None:
-            self.cost = (self.cost or 0.0) + event.cost
-        else:
-            self.unpriced += 1

@@ -15,6 +15,7 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from dshconf.plugins.telemetry.content import Content, finish_reason
 from dshconf.session import events as log
+from dshconf.session.history import Totals
 from dshconf.util.version import __version__
 
 _SCOPE = InstrumentationScope("dshconf", __version__)
@@ -57,8 +58,7 @@ class Spans:
     _tools: dict[str, _Open] = attrs.Factory(dict)  # by call; a start of 0 is not known
     _tools_free: float = 0.0  # since when the next call could run
     _unsent: list[log.Message] = attrs.Factory(list)  # what the model has not answered yet
-    _usage: log.Usage = attrs.Factory(log.Usage)  # of the turn
-    _cost: float | None = None
+    _totals: Totals = attrs.Factory(Totals)  # of the turn
     _failure: str = ""  # of the last attempt
 
     def add(self, event: log.Event) -> None:
@@ -116,7 +116,7 @@ class Spans:
                     self._tools[event.call].attributes["dshconf.child.session"] = str(event.meta["session"])
                 self._result(event, self._tools.pop(event.call))
             case log.Spend():
-                self._spend(event.usage, event.cost)
+                self._totals.count(event)
                 turn.events.append(_event("dshconf.spend", event, _used(event.usage, event.cost)))
 
     def _configure(self, config: dict[str, Any]) -> None:
@@ -141,7 +141,7 @@ class Spans:
             "dshconf.parent.session": parent.session if parent else None,
         }
         self._turn = self._open(f"invoke_agent {_AGENT}", event, None, attributes)
-        self._usage, self._cost = log.Usage(), None
+        self._totals = Totals()
 
     def _start_step(self, event: log.StepStart, turn: _Open) -> None:
         self._step = self._open("step", event, turn, {"dshconf.step": event.step})
@@ -162,7 +162,7 @@ class Spans:
             "gen_ai.output.messages": self.content.messages([reply]),
         }
         self._end(chat, reply.time, "interrupted" if reply.finish == "interrupted" else "")
-        self._spend(reply.usage, reply.cost)
+        self._totals.count(reply)
         self._chat, self._unsent, self._tools_free = None, [], reply.time
         for index, call in enumerate(reply.calls):
             name = call.meant.name if call.meant.name in self._offered else "unknown"  # never the model's own text
@@ -188,10 +188,6 @@ class Spans:
             self._unsent.append(result)
             self._tools_free = result.time
 
-    def _spend(self, usage: log.Usage, cost: float | None) -> None:
-        self._usage += usage
-        self._cost = self._cost if cost is None else (self._cost or 0) + cost
-
     def _end_step(self, time: float, cause: str) -> None:
         """`cause` is why anything in it is unfinished."""
         for tool in self._tools.values():
@@ -205,7 +201,7 @@ class Spans:
     def _end_turn(self, turn: _Open, end: log.TurnEnd) -> None:
         error = "" if end.status == "completed" else end.cause if end.status == "failed" and end.cause else end.status
         self._end_step(end.time, error or "interrupted")
-        turn.attributes |= _used(self._usage, self._cost) | {"dshconf.status": end.status}
+        turn.attributes |= _used(self._totals.usage, self._totals.cost) | {"dshconf.status": end.status}
         self._end(turn, end.time, error, end.error)
         self._turn = None
 
