@@ -75,6 +75,11 @@ class Inbox:
             self._changed.set()
             self._ctx.emit(Woken())
 
+    def withdraw(self, *messages: UserMessage | None, source: str = "") -> None:
+        """Take back these very messages, or all from that source, if they still wait."""
+        ids = set(map(id, messages))
+        self.waiting = [each for each in self.waiting if id(each) not in ids and not (source and each.source == source)]
+
     def fitted(self, message: UserMessage) -> UserMessage:
         """The message with its images scaled to what providers take. Every front end's messages pass here."""
         message.images = [fit(image, self.max_image_side, self.max_image_bytes) for image in message.images]

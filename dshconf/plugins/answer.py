@@ -57,7 +57,7 @@ class StructuredAnswer:
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         self._misfits, inbox = 0, self._ctx.need(Inbox)
-        inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]  # of a turn cut short
+        inbox.withdraw(source=_SOURCE)  # of a turn cut short
         inbox.post(UserMessage(self.instruction(self._schema), _SOURCE))
         await proceed(turn)
         answer = next(select(reversed(self._ctx.need(Log).events), AssistantMessage), AssistantMessage())

@@ -163,8 +163,7 @@ class Jobs(Tool):
         from dshconf.tools.command_output import CommandOutput, new_clip
 
         await self._ctx.need(Log).secrets.update()
-        inbox = self._ctx.need(Inbox)
-        inbox.waiting = [message for message in inbox.waiting if message is not job.notice]  # this result says it
+        self._ctx.need(Inbox).withdraw(job.notice)  # this result says it
         state, meta = self.note("state", job=job), {"exit_code": job.status} if job.state == "exited" else {}
         is_running = job.state == "running"
         output = CommandOutput(self._ctx, job.unread, lambda size: self.note("clipped", bytes=size), is_running)

@@ -56,7 +56,7 @@ class MessageQueue:
         if not (queued := self.items.get(item)):
             raise ConfigError("that message is no longer in the queue")
         message = self._posted.pop(item, None)
-        self._inbox.waiting = [other for other in self._inbox.waiting if other is not message]
+        self._inbox.withdraw(message)
         self._log.append(Unqueued(item))
         return queued
 
@@ -89,6 +89,6 @@ class MessageQueue:
         while self._posted:
             item, message = self._posted.popitem()
             if any(other is message for other in self._inbox.waiting):
-                self._inbox.waiting = [other for other in self._inbox.waiting if other is not message]
+                self._inbox.withdraw(message)
             else:
                 self._log.append(Unqueued(item))

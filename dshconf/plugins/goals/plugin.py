@@ -112,7 +112,7 @@ class Goals:
     def _begin(self, turn: Turn) -> None:
         inbox = self._ctx.need(Inbox)
         if turn.message.text or inbox.urgent:
-            inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]
+            inbox.withdraw(source=_SOURCE)
         if (given := self._given) and (text := given.text or turn.message.text):
             self._given = None
             self._set(given, text=text)
@@ -194,7 +194,7 @@ class Goals:
         if not line:
             facts = [f"Goal: {goal.text}", f"It is {goal.state}; rounds so far: {goal.rounds}.", goal.detail]
             return "\n".join(filter(None, [*facts, f"Decided by: {goal.verify or 'the model'}"]))
-        inbox.waiting = [message for message in inbox.waiting if message.source != _SOURCE]
+        inbox.withdraw(source=_SOURCE)
         self._rounds_before = goal.rounds
         goal = self._set(goal, state={"pause": "paused", "resume": "active", "clear": "cleared"}[line], detail="")
         if line == "resume":

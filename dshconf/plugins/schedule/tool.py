@@ -181,4 +181,4 @@ class Schedules(Tool):
                 self._said.clear()
                 await self._said.wait()
         finally:
-            inbox.waiting = [other for other in inbox.waiting if other is not message]
+            inbox.withdraw(message)

@@ -187,8 +187,7 @@ class SubagentControl(Tool):
             await asyncio.wait(tasks, timeout=self.max_wait, return_when=asyncio.FIRST_COMPLETED)
         running = [id for id in ids if id in self._running]
         ended = [id for id in (ids if len(ids) == 1 else unread()) if id not in running]
-        said = [self._notices.get(id) for id in ended]
-        inbox.waiting = [message for message in inbox.waiting if not any(message is notice for notice in said)]
+        inbox.withdraw(*map(self._notices.get, ended))
         lines = [*map(self._ended, ended), *[self.note("running", ids=running)] * bool(running)]
         return "\n\n".join(lines) or self.note("idle")
 
