@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from dshconf.experiments.results import Manifest, Trial
+from dshconf.models.encoding import data_url
 from dshconf.session.events import AssistantMessage, Event, Image, Message, Pruned, Summary, ToolResult
 from dshconf.session.history import History
 
@@ -51,6 +52,5 @@ def _message(message: Message) -> Json:
 
 
 def _content(text: str, images: list[Image]) -> str | list[Json]:
-    urls = (f"data:{image.media_type};base64,{image.data}" for image in images)
-    parts: list[Json] = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+    parts: list[Json] = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in images]
     return [{"type": "text", "text": text}, *parts] if parts else text

@@ -68,12 +68,14 @@ def stylesheet() -> str:
 def page(events: Iterable[Event], subagents: Subagents | None = None) -> str:
     """One self-contained file, whose CSP lets nothing load and only its own script run."""
     style, script = stylesheet() + _asset("page.css"), _asset("page.js")
-    policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; base-uri 'none'"
+    allowed = f"style-src {csp_hash(style)}; script-src {csp_hash(script)}"
+    policy = f"default-src 'none'; img-src data:; {allowed}; base-uri 'none'"
     options = Options(raw=True, subagents=subagents)
     return str(_macros().page(Transcript.of(events), options, policy, Markup(style), Markup(script)))
 
 
-def _hash(text: str) -> str:
+def csp_hash(text: str) -> str:
+    """The source with which a Content Security Policy allows this inline script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 

@@ -6,7 +6,6 @@ import base64
 import difflib
 import functools
 import gzip
-import hashlib
 import itertools
 import os
 import re
@@ -51,7 +50,7 @@ def render(summary: Summary, sweep: StoredSweep, transcripts: int, megabytes: fl
             left_out=len(_with_logs(sweep) - embedded.keys()),
             style=Markup(html.stylesheet() + (_FOLDER / "report.css").read_text(encoding="utf-8")),
             script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            script_hash=Markup(html.csp_hash(script)),
         )
     )
 
@@ -185,18 +184,10 @@ def _breakable(name: str) -> Markup:
 
 @functools.cache
 def _macros() -> Any:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_FOLDER),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: markup.plain(value) if type(value) is str else value,
-    )
+    environment = html.environment(jinja2.FileSystemLoader(_FOLDER))
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {name: getattr(wording, name) for name in ("percent", "dollars", "amount", "evidence")}
     environment.filters |= {"count": wording.count, "dots": _dots, "mean": statistics.mean}
-    environment.filters |= {"diff": markup.diff, "terminal": markup.terminal}
     environment.filters |= {"shortened": results.shortened, "breakable": _breakable}
     environment.globals |= {
         "charts": charts,

@@ -28,7 +28,7 @@ from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Edit, Jour
 from dshconf.experiments.tune.problem import CANDIDATE
 from dshconf.experiments.tune.texts import kind_of, patch_for
 from dshconf.session.config import escaped, mapped
-from dshconf.transcript import html, markup
+from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import printable, printable_json
 
@@ -174,10 +174,6 @@ def _diffs(old: Texts, new: Texts) -> Texts:
 
 @functools.cache
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined,
-        trim_blocks=True, lstrip_blocks=True,
-        finalize=lambda value: markup.plain(value) if type(value) is str else value,
-    )  # fmt: skip
-    environment.filters |= {"percent": wording.percent, "dollars": dollars, "diff": markup.diff, "spend": spend_line}
+    environment = html.environment(jinja2.FileSystemLoader(Path(__file__).parent))
+    environment.filters |= {"percent": wording.percent, "dollars": dollars, "spend": spend_line}
     return environment.get_template("report.html.j2")
