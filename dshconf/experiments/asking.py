@@ -12,6 +12,7 @@ from dshconf.models.base import Model, ModelError
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.tools import clip
+from dshconf.util.errors import ConfigError
 from dshconf.util.text import render
 
 T = TypeVar("T")
@@ -26,6 +27,18 @@ async def connected(row: Any) -> AsyncIterator[Model]:
         yield ctx.need(Model)
     finally:
         await ctx.close()
+
+
+def check(model: Model, priced: bool, whose: str = "") -> None:
+    """Raise `ConfigError` if no request could succeed, or if it must be `priced` and is not."""
+    model.check()
+    if priced and not model.priced:
+        raise ConfigError(f"budget cannot be kept: {whose}model.prices has no entry for {model.name}")
+
+
+async def back_off(error: ModelError, first_wait: float, attempt: int) -> None:
+    """Wait as long as the provider asks, or else twice as long after each attempt; a minute at most."""
+    await asyncio.sleep(min(60, error.retry_after or first_wait * 2**attempt))
 
 
 async def ask(
@@ -44,7 +57,7 @@ async def ask(
                 spend(error.spent.cost if error.spent else None)
                 if attempt == retries or not error.retryable:
                     raise
-                await asyncio.sleep(min(60, error.retry_after or retry_wait * 2**attempt))
+                await back_off(error, retry_wait, attempt)
             attempt += 1
 
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 from collections.abc import Callable
 
 import attrs
 
-from dshconf.experiments.asking import clipped, connected
+from dshconf.experiments import asking
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.models.base import ModelError
 from dshconf.session.events import UserMessage
 from dshconf.session.history import Request
-from dshconf.util.errors import ConfigError
 from dshconf.util.text import render, sendable
 
 _SHORTEST_QUOTE = 16  # characters of a line, without its spaces
@@ -32,10 +30,8 @@ class Describer:
 
     async def check(self, runner: TaskRunner, priced: bool) -> str:
         """The model's name. Raises `ConfigError` if no request could succeed."""
-        async with connected(runner.composer.build(runner.config, "model")) as model:
-            model.check()
-            if priced and not model.priced:
-                raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
+        async with asking.connected(runner.composer.build(runner.config, "model")) as model:
+            asking.check(model, priced)
             return model.name
 
     async def write(
@@ -43,10 +39,10 @@ class Describer:
     ) -> str:
         """`change` and `tests` are patches."""
         parts = {"message": message, "change": change, "tests": tests}
-        shown = {name: clipped(text, self.max_characters, self.notes["gap"]) for name, text in parts.items()}
+        shown = {name: asking.clipped(text, self.max_characters, self.notes["gap"]) for name, text in parts.items()}
         tag = os.urandom(4).hex()
         quoted: list[str] = []
-        async with connected(runner.composer.build(runner.config, "model")) as model:
+        async with asking.connected(runner.composer.build(runner.config, "model")) as model:
             for attempt in range(self.retries + 1):
                 question = sendable(render(self.notes["question"], parts=shown, tag=tag, quoted=quoted))
                 request = Request(render(self.notes["system"], tag=tag), [], [UserMessage(question)])
@@ -56,7 +52,7 @@ class Describer:
                     spend((error.spent and error.spent.cost) or 0)
                     if attempt == self.retries or not error.retryable:
                         raise
-                    await asyncio.sleep(min(60, error.retry_after or self.retry_wait * 2**attempt))
+                    await asking.back_off(error, self.retry_wait, attempt)
                     continue
                 spend(reply.cost or 0)
                 quoted = self._quoted(reply.text, change, tests)

@@ -14,7 +14,7 @@ from dshconf.experiments.scoring.base import Metrics, Scorer, Submission
 from dshconf.models.base import ModelError
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.history import Request
-from dshconf.util.errors import MALFORMED, ConfigError
+from dshconf.util.errors import MALFORMED
 from dshconf.util.text import render, sendable
 
 
@@ -43,9 +43,7 @@ class RubricJudge(Scorer):
 
     async def check(self, priced: bool) -> None:
         async with asking.connected(self.model()) as model:
-            model.check()
-        if priced and not model.priced:
-            raise ConfigError(f"budget cannot be kept: the judge's model.prices has no entry for {model.name}")
+            asking.check(model, priced, "the judge's ")
 
     async def score(self, submission: Submission) -> Metrics:
         request = self._request(submission)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from dshconf.experiments.asking import connected
+from dshconf.experiments import asking
 from dshconf.models.base import Model, ModelError
 from dshconf.plugins.context.cutting import fair_share, shortened
 from dshconf.plugins.context.gauge import length
@@ -79,10 +78,8 @@ class Proposer:
         """Raise `ConfigError` if it could suggest nothing, or cannot say what it spends."""
         row = self._row(config)
         self._build = lambda: composer.build(config.changed({"app.proposer.model": row}), "app.proposer.model")
-        async with connected(self._build()) as model:
-            model.check()
-            if priced and not model.priced:
-                raise ConfigError(f"budget cannot be kept: the proposer's model.prices has no entry for {model.name}")
+        async with asking.connected(self._build()) as model:
+            asking.check(model, priced, "the proposer's ")
             if prepare := getattr(model, "prepare", None):
                 await prepare()
             self.name, window = model.name, model.context_window
@@ -110,7 +107,7 @@ class Proposer:
     async def propose(self, question: Question) -> Proposal:
         """Raises `Failure` if the provider does. A reply that cannot be used is a proposal with a problem."""
         proposal = Proposal("")
-        async with connected(self._build()) as model:
+        async with asking.connected(self._build()) as model:
             for _ in range(self.reminders + 1):
                 request, reply = await self._ask(model, question, remind=bool(proposal.problem))
                 exchange = "\n\n".join([request.system, request.messages[0].text, "-" * 40, reply.text])
@@ -134,7 +131,7 @@ class Proposer:
                 elif (failures := failures + 1) > self.retries or not error.retryable:
                     raise Failure(f"the proposer failed: {error}") from error
                 else:
-                    await asyncio.sleep(min(60, error.retry_after or self.retry_wait * 2 ** (failures - 1)))
+                    await asking.back_off(error, self.retry_wait, failures - 1)
             else:
                 question.spend(reply.cost)
                 return request, reply
