@@ -13,7 +13,7 @@ from dshconf.apps.base import Launch
 from dshconf.apps.blocking import run_blocking
 from dshconf.apps.cli.export import Export
 from dshconf.apps.cli.sweep import Sweep, given_task
-from dshconf.compose.arguments import Arguments, spelled_out
+from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments import report as reports
 from dshconf.experiments.estimate.estimator import Estimator, SweepEstimate
@@ -29,6 +29,7 @@ from dshconf.experiments.sweep.settings import variant_args
 from dshconf.experiments.tags.base import Tagger
 from dshconf.experiments.tags.store import Taggers
 from dshconf.experiments.tags.trial_log import TrialLog
+from dshconf.session.overrides import key_of, spelled_out
 from dshconf.util.text import user_path
 
 __all__ = [
@@ -45,6 +46,7 @@ __all__ = [
 ]
 
 Location = str | os.PathLike[str]
+_OF_THE_REPORT = ("gate", "taggers", "--config-dir")
 
 
 @attrs.frozen
@@ -117,9 +119,11 @@ def scan(
 
 def rescore(folder: Location, *overrides: str, progress: Progress | None = None, **settings: Any) -> SweepResult:
     """Score a stored sweep's trials anew, with no agent. Raises `Failure` if some could not be."""
-    out, args = user_path(os.fspath(folder)).resolve(), as_args(overrides, settings)
-    failure = run_blocking(rescoring.rescore(out, args, HydraComposer(), progress or TerminalProgress()))
-    result = report(out, gate=bool(settings.get("gate")) and not failure)
+    out, args, composer = user_path(os.fspath(folder)).resolve(), as_args(overrides, settings), HydraComposer()
+    failure = run_blocking(rescoring.rescore(out, args, composer, progress or TerminalProgress()))
+    own = [arg for arg in args if key_of(arg).removeprefix("app.").partition(".")[0] in _OF_THE_REPORT]
+    app = composer.build(composer.compose(["report", *own]), "app")
+    result = _result([out], app.taggers, app.gate and not failure)
     if failure:
         raise failure
     return result

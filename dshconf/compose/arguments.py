@@ -10,6 +10,7 @@ import attrs
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from dshconf.session.config import FREE_TEXT, escaped
+from dshconf.session.overrides import CHOICES, TAKE_A_VALUE, spelled_out
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 
@@ -28,24 +29,7 @@ _SWITCHES = {
     "--no-home-patch": "no-home-patch",
     "--no-implied-bundles": "no-implied-bundles",
 }
-_SHORT = {
-    "-c": "--cfg",
-    "-p": "--package",
-    "-i": "--info",
-    "-cn": "--config-name",
-    "-cd": "--config-dir",
-    "-cp": "--config-dir",
-    "--config-path": "--config-dir",
-    "-sc": "--shell-completion",
-}
-CHOICES = {
-    "--cfg": ("job", "hydra", "all"),
-    "--info": ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath"),
-}
-_TAKE_A_VALUE = (
-    "--patch", "--profile", "--config-dir", "--config-name", "--like", "--package", "--shell-completion", *CHOICES,
-)  # fmt: skip
-OPTIONS = [name for name in (*_SWITCHES, *_TAKE_A_VALUE) if name.startswith("--")]
+OPTIONS = [name for name in (*_SWITCHES, *TAKE_A_VALUE) if name.startswith("--")]
 
 
 @attrs.define
@@ -68,7 +52,7 @@ class Arguments:
             key, equals, value = arg.partition("=")
             if arg in _SWITCHES:
                 parsed.switches.add(_SWITCHES[arg])
-            elif key in _TAKE_A_VALUE:
+            elif key in TAKE_A_VALUE:
                 parsed._add_option(key, value)
             elif arg.startswith("-"):
                 raise ConfigError(f"unknown option {key}; {nearest(key, OPTIONS)}")
@@ -99,19 +83,3 @@ class Arguments:
             self.config_dirs.append(path)
         else:
             raise ConfigError(f"--config-dir: {path} is not a folder")
-
-
-def spelled_out(args: Sequence[str]) -> list[str]:
-    """The same command line with each option that takes a value as one argument, `--long-name=VALUE`."""
-    spelled, rest = [], [*reversed(args)]
-    while rest:
-        key, equals, value = (arg := rest.pop()).partition("=")
-        if (key := _SHORT.get(key, key)) not in _TAKE_A_VALUE:
-            spelled.append(arg)
-        elif equals:
-            spelled.append(f"{key}={value}")
-        elif key == "--info" and not (rest and rest[-1] in CHOICES[key]):
-            spelled.append("--info=all")
-        else:
-            spelled.append(f"{key}={rest.pop() if rest else ''}")
-    return spelled

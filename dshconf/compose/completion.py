@@ -11,10 +11,11 @@ from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.plugins.completion_plugin import CompletionPlugin
 
-from dshconf.compose.arguments import CHOICES, OPTIONS, Arguments
+from dshconf.compose.arguments import OPTIONS, Arguments
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.hydra_node import HydraLoader
 from dshconf.compose.sources import GROUPS, LIST_GROUPS
+from dshconf.session.overrides import CHOICES
 from dshconf.util.errors import ConfigError, Failure, nearest
 
 

@@ -17,6 +17,7 @@ from dshconf.compose.layers import Layers
 from dshconf.compose.overrides import first_lines, parse_override
 from dshconf.compose.sources import search_path
 from dshconf.session.config import FREE_TEXT, Config, Tree, escaped
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.extras import require
 
@@ -30,10 +31,6 @@ def from_files(layers: Layers) -> list[str]:
     picks = {group: name for path in paths for group, name in repository.hydra_picks.get(path, {}).items()}
     blocks = [override for path in paths for override in _flat(repository.hydra_blocks.get(path, {}), "hydra")]
     return [*(f"{group}={name}" for group, name in picks.items()), *blocks]
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def _flat(block: Tree, prefix: str) -> Iterator[str]:

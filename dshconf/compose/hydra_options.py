@@ -14,11 +14,12 @@ from omegaconf import OmegaConf
 
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
-from dshconf.compose.hydra_node import HydraLoader, key_of, value_at
+from dshconf.compose.hydra_node import HydraLoader, value_at
 from dshconf.compose.layers import Layers
 from dshconf.compose.overrides import parse_override
 from dshconf.compose.yaml_text import as_yaml
 from dshconf.session.config import Config
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import user_path
 

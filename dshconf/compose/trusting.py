@@ -8,8 +8,8 @@ import attrs
 
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.project import SERVERS, Project, Settings
-from dshconf.models.overrides import literal
 from dshconf.session.config import Config
+from dshconf.session.overrides import literal
 from dshconf.util import extras
 from dshconf.util.errors import ConfigError
 

@@ -9,10 +9,10 @@ import attrs
 
 from dshconf.commands import Command, Commands, Switch
 from dshconf.kernel import Context
-from dshconf.models.overrides import extended, literal
 from dshconf.session import store
 from dshconf.session.config import Composer, Config, unsaved, with_secrets
 from dshconf.session.log import Log
+from dshconf.session.overrides import extended, literal
 from dshconf.session.past import Past
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import split_command, total_cost

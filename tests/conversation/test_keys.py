@@ -13,7 +13,7 @@ from dshconf.apps.web.choices import Choices
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.composer import HydraComposer
 from dshconf.compose.default_model import save_default
-from dshconf.models.overrides import extended
+from dshconf.session.overrides import extended
 from dshconf.util.home import find_key
 
 B_KEY, A_HEADER = "made-up-key-of-provider-b", "made-up-token-of-provider-a"
@@ -112,3 +112,12 @@ def test_a_secret_in_a_list_is_handed_on_when_the_session_is_opened_again(server
 
     asyncio.run(test())
     assert server.requests[-1].json["model"] == "other"
+
+
+@pytest.mark.parametrize("option", ["--config-dir", "-cd", "--config-path"])
+def test_a_config_folder_counts_in_each_of_its_spellings(option, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/mine.yaml").write_text("defaults: [_chat, _self_]\nname: m\nbase_url: http://127.0.0.1:9/v1\n")
+    launched = (composer := HydraComposer()).compose([option, str(tmp_path), "model.key_env=KEY_OF_A"])
+    model = composer.compose(extended(composer, launched, launched.args, ["model=mine"]))["model"]
+    assert model["name"] == "m" and model["key_env"] != "KEY_OF_A"

@@ -22,9 +22,9 @@ from dshconf.apps.acp.settings import Settings
 from dshconf.apps.acp.updates import UpdateSender
 from dshconf.apps.base import Launch
 from dshconf.models.adapter import MissingKey
-from dshconf.models.overrides import extended
 from dshconf.session import store
 from dshconf.session.config import Config, with_secrets
+from dshconf.session.overrides import extended
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
 from dshconf.util.version import __version__

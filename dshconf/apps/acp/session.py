@@ -22,7 +22,6 @@ from dshconf.commands import Commands, CommandsChanged
 from dshconf.kernel import Context, Plugin
 from dshconf.models.base import Delta, Model
 from dshconf.models.listing import available_models, known_models
-from dshconf.models.overrides import literal
 from dshconf.models.silence import Silence
 from dshconf.permissions.effective import PlanChanged, Planning, planning
 from dshconf.plugins.context.gauge import Gauge
@@ -31,6 +30,7 @@ from dshconf.plugins.notices import Notice
 from dshconf.session import store
 from dshconf.session.config import Composer, Config
 from dshconf.session.events import AssistantMessage, Event, Image, Spend, Summary, TurnEnd, select
+from dshconf.session.overrides import literal
 from dshconf.toolbox import ToolProgress, ToolStarted
 from dshconf.transcript.markdown import fence
 from dshconf.util.errors import ConfigError, Failure, nearest

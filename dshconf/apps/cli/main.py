@@ -57,8 +57,9 @@ def dispatch(args: list[str]) -> int:
         return 0
 
     from dshconf.compose import hydra_node, unused
-    from dshconf.compose.arguments import Arguments, spelled_out
+    from dshconf.compose.arguments import Arguments
     from dshconf.compose.composer import HydraComposer
+    from dshconf.session.overrides import spelled_out
 
     arguments = Arguments.parse(args := spelled_out(args))
     composer = HydraComposer(tuple(arguments.config_dirs))

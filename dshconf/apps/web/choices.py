@@ -6,7 +6,7 @@ import msgspec
 
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.default_model import default_model
-from dshconf.models.overrides import extended, joined, key_of
+from dshconf.session.overrides import extended, joined, key_of
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import split_command
 

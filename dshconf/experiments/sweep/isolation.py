@@ -19,6 +19,7 @@ from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import HARBOR_LOGS, resolved
 from dshconf.permissions.policy import Policy
 from dshconf.session.config import Composer, Config, Tree, mapped
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import SECRET_NAME, home
 from dshconf.world.sandbox.layout import git_folder, inside
@@ -56,14 +57,14 @@ class Isolation:
         if hermetic:
             if any(home().glob("patch.y*ml")):
                 config = self._without_home_patch(composer, config)
-            named = set(map(_key, args))
+            named = set(map(key_of, args))
             config = _with(config, {key: value for key, value in self.impersonal.items() if key not in named})
         return _with(config, self.fixed if checkpoints else self.fixed | self.no_checkpoints)
 
     def _without_home_patch(self, composer: Composer, full: Config) -> Config:
         # `model.x=1` may fit only the model that the home patch picks, and `full` has its effect.
         kept = tuple(f"{key}." for key in self.from_home_patch)
-        bare = composer.compose([*(arg for arg in full.args if not _key(arg).startswith(kept)), _NO_HOME_PATCH])
+        bare = composer.compose([*(arg for arg in full.args if not key_of(arg).startswith(kept)), _NO_HOME_PATCH])
         tree = copy.deepcopy(bare.tree)
         for key in self.from_home_patch:
             if (value := _at(full.tree, key)) is _ABSENT:
@@ -120,7 +121,7 @@ class Isolation:
             return None
         if "image" in world:
             return dict(world)
-        if self.container and "world" not in map(_key, config.args):
+        if self.container and "world" not in map(key_of, config.args):
             return self.container | {key: world[key] for key in world if key in self.container and key != "_target_"}
         if task.environment:
             raise ConfigError(f"task {task.name} runs only in its own image; drop world=, or give world=container")
@@ -179,10 +180,6 @@ def _policy(config: Config) -> Policy:
 def _moved(text: str, origin: str, copy: Path) -> str:
     moved = relocated(full := os.path.expanduser(text), origin, copy)
     return text if moved == full else moved
-
-
-def _key(arg: str) -> str:
-    return arg.partition("=")[0].lstrip("+~")
 
 
 def _at(tree: Tree, key: str) -> Any:

@@ -15,11 +15,12 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, flag_override
 
 from dshconf.compose import unused
-from dshconf.compose.hydra_node import HydraLoader, as_job, key_of
+from dshconf.compose.hydra_node import HydraLoader, as_job
 from dshconf.compose.hydra_private import Callbacks
 from dshconf.compose.overrides import first_lines, parse_override
 from dshconf.experiments.sweep.overrides import values_of
 from dshconf.session.config import ROW_TABLES, Config, escaped
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError, Failure
 
 _OURS = {"_target_": "hydra_plugins.dshconf_launcher.TrialLauncher"}

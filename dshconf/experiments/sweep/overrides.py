@@ -10,10 +10,10 @@ from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, Quote
 from dshconf.compose import hydra_node
 from dshconf.compose.arguments import Arguments
 from dshconf.compose.composer import HydraComposer
-from dshconf.compose.hydra_node import key_of
 from dshconf.compose.overrides import parse_override
 from dshconf.experiments.sweep.variants import SWEEP_KEYS
 from dshconf.session.config import escaped
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError
 
 _YAML_SPELLING = {"True": "true", "False": "false", "None": "null"}

@@ -13,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from dshconf.agent import Agent
-from dshconf.compose.arguments import spelled_out
 from dshconf.experiments import results
 from dshconf.experiments.results import PENDING, Trial
 from dshconf.experiments.scoring.base import VERIFIER, Submission
@@ -35,6 +34,7 @@ from dshconf.session import codec
 from dshconf.session.config import Composer, Config
 from dshconf.session.events import TurnEnd, select
 from dshconf.session.log import Log
+from dshconf.session.overrides import spelled_out
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.secrets import Secrets
 from dshconf.util.text import first_few, read_text, sendable, user_path

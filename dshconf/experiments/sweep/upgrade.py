@@ -14,13 +14,13 @@ from typing import Any
 import attrs
 import msgspec
 
-from dshconf.compose.arguments import spelled_out
 from dshconf.compose.sources import BUILT_IN
 from dshconf.compose.yaml_text import parse
 from dshconf.experiments import results
 from dshconf.experiments.results import Variant
 from dshconf.experiments.sweep.variants import PROMPT_TEXT, BuiltVariant, differing, flat, own_sections, short_hash
 from dshconf.session.config import Tree
+from dshconf.session.overrides import spelled_out
 from dshconf.util.migrations import MOVED
 from dshconf.util.text import read_text
 from dshconf.util.version import __version__

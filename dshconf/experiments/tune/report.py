@@ -15,7 +15,6 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from dshconf.compose.hydra_node import key_of
 from dshconf.compose.yaml_text import as_yaml
 from dshconf.experiments import report, results, statistics
 from dshconf.experiments.report import records, stored, wording
@@ -28,6 +27,7 @@ from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, START, Edit, Jour
 from dshconf.experiments.tune.problem import CANDIDATE
 from dshconf.experiments.tune.texts import kind_of, patch_for
 from dshconf.session.config import escaped, mapped
+from dshconf.session.overrides import key_of
 from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import printable, printable_json

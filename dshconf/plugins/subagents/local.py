@@ -17,6 +17,7 @@ from dshconf.plugins.subagents.base import Assignment, Mailbox, Report
 from dshconf.session.config import Composer, Config, Tree
 from dshconf.session.events import Event, Parent, StepStart, UserMessage, select
 from dshconf.session.log import FileLog, Log
+from dshconf.session.overrides import key_of, spelled_out
 from dshconf.session.past import Past
 from dshconf.util.errors import Failure
 from dshconf.util.settings import typed
@@ -85,12 +86,7 @@ class InProcess:
 
     def _composed(self, ours: Config, assignment: Assignment) -> Config:
         """Its own tools, prompt and choice of plugins. All else is the parent's, as are those plugins' settings."""
-        after = zip(("", *ours.args), ours.args, strict=False)
-        lookup = [
-            argument
-            for before, argument in after
-            if argument.startswith(("--config-dir", "--no-home-patch")) or before == "--config-dir"
-        ]
+        lookup = [arg for arg in spelled_out(ours.args) if key_of(arg) in ("--config-dir", "--no-home-patch")]
         own = assignment.parent.need(Composer).compose([*lookup, f"workspace={ours['workspace']}", *self.compose])
         kept = {name: row for name, row in ours["plugins"].items() if name in (*own["plugins"], *assignment.guards)}
         tree = ours.tree | {"tools": own["tools"], "prompt": own["prompt"], "plugins": own["plugins"] | kept}

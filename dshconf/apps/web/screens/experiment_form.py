@@ -10,8 +10,8 @@ import msgspec
 from dshconf.apps.web.experiments import catalog
 from dshconf.apps.web.manager import SessionManager, hidden_with_output
 from dshconf.apps.web.screens.composition import Composition, with_switches
-from dshconf.models.overrides import extended, joined, key_of, literal
 from dshconf.session.config import escaped
+from dshconf.session.overrides import extended, joined, key_of, literal
 from dshconf.util.text import split_command
 
 KINDS = {"sweep": "-m", "tune": "tune", "mine": "mine"}  # and the argument that each command begins with

@@ -23,9 +23,9 @@ from dshconf.apps.web.screens.experiment_form import KINDS, Plan
 from dshconf.apps.web.screens.sweeps import Named
 from dshconf.experiments.sweep.stored_command import LEFT_OUT
 from dshconf.experiments.sweep.variants import flat
-from dshconf.models.overrides import key_of
+from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import split_command, user_path
+from dshconf.util.text import split_command
 
 _GROUPS = ("model", "profile", "prompt", "permissions", "agent")
 _VARIABLE = ("model", "prompt", "tools", "limits", "plugins")
@@ -57,7 +57,9 @@ async def page(manager: SessionManager, given: Kind) -> str:
     known = [Experiment(*pair) for pair in catalog.listed().items()]
     suites = [str(each.out) for each in known if each.kind == "mine"]
     for args, folder in (each.command for each in known):
-        suites += [str(Path(folder, user_path(arg[6:]))) for arg in args if folder and arg.startswith("suite=")]
+        suites += [
+            str(Path(folder, os.path.expanduser(arg[6:]))) for arg in args if folder and arg.startswith("suite=")
+        ]
     keys = {group: ",".join(options(manager).get(group) or manager.composer.options(group)) for group in _GROUPS}
     keys["tools"] = "[bash],[bash,editor]"
     for key, value in flat({name: config[name] for name in _VARIABLE}):
