@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from dshconf.experiments import results
-from dshconf.experiments.sweep.attempts import ATTEMPTS, Mark
+from dshconf.experiments.sweep.attempts import ATTEMPTS, AttemptRecord
 
 FIXES = 2  # the commits of a repository that make a task
 _LINKS = 50_000  # to one file, of which a file system allows only so many
@@ -70,7 +70,7 @@ def stored_sweep(out: Path, real: Path, variants: int, trials: int) -> None:
             shutil.copy(results.session_path(real, row.session), path)
         scores = {"reward": float(chance.random() < 0.5), "cost": chance.random() / 10, "seconds": chance.random()}
         rows.append(replace(row, variant=variant.name, task=task, trial=trial, session=str(number), **scores))
-        marks += [Mark(str(number), rows[-1].key, 0, number, ended) for ended in (False, True)]
+        marks += [AttemptRecord(str(number), rows[-1].key, 0, number, ended) for ended in (False, True)]
     results.write_trials(out, rows)
     (out / ATTEMPTS).write_bytes(msgspec.json.Encoder().encode_lines(marks))
 

@@ -165,12 +165,14 @@ def test_after_a_crash_the_log_tells_which_calls_started(server, overrides, logg
 
 def test_nested_calls_survive_replay_and_salvage(server, overrides):
     from dshconf.apps.cli.replay.session import replay
-    from dshconf.session.past import Past
+    from dshconf.session.past import StoredSession
 
     path = store.find(converse(server, [*overrides, "plugins.toolbox.hide=[bash]"], batch("echo a")).session)
-    same = asyncio.run(replay(Past.read(path), HydraComposer()))
+    same = asyncio.run(replay(StoredSession.read(path), HydraComposer()))
     assert (same.requests, same.difference) == (2, None)
-    assert asyncio.run(replay(Past.read(path), HydraComposer(), ["plugins.toolbox.hide=[]"])).difference.step == 1
+    assert (
+        asyncio.run(replay(StoredSession.read(path), HydraComposer(), ["plugins.toolbox.hide=[]"])).difference.step == 1
+    )
     copy = Salvage("lost").copy(path, HydraComposer().compose([]))
     assert [event.type for event in codec.read(copy)] == [event.type for event in codec.read(path)]
 

@@ -13,7 +13,7 @@ from dshconf.session import store
 from dshconf.session.config import Composer, Config, unsaved, with_secrets
 from dshconf.session.log import Log
 from dshconf.session.overrides import extended, literal
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.util.errors import ConfigError, nearest
 from dshconf.util.text import split_command, total_cost
 
@@ -73,7 +73,7 @@ class SessionCommands:
             return "That is this session."
         if entry.running and entry.id != current:
             raise store.InUse(path)
-        Past.read(path)  # damage is refused while this agent is still open
+        StoredSession.read(path)  # damage is refused while this agent is still open
         config = self._ctx.need(Composer).compose([f"resume={store.name_of(path)}", *more])
         return Switch(config, f"Resumed {entry.id}.")
 

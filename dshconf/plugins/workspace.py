@@ -17,7 +17,7 @@ from dshconf.session.events import UserMessage
 from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util.errors import Failure
 from dshconf.util.text import render, sendable
-from dshconf.world.base import Distant, World, exists
+from dshconf.world.base import OtherMachine, World, exists
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -36,8 +36,8 @@ class WorkspaceCheck:
 
     def mount(self, ctx: Context) -> None:
         world = ctx.need(World)
-        self._world = (world.nearby() if isinstance(world, Distant) else None) or world
-        if not isinstance(self._world, Distant) and os.path.isdir(self._world.workspace):
+        self._world = (world.nearby() if isinstance(world, OtherMachine) else None) or world
+        if not isinstance(self._world, OtherMachine) and os.path.isdir(self._world.workspace):
             self._folder = os.stat(self._world.workspace)
         if (agent := ctx.get(Agent)) and agent.is_in_copy:
             self._announce_copy(ctx, world.workspace)

@@ -9,7 +9,7 @@ import stat
 
 from dshconf.session import store
 from dshconf.session.config import Config
-from dshconf.session.past import Past, session_and_step
+from dshconf.session.past import StoredSession, session_and_step
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
 
@@ -35,7 +35,7 @@ def copy_for(config: Config) -> str | None:
         os.mkdir(folder, stat.S_IMODE(os.stat(workspace).st_mode))
     except OSError as error:
         raise ConfigError(f"cannot create {folder} for the fork: {error.strerror}; give workspace=DIR") from error
-    kinds = {getattr(event, "type", "") for event in Past.forked(config["fork"]).events}
+    kinds = {getattr(event, "type", "") for event in StoredSession.forked(config["fork"]).events}
     if not ("checkpoint/taken" in kinds and config["plugins"].get("checkpoints", {}).get("fork_files")):
         _copy(workspace, folder, [str(home()), *config["permissions"].get("hidden", ())])
     return folder

@@ -16,7 +16,7 @@ from dshconf.session import codec, store, trust
 from dshconf.session.config import FREE_TEXT, NOT_SAVED, Config, mapped
 from dshconf.session.events import FORMAT, ConfigChange, Event, Parent, SessionStart
 from dshconf.session.history import History
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.session.requests import last_config
 from dshconf.util.errors import Failure
 from dshconf.util.home import SHORTEST_SECRET, owner_only, private_folder
@@ -65,7 +65,7 @@ class Log:
             self.id, self.parent = past.path.stem, cast(SessionStart, past.events[0]).parent
             self.inherit(past.events)
         elif tree.get("fork"):
-            past = Past.forked(tree["fork"])
+            past = StoredSession.forked(tree["fork"])
             self.parent = Parent(past.path.stem, past.step, "fork")
             start = msgspec.structs.replace(past.events[0], id=self.id, parent=self.parent, time=_now())
             self.inherit([start, *past.events[1:]])
@@ -78,9 +78,9 @@ class Log:
     def is_subagent(self) -> bool:
         return self.parent is not None and self.parent.relation == "subagent"
 
-    def reopen(self, path: Path) -> Past:
+    def reopen(self, path: Path) -> StoredSession:
         """Read the log that this one continues."""
-        return Past.read(path)
+        return StoredSession.read(path)
 
     def inherit(self, events: list[Event]) -> None:
         """Start from recorded events, the first of which is this session's `SessionStart`."""
@@ -168,14 +168,14 @@ class FileLog(Log):
         ctx.effect(self._close)
         super().mount(ctx)
 
-    def reopen(self, path: Path) -> Past:
+    def reopen(self, path: Path) -> StoredSession:
         self.path = path
         try:
             self._fd = os.open(path, os.O_RDWR | os.O_APPEND)
         except OSError as error:
             raise self._failed(error) from error
         store.lock(self._fd, path)
-        past = Past.read(path)
+        past = StoredSession.read(path)
         self._torn = past.torn
         return past
 

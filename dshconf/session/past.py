@@ -26,17 +26,17 @@ def session_and_step(fork: str) -> tuple[str, int | None]:
 def recorded_config(path: Path, step: int | None) -> SessionStart | ConfigChange:
     """The event with the config at a step, or at the end, for which one line of a long log is enough."""
     if step is not None:
-        return last_configured(through(Past.read(path).events, step))
+        return last_configured(through(StoredSession.read(path).events, step))
     data = path.read_bytes()
     start = data.rfind(b'"session/config"')
     line = data[data.rfind(b"\n", 0, max(start, 0)) + 1 : data.find(b"\n", max(start, 0))]
     with contextlib.suppress(*codec.UNREADABLE):
         if isinstance(event := codec.decode(line), SessionStart | ConfigChange) and event.signature:
             return event
-    return last_configured(Past.read(path).events)
+    return last_configured(StoredSession.read(path).events)
 
 
-class Past(msgspec.Struct, frozen=True):
+class StoredSession(msgspec.Struct, frozen=True):
     """A stored session's events, read to be continued."""
 
     path: Path
@@ -44,7 +44,7 @@ class Past(msgspec.Struct, frozen=True):
     torn: bytes = b""  # a last line that was never finished
 
     @classmethod
-    def read(cls, path: Path) -> Past:
+    def read(cls, path: Path) -> StoredSession:
         """A log to build on, so no event may be missing or repeated."""
         data = path.read_bytes()
         events, torn = codec.parse(data, path)
@@ -57,7 +57,7 @@ class Past(msgspec.Struct, frozen=True):
         return cls(path, events, torn)
 
     @classmethod
-    def forked(cls, reference: str, workspace: str | None = None) -> Past:
+    def forked(cls, reference: str, workspace: str | None = None) -> StoredSession:
         """`ID@STEP` is a session up to the end of that step, and `ID` all of it."""
         session, step = session_and_step(reference)
         whole = cls.read(store.find(session, workspace))

@@ -9,7 +9,7 @@ from dshconf.toolbox.tool import ToolCall
 from dshconf.world.base import World
 
 
-class Denials(Protocol):
+class CallDenials(Protocol):
     """The service that applies the rules to a running call's files and sandbox. The rules row provides it."""
 
     async def uncleared(self, call: ToolCall) -> Callable[[str], bool] | None:

@@ -16,7 +16,7 @@ from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolCall, ToolError
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.util.secrets import settled
 from dshconf.world.base import World
 
@@ -177,7 +177,7 @@ class Grep(_Ripgrep):
 
     async def _cleared(self, call: ToolCall, found: _Found) -> _Found:
         """Searching a folder must not show a file that would need approval to read."""
-        denials = self._ctx.get(Denials)
+        denials = self._ctx.get(CallDenials)
         if not (denials and (is_guarded := await denials.uncleared(call))):
             return found
         files = {record.partition(b"\0")[0] for record in found.records}

@@ -21,7 +21,7 @@ from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
-from dshconf.world.base import Distant, PortOwnership, World
+from dshconf.world.base import OtherMachine, PortOwnership, World
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.IPv6Network("2000::/3")
@@ -104,7 +104,7 @@ class WebFetch(Tool):
         port = url.port or (443 if url.scheme == "https" else 80)
         if private and not await _is_own_server(call.world, port, private):
             await self._approve(call, url, self.note("private", host=url.host, addresses=private))
-        elif private and isinstance(call.world, Distant):
+        elif private and isinstance(call.world, OtherMachine):
             from dshconf.world.remote.relay import relay
 
             async with relay(call.world, private, port) as path:

@@ -125,7 +125,7 @@ class World(Protocol):
 
 
 @runtime_checkable
-class Distant(Protocol):
+class OtherMachine(Protocol):
     """What a world adds when it is not this machine, for rows that keep files of their own."""
 
     @property

@@ -12,7 +12,7 @@ import attrs
 from dshconf.session.config import WORKTREES, Composer, Config, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import last_line
-from dshconf.world.base import Distant, World, run, world_of
+from dshconf.world.base import OtherMachine, World, run, world_of
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each script gets the folder and the branch, and runs in the workspace.
@@ -57,7 +57,7 @@ class Worktree:
         path = posixpath.normpath(posixpath.join(origin.workspace, WORKTREES, name, prefix))
         if await origin.resolve(path) != path:  # the workspace would be wherever the link leads, and writable
             raise ConfigError(f"cannot use the worktree {name}: {path} is behind a symbolic link")
-        place = {"world.folder" if isinstance(origin, Distant) else "workspace": path}
+        place = {"world.folder" if isinstance(origin, OtherMachine) else "workspace": path}
         return cls(name, origin, config.changed(place | _still_closed(config, origin.workspace)))
 
     async def tidy(self) -> str:
@@ -73,7 +73,7 @@ async def unused_name(stem: str, world: World, taken: Collection[str]) -> str:
 
 def _keeper(world: World) -> World:
     """Where git runs. A container's mounted folder is this machine's, where the agent's hooks need a sandbox."""
-    if not (isinstance(world, Distant) and (near := world.nearby())):
+    if not (isinstance(world, OtherMachine) and (near := world.nearby())):
         return world
     return near.under(attrs.evolve(near.policy, mode="workspace-write"))
 

@@ -13,7 +13,7 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.models.base import Delta
 from dshconf.session import codec, store
 from dshconf.session.events import FORMAT, AssistantMessage, select
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.toolbox import ToolStarted
 
 CALLS = [
@@ -57,11 +57,11 @@ def test_a_log_cut_at_any_byte_resumes_and_loses_no_whole_event(server, minimal,
         path.write_bytes(data[:cut])
         assert dshconf.run("go on", f"resume={path.stem}").text == "ok"  # the server refuses a broken history
         assert path.read_bytes().startswith(data[: max(end for end in ends if end <= cut) + 1])
-        events = Past.read(path).events
+        events = StoredSession.read(path).events
         calls = [call.id for reply in select(events, AssistantMessage) for call in reply.calls]
         assert [event.call for event in events if event.type == "tool/result"] == calls
-    outcome = asyncio.run(replay(Past.read(path), HydraComposer()))
-    assert (outcome.difference, outcome.requests) == (None, Past.read(path).step)
+    outcome = asyncio.run(replay(StoredSession.read(path), HydraComposer()))
+    assert (outcome.difference, outcome.requests) == (None, StoredSession.read(path).step)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -15,7 +15,7 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.session import codec, store
 from dshconf.session.events import ToolSpec
 from dshconf.session.history import History
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.session.salvage import Salvage
 from dshconf.session.search import excerpt
 from dshconf.transcript.dsh.convert import Importer
@@ -92,7 +92,7 @@ def read_every_way(path):
     survives(lambda: list(Terminal(False, 20).lines(Transcript.of(codec.read(path)))))
     for document in Markdown(), Html(), Atif():
         survives(lambda: document.render(path))  # noqa: B023
-    return survives(lambda: History.of(Past.forked(f"{path}@1").events))
+    return survives(lambda: History.of(StoredSession.forked(f"{path}@1").events))
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +112,7 @@ def test_a_mangled_log_is_read_or_refused_and_salvaged(tmp_path, recorded, confi
         path.write_bytes(mangled(random.Random(seed), recorded))
         opened.add(read_every_way(path))
         if survives(lambda: codec.check_format(path.read_bytes(), path)):
-            Past.read(Salvage("lost").copy(path, config))
+            StoredSession.read(Salvage("lost").copy(path, config))
     assert opened == {True, False}
 
 
@@ -135,7 +135,7 @@ def test_a_mangled_dsh_log_is_imported_or_refused(tmp_path, config):
         imported.add(worked := survives(lambda: importer.load(config)))  # noqa: B023
         if worked:
             path.write_bytes(b"".join(codec.encode(event) + b"\n" for event in importer.events))
-            Past.read(path)
+            StoredSession.read(path)
             read_every_way(path)
             wording(importer.header, {"bash": ToolSpec("bash", "", {"properties": {"command": {}}})})
     assert imported == {True, False}

@@ -10,7 +10,7 @@ from dshconf.apps.cli.main import dispatch
 from dshconf.apps.cli.replay.session import replay
 from dshconf.compose.composer import HydraComposer
 from dshconf.session import store
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 
 pytestmark = pytest.mark.usefixtures("in_workspace")
 
@@ -56,7 +56,7 @@ class Meddler:
 
 
 def replayed(*overrides):
-    return asyncio.run(replay(Past.read(store.find("last")), HydraComposer(), overrides))
+    return asyncio.run(replay(StoredSession.read(store.find("last")), HydraComposer(), overrides))
 
 
 def test_a_replay_needs_no_model_key_or_workspace_and_writes_nothing(cli, play, server, tmp_path, home, monkeypatch):

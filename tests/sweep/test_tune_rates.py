@@ -11,7 +11,7 @@ from dshconf.experiments import results
 from dshconf.experiments.report.summary import summarise
 from dshconf.experiments.results import Manifest, Trial
 from dshconf.experiments.sweep.progress import Progress
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tune.gepa_search import Gepa
 from dshconf.experiments.tune.journal import START, Journal, Plan
@@ -42,7 +42,7 @@ def verdict(model, out):
         return Proposal(model.edit(question.text))
 
     sweep = SimpleNamespace(
-        tasks=search, ledger=SimpleNamespace(rows=rows), shared=Shared(), progress=Progress(), add=list, run=run,
+        tasks=search, ledger=SimpleNamespace(rows=rows), shared=SharedLimits(), progress=Progress(), add=list, run=run,
         variants={}, wait=asyncio.run, settings=SimpleNamespace(reward="verifier"),
     )  # fmt: skip
     problem = Problem(

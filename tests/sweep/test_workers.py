@@ -10,7 +10,7 @@ from suites import add_task, every_result, messages, obey, rows
 from support import wait_for
 
 from dshconf.experiments.results import read_spent
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.sweep.workers import processes_for
 from dshconf.session.config import Config
 from dshconf.world.local.watchdog import descendants
@@ -31,8 +31,8 @@ def workers_of(pid):
 
 def test_a_worker_stores_its_trial_and_reports_its_costs_and_rate_limits(sweep, server, suite, out, monkeypatch):
     add_task(suite, "a", f"touch done; cat {suite}/a/tests/test.sh")
-    both, workers, pauses, pause = threading.Barrier(2, timeout=60), [], set(), Shared.pause
-    monkeypatch.setattr(Shared, "pause", lambda self, *given: (pauses.add(given), pause(self, *given)))
+    both, workers, pauses, pause = threading.Barrier(2, timeout=60), [], set(), SharedLimits.pause
+    monkeypatch.setattr(SharedLimits, "pause", lambda self, *given: (pauses.add(given), pause(self, *given)))
 
     def limited(request):
         both.wait()

@@ -1,6 +1,6 @@
 import pytest
 
-from dshconf.apps.web.experiments.board import Board
+from dshconf.apps.web.experiments.board import SweepState
 from dshconf.experiments import results
 from dshconf.util.errors import Failure
 
@@ -11,7 +11,7 @@ def row(number, reward=1.0):
 
 def test_a_board_parses_new_rows_only_and_notices_a_rewrite(tmp_path, monkeypatch):
     def rewards():
-        return [each.reward for each in Board.read(tmp_path).rows.values()]
+        return [each.reward for each in SweepState.read(tmp_path).rows.values()]
 
     results.write_manifest(tmp_path, results.Manifest(tasks={"t": ""}, trials=3, variants=[results.Variant(name="v")]))
     results.write_trials(tmp_path, [row(1), row(2)])
@@ -25,7 +25,7 @@ def test_a_board_parses_new_rows_only_and_notices_a_rewrite(tmp_path, monkeypatc
     assert rewards() == [1, 0] and len([*filter(None, parsed)]) == 1
 
     results.write_trials(tmp_path, [row(number, 0.5) for number in (1, 2, 3, 4)])
-    assert rewards() == [0.5] * 4 and Board.read(tmp_path).rows_by_task["t"] == 3
+    assert rewards() == [0.5] * 4 and SweepState.read(tmp_path).rows_by_task["t"] == 3
     with path.open("ab") as file:
         file.write(b"damaged\n")
     with pytest.raises(Failure, match="damaged at line 5"):

@@ -18,7 +18,7 @@ from dshconf.apps.web.experiments.process import Process
 from dshconf.apps.web.screens.experiment_form import Plan
 from dshconf.compose.composer import HydraComposer
 from dshconf.experiments import results
-from dshconf.experiments.mining.store import OUTCOMES, Progress
+from dshconf.experiments.mining.store import OUTCOMES, MiningProgress
 from dshconf.experiments.sweep.attempts import marked
 from dshconf.experiments.tune.journal import SEARCH, Journal
 
@@ -213,7 +213,7 @@ def test_mining_and_a_search_tell_the_time_left(tmp_path, monkeypatch):
     (mined / OUTCOMES).touch()
     assert Experiment("", mined).seconds_left() is None
     monkeypatch.setattr("time.time", lambda: 110.0)
-    Progress(began=100, total=4).advance(mined)
+    MiningProgress(began=100, total=4).advance(mined)
     assert Experiment("", mined).seconds_left() == 30
 
     search = tmp_path / "tuned" / SEARCH

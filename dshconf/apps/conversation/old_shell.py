@@ -12,7 +12,7 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.permissions.effective import planning
 from dshconf.session.events import ApprovalAsked
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.tools.bash import Bash
 from dshconf.world.base import World
 from dshconf.world.sandbox.layout import inside
@@ -49,7 +49,7 @@ class OldShell:
     @contextlib.asynccontextmanager
     async def folder_restored(self, asked: ApprovalAsked | None, command: str) -> AsyncIterator[None]:
         """Meanwhile the new shell is where the request for `command` said. The model is told that it is back after."""
-        bash, denials, world = self.ctx.get(Bash), self.ctx.get(Denials), self.ctx.need(World)
+        bash, denials, world = self.ctx.get(Bash), self.ctx.get(CallDenials), self.ctx.need(World)
         folder = _folder(asked, command, world.workspace) if asked and self.has_moved and not self.is_lost else ""
         if folder == world.workspace:
             self.has_moved = False

@@ -9,7 +9,7 @@ from dshconf.kernel import Context
 from dshconf.session.events import UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolError
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.tools.bash import Bash
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import LONGEST_TEXT, render, sendable
@@ -38,7 +38,7 @@ class UserShell:
             raise ConfigError(f"write !COMMAND, in at most {LONGEST_TEXT:,} characters")
         if log.history.open_calls:
             raise ConfigError("the last turn was left with calls that have no result; go on with it first")
-        if denials := self._ctx.get(Denials):
+        if denials := self._ctx.get(CallDenials):
             world = await denials.usual_world(world)
 
         async def run(_: SideProgram) -> Finished:

@@ -10,7 +10,7 @@ import attrs
 import msgspec
 
 from dshconf.experiments.mining.events import Dropped
-from dshconf.experiments.mining.history import Commit, History
+from dshconf.experiments.mining.history import Commit, GitHistory
 from dshconf.experiments.mining.layout import Dependencies
 from dshconf.experiments.mining.settings import MineSettings
 from dshconf.experiments.mining.store import Tables, write_settings
@@ -33,7 +33,7 @@ class Draft:
     ending: str  # a command after which each changed test script prints a line at its end
 
 
-def unfit(settings: MineSettings, history: History, commit: Commit) -> str:
+def unfit(settings: MineSettings, history: GitHistory, commit: Commit) -> str:
     """Why the names of its files rule a commit out, or nothing."""
     if not commit.parents:
         return "the shallow clone lacks its parent" if commit.id in history.edge else "it is the first commit"
@@ -47,7 +47,7 @@ def unfit(settings: MineSettings, history: History, commit: Commit) -> str:
     return ""
 
 
-def message_of(settings: MineSettings, history: History, commit: Commit) -> str:
+def message_of(settings: MineSettings, history: GitHistory, commit: Commit) -> str:
     """A merge stands for its branch where code and tests came in separate commits, and takes their messages."""
     merged = (
         history.commits(*commit.parents[1:], f"^{commit.parents[0]}", most=_MERGED + 1) if commit.parents[1:] else []
@@ -59,7 +59,7 @@ def message_of(settings: MineSettings, history: History, commit: Commit) -> str:
     return "\n\n".join(dict.fromkeys(filter(None, messages))) if merged else commit.message
 
 
-def draft(settings: MineSettings, history: History, needs: Dependencies, commit: Commit, folder: Path) -> Draft:
+def draft(settings: MineSettings, history: GitHistory, needs: Dependencies, commit: Commit, folder: Path) -> Draft:
     if not (message := message_of(settings, history, commit)):
         raise Dropped("it has no message")
     old, new, layout = history.tree(commit.parents[0]), history.tree(commit.id), settings.layout

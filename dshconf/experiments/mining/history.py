@@ -53,7 +53,7 @@ class Commit:
 
 
 @attrs.frozen
-class History:
+class GitHistory:
     """The history of one folder of a repository."""
 
     folder: Path  # the scratch repository
@@ -63,7 +63,7 @@ class History:
     edge: Collection[str]  # of a shallow clone, the commits whose parents it lacks
 
     @classmethod
-    def open(cls, workspace: Path, revision: str, folder: Path) -> History:
+    def open(cls, workspace: Path, revision: str, folder: Path) -> GitHistory:
         def ask(*words: str) -> str:
             return os.fsdecode(git(workspace, *words)).removesuffix("\n")
 

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from dshconf.experiments.mining.draft import Draft, draft, message_of, unfit
 from dshconf.experiments.mining.events import Dropped, Event, Outcome, Searched, Step
-from dshconf.experiments.mining.history import Commit, History
+from dshconf.experiments.mining.history import Commit, GitHistory
 from dshconf.experiments.mining.layout import Dependencies
 from dshconf.experiments.mining.proof import Proof, runner_for
 from dshconf.experiments.mining.settings import MineSettings
-from dshconf.experiments.mining.store import Progress, Store
+from dshconf.experiments.mining.store import MiningProgress, Store
 from dshconf.experiments.sweep.isolation import left_out, secrets
 from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.runner import TaskRunner
@@ -51,7 +51,7 @@ async def mine(settings: MineSettings, config: Config, composer: Composer, emit:
     slots = asyncio.Semaphore(fit_concurrency(count(config, "concurrency"), logging.getLogger("dshconf").warning))
     with scratch() as folder:
         (borrowed := folder / "history.git").mkdir()
-        history = await asyncio.to_thread(History.open, workspace, settings.revision, borrowed)
+        history = await asyncio.to_thread(GitHistory.open, workspace, settings.revision, borrowed)
         trials = settings.isolation.compose(composer, config.args, hermetic=True)
         runner = TaskRunner(settings.isolation, trials, composer, folder)
         model = await settings.describer.check(runner, bool(settings.budget)) if settings.describe else None
@@ -65,7 +65,7 @@ async def mine(settings: MineSettings, config: Config, composer: Composer, emit:
 @attrs.frozen
 class _Search:
     settings: MineSettings
-    history: History
+    history: GitHistory
     needs: Dependencies
     store: Store
     runner: TaskRunner
@@ -93,7 +93,7 @@ class _Search:
         for outcome in outcomes.values():
             self.emit(outcome)
         digest = self.settings.digest(self.needs)
-        progress = Progress(time.time(), sum(not self._earlier(commit, digest) for commit in candidates))
+        progress = MiningProgress(time.time(), sum(not self._earlier(commit, digest) for commit in candidates))
         running = [asyncio.create_task(self._settle(commit, source, progress)) for commit in candidates]
         try:
             outcomes |= {outcome.commit: outcome for outcome in await asyncio.gather(*running)}
@@ -127,7 +127,7 @@ class _Search:
         known = self.store.known.get(commit.id)
         return known if known and (known.task or (known.status == "dropped" and known.settings == digest)) else None
 
-    async def _settle(self, commit: Commit, source: dict[str, str | None], progress: Progress) -> Outcome:
+    async def _settle(self, commit: Commit, source: dict[str, str | None], progress: MiningProgress) -> Outcome:
         known = self._earlier(commit, digest := self.settings.digest(self.needs))
         outcome = Outcome(commit=commit.id, subject=_subject(commit), status="kept", tried=True, settings=digest)
         costs: list[float] = []

@@ -28,7 +28,7 @@ OUTCOMES, REPOSITORY, PROGRESS = "mined.jsonl", "repo.git", ".progress.json"
 Tables = dict[str, dict[str, Any]]
 
 
-class Progress(msgspec.Struct):
+class MiningProgress(msgspec.Struct):
     """How far a running search is with the commits that it has to test, for other processes to read."""
 
     began: float
@@ -36,7 +36,7 @@ class Progress(msgspec.Struct):
     done: int = 0
 
     @classmethod
-    def read(cls, folder: Path) -> Progress | None:
+    def read(cls, folder: Path) -> MiningProgress | None:
         try:
             return msgspec.json.decode((folder / PROGRESS).read_bytes(), type=cls)
         except (FileNotFoundError, msgspec.DecodeError):

@@ -10,7 +10,7 @@ import attrs
 from dshconf.experiments import statistics
 from dshconf.experiments.adaptive import selection_p
 from dshconf.experiments.report.standings import METRIC, USAGE, Comparison, Standing, is_scored
-from dshconf.experiments.report.why import Why, explain
+from dshconf.experiments.report.why import TagSummary, explain
 from dshconf.experiments.results import Manifest, Trial, Variant
 from dshconf.experiments.tags.store import Tags
 from dshconf.session.codec import no_collection
@@ -49,7 +49,7 @@ class Summary:
     spent: float  # also on attempts that left no row
     metrics: list[str]  # the scorers' other scores
     differences: Sequence[str]  # between two sweeps
-    why: Why
+    why: TagSummary
 
     @property
     def ranked(self) -> list[Standing]:
@@ -160,7 +160,7 @@ def summarise(
     binary = bounded and rewards <= {0, 1}
     return Summary(
         manifest, trials, tasks, standings, effects, keys, len(compared), bounded, binary, spent, metrics, differences,
-        explain(standings, tags) if tags else Why(),
+        explain(standings, tags) if tags else TagSummary(),
     )  # fmt: skip
 
 

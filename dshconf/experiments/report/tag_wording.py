@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dshconf.experiments.report.standings import Standing
-from dshconf.experiments.report.why import Contrast, TagRow, Why
+from dshconf.experiments.report.why import Contrast, TagRow, TagSummary
 from dshconf.experiments.report.wording import percent
 
 
-def findings(why: Why) -> list[str]:
+def findings(why: TagSummary) -> list[str]:
     """The tags that differ most between the winner and the loser, or else the commonest among failed trials."""
     differing = [(row, each) for row in why.seen if (each := row.contrast) and abs(each.winner - each.loser) > 1e-9]
     if why.pair and differing:
@@ -18,7 +18,7 @@ def findings(why: Why) -> list[str]:
     return [*map(_by_outcome, failing[:1])]
 
 
-def unseen(why: Why) -> str:
+def unseen(why: TagSummary) -> str:
     absent = [row for row in why.rows if not row.total().tagged]
     groups = {
         "Found in no trial": [row.title for row in absent if row.total().known],

@@ -63,7 +63,7 @@ class TagRow:
 
 
 @attrs.frozen
-class Why:
+class TagSummary:
     """The tags of a sweep, those that differ most between the winner and the loser first."""
 
     rows: Sequence[TagRow] = ()
@@ -78,7 +78,7 @@ class Why:
         return [row for row in self.rows if row.total().tagged]
 
 
-def explain(standings: Sequence[Standing], tags: Tags) -> Why:
+def explain(standings: Sequence[Standing], tags: Tags) -> TagSummary:
     """The pair was picked by its scores, so a p-value is corrected for every pair as well as for every tag."""
     scores = {each: each.score.value for each in standings if each.score}
     ranked = sorted(scores, key=lambda each: (each.dropped is not None, -scores[each]))
@@ -93,7 +93,7 @@ def explain(standings: Sequence[Standing], tags: Tags) -> Why:
     drop = pair and (pair[0].dropped or pair[1].dropped)
     for each, p in zip(family, statistics.holm([each.gain.p for each in family]), strict=True):
         each.p = min(1.0, p * pairs * (drop.chances if drop else 1))
-    return Why(sorted(rows, key=_rank), pair)
+    return TagSummary(sorted(rows, key=_rank), pair)
 
 
 def _rank(row: TagRow) -> tuple[object, ...]:

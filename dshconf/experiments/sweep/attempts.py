@@ -16,7 +16,7 @@ from dshconf.util.home import owner_only
 ATTEMPTS = "attempts.jsonl"
 
 
-class Mark(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class AttemptRecord(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A line of attempts.jsonl: the start or the end of one attempt at a trial."""
 
     session: str
@@ -33,7 +33,7 @@ def marked(out: Path, key: tuple[str, str, int], run: float) -> Iterator[str]:
 
     def write(ended: bool) -> None:
         with open(out / ATTEMPTS, "ab", opener=owner_only) as file:
-            file.write(msgspec.json.encode(Mark(session, key, run, time.time(), ended)) + b"\n")
+            file.write(msgspec.json.encode(AttemptRecord(session, key, run, time.time(), ended)) + b"\n")
 
     write(ended=False)
     try:
@@ -42,9 +42,9 @@ def marked(out: Path, key: tuple[str, str, int], run: float) -> Iterator[str]:
         write(ended=True)
 
 
-def parse_attempts(data: bytes) -> dict[str, Mark]:
+def parse_attempts(data: bytes) -> dict[str, AttemptRecord]:
     """The newest mark of each session, in the order in which they began. No result rests on a damaged line."""
-    marks, decoder = {}, msgspec.json.Decoder(Mark)
+    marks, decoder = {}, msgspec.json.Decoder(AttemptRecord)
     for line in data.splitlines():
         with contextlib.suppress(*MALFORMED):
             mark = decoder.decode(line)

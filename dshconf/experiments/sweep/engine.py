@@ -26,7 +26,7 @@ from dshconf.experiments.sweep.schedule import Scheduler, interleaved
 from dshconf.experiments.sweep.settings import SweepSettings, count, out_folder
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.sweep.trial import Job, MakeAttempt, TrialRunner
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.sweep.variants import BuiltVariant, Inspector, listed
 from dshconf.experiments.sweep.workers import Workers, processes_for
 from dshconf.experiments.tasks.copies import scratch
@@ -67,7 +67,7 @@ def open_sweep(
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
         with Ledger.open(out, without_secrets(overrides.given), tasks, trials) as ledger:
             scheduler = Scheduler(
-                ledger=ledger, shared=Shared(settings.budget or math.inf, read_spent(out), ledger.spend),
+                ledger=ledger, shared=SharedLimits(settings.budget or math.inf, read_spent(out), ledger.spend),
                 progress=progress, concurrency=concurrency, retries=settings.retries,
                 retry_wait=settings.retry_wait, hopeless=settings.hopeless, panel=settings.panel(config),
             )  # fmt: skip

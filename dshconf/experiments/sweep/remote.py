@@ -31,7 +31,7 @@ from dshconf.experiments.sweep.multirun import Loader
 from dshconf.experiments.sweep.ray_jobs import RayJobs
 from dshconf.experiments.sweep.submitit_jobs import SubmititJobs
 from dshconf.experiments.sweep.trial import Attempt, Job, TrialRunner
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.sweep.variants import own_code
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.pool import Pool
@@ -61,7 +61,7 @@ class _RemoteTrial:
             # A launcher's worker may be a thread of this process, and a pool belongs to one event loop.
             task = attrs.evolve(self.job.task, folder=store / "task", pool=Pool())
             job = attrs.evolve(self.job, config=config, task=task)
-            made = asyncio.run(TrialRunner(HydraComposer(), Shared(self.budget), out, store).attempt(job))
+            made = asyncio.run(TrialRunner(HydraComposer(), SharedLimits(self.budget), out, store).attempt(job))
             return made, _pack({path.name: path for path in out.iterdir()})
 
 
@@ -76,7 +76,7 @@ def _unpacked(own_files: bytes) -> tempfile.TemporaryDirectory[str]:
 class Remote:
     """Runs each attempt through the launcher that the user picked."""
 
-    def __init__(self, config: DictConfig, shared: Shared, out: Path, store: Path) -> None:
+    def __init__(self, config: DictConfig, shared: SharedLimits, out: Path, store: Path) -> None:
         self._shared, self._out, self._store = shared, out, store
         config.hydra.sweep.dir = escaped(str(out))
         OmegaConf.resolve(config.hydra.launcher)

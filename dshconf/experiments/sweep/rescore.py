@@ -26,7 +26,7 @@ from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.runner import TaskRunner
 from dshconf.experiments.sweep.settings import SweepSettings, count, variant_args
 from dshconf.experiments.sweep.stored_command import refuse_lacking, without_secrets
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.kernel import Context
@@ -99,7 +99,7 @@ class _Rescorer:
         instruction = read_text(user_path(config["task_file"])).strip() if config["task_file"] else config["task"]
         suite = settings.read_tasks(config, instruction, self._out, store)
         self._tasks, self._panel = {task.name: task for task in suite.tasks}, settings.panel(config)
-        self._shared = Shared(settings.budget or math.inf, results.read_spent(self._out), ledger.spend)
+        self._shared = SharedLimits(settings.budget or math.inf, results.read_spent(self._out), ledger.spend)
         isolation, hidden = settings.isolation.for_tasks(composer, suite.tasks), secrets(suite, self._out)
         values = {variant.name: variant.values for variant in ledger.manifest.variants if by_variant}
 

@@ -17,7 +17,7 @@ from dshconf.experiments.tasks import forgery, git, verifier
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.diff import Diff, take_diff
 from dshconf.experiments.tasks.evidence import NO_TEST
-from dshconf.experiments.tasks.faults import Sign, find_sign, may_be_transient
+from dshconf.experiments.tasks.faults import FaultLine, find_sign, may_be_transient
 from dshconf.experiments.tasks.hidden_tests import paths_of_tests, put_solution, restore_tests
 from dshconf.experiments.tasks.task import SOLUTION, Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, Verdict
@@ -141,7 +141,7 @@ class TaskRunner:
         elif sign and await self._is_real(task, sign):
             raise BrokenVerifier(str(sign))
 
-    async def _is_real(self, task: Task, sign: Sign) -> bool:
+    async def _is_real(self, task: Task, sign: FaultLine) -> bool:
         """Whether an untouched copy shows the fault too."""
         if sign.probe:
             async with self.copy(task) as copy, self.world(task, copy.root) as world:

@@ -17,7 +17,7 @@ from dshconf.experiments.sweep.attempts import marked
 from dshconf.experiments.sweep.ledger import Ledger
 from dshconf.experiments.sweep.progress import Progress
 from dshconf.experiments.sweep.trial import Job, MakeAttempt, is_final
-from dshconf.experiments.sweep.trial_state import OVER_BUDGET, Shared
+from dshconf.experiments.sweep.trial_state import OVER_BUDGET, SharedLimits
 from dshconf.util.errors import Failure
 
 V = TypeVar("V")
@@ -38,7 +38,7 @@ class Scheduler:
     """Runs trials, and stores each one before and after its scorers have had it."""
 
     ledger: Ledger
-    shared: Shared
+    shared: SharedLimits
     progress: Progress
     panel: Panel
     concurrency: int

@@ -18,7 +18,7 @@ from dshconf.experiments.sweep.checks import checked, forget
 from dshconf.experiments.sweep.fixed_ports import ports_of
 from dshconf.experiments.sweep.isolation import Isolation
 from dshconf.experiments.sweep.runner import TaskRunner
-from dshconf.experiments.sweep.trial_state import AGENTS, Shared, TrialAgents, TrialState
+from dshconf.experiments.sweep.trial_state import AGENTS, SharedLimits, TrialAgents, TrialState
 from dshconf.experiments.tasks.diff import without_secrets
 from dshconf.experiments.tasks.task import Task
 from dshconf.experiments.tasks.verifier import BrokenVerifier, confirm_shared
@@ -94,7 +94,7 @@ class TrialRunner:
     """Makes attempts on this machine. Logs go to `out`, and working copies into `store`."""
 
     composer: Composer
-    shared: Shared
+    shared: SharedLimits
     out: Path
     store: Path
 

@@ -35,7 +35,7 @@ OVER_BUDGET = "sweep_budget"
 
 
 @attrs.define
-class Shared:
+class SharedLimits:
     """What the trials of one machine have in common: the money, and each provider's patience."""
 
     budget: float = math.inf
@@ -75,7 +75,7 @@ class Shared:
 class TrialAgents:
     """A trial's agent and its subagents."""
 
-    shared: Shared
+    shared: SharedLimits
     agent_faults: Sequence[str]
     waited: float = 0.0  # seconds lost to the provider's failures
     failure: TurnEnd | None = None  # the first that was no agent's fault

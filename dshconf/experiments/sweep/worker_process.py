@@ -15,7 +15,7 @@ from typing import Any
 import attrs
 
 from dshconf.experiments.sweep.trial import Job, TrialRunner
-from dshconf.experiments.sweep.trial_state import Shared
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.tasks.pool import Pool
 from dshconf.experiments.tasks.working_copy import Copy
 from dshconf.world.local.folders import remove
@@ -64,7 +64,7 @@ def main(fd: int) -> None:
 
 async def _serve(end: socket.socket) -> None:
     channel, notes = await Channel.open(end), dict[str, Any]()
-    shared = Shared(
+    shared = SharedLimits(
         on_spend=functools.partial(channel.send, "spend"), on_pause=functools.partial(channel.send, "pause")
     )
     messages, trials = channel.messages(), set[asyncio.Task[None]]()

@@ -49,7 +49,7 @@ _OTHERS = {
 
 
 @attrs.frozen
-class Sign:
+class FaultLine:
     """A line that points to a fault of the machine."""
 
     cause: str
@@ -60,29 +60,29 @@ class Sign:
         return f"{self.cause}: {' '.join(self.line.split())[-200:]}"
 
 
-def find_sign(task: Task, output: str) -> Sign | None:
+def find_sign(task: Task, output: str) -> FaultLine | None:
     """The first sign in the output. The task must have been staged."""
     for found in _COMMAND.finditer(output):
         name, in_tests = found["name"], re.search(r"(^|/)tests/.*\.sh$", found["script"])
         # In a container, to install a program may be the task.
         needed = re.fullmatch(_RUNNERS, name) or (in_tests and not (task.image or task.environment))
         if needed and (found[0].endswith("not found") or found["script"].endswith("env")):
-            return Sign(f"the verifier needs {name}", found[0], _if_named(task, name, f"command -v {name}"))
+            return FaultLine(f"the verifier needs {name}", found[0], _if_named(task, name, f"command -v {name}"))
     if missing := _MODULE.search(output):
         python, name = missing[1] or "python3", missing[2]
         probe = shlex.join([python, "-c", f"import {name}"]) if "/workspace/" not in python else None
-        return Sign(f"the verifier needs {name}", missing[0], probe and _if_named(task, name, probe))
+        return FaultLine(f"the verifier needs {name}", missing[0], probe and _if_named(task, name, probe))
     if task.tests and (usage := _USAGE.search(output)):  # the agent can add neither tests nor pytest's options
-        return Sign("pytest refuses the test command", usage[0])
+        return FaultLine("pytest refuses the test command", usage[0])
     library = _LIBRARY.search(output)
     if library and not (task.image or task.environment or library[1].lower() in task.instruction.lower()):
-        return Sign(f"the verifier needs {library[1]}", library[0])
+        return FaultLine(f"the verifier needs {library[1]}", library[0])
     if denied := _TEMP.search(output):
         probe = _if_named(task, denied[1], f'rm "$(mktemp {denied[1]}/probe.XXXXXX)"')
-        return Sign(f"the verifier cannot write to {denied[1]}, and should use $TMPDIR", denied[0], probe)
+        return FaultLine(f"the verifier cannot write to {denied[1]}, and should use $TMPDIR", denied[0], probe)
     if task.solvable and (offline := _NETWORK.search(output)):  # a test that need not pass may print it too
-        return Sign("the verifier cannot reach the network", offline[0])
-    return next((Sign(cause, line[0]) for cause, sign in _OTHERS.items() if (line := sign.search(output))), None)
+        return FaultLine("the verifier cannot reach the network", offline[0])
+    return next((FaultLine(cause, line[0]) for cause, sign in _OTHERS.items() if (line := sign.search(output))), None)
 
 
 def may_be_transient(output: str) -> bool:

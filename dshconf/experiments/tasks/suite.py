@@ -16,7 +16,7 @@ from dshconf.experiments.tasks.copies import Skip, workspace_digest
 from dshconf.experiments.tasks.pool import Pool
 from dshconf.experiments.tasks.readers.folders import Folders
 from dshconf.experiments.tasks.staging import stage
-from dshconf.experiments.tasks.task import TEST, Entry, Reader, Task
+from dshconf.experiments.tasks.task import TEST, Entry, SuiteReader, Task
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.util.text import sendable
@@ -42,7 +42,7 @@ def _patterns(value: Any) -> list[str]:
 class SuiteOptions:
     """The settings of `conf/app/_suites.yaml`. An app that reads suites extends it."""
 
-    readers: dict[str, Reader] = attrs.Factory(dict)  # the first that finds tasks is used, and else `Folders`
+    readers: dict[str, SuiteReader] = attrs.Factory(dict)  # the first that finds tasks is used, and else `Folders`
     only: Any = None  # a name or a glob, or a list of them
     skip: Any = None
     sample: int | None = attrs.field(default=None, validator=attrs.validators.optional(attrs.validators.ge(1)))

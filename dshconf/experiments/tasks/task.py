@@ -162,7 +162,7 @@ class Entry:
     secrets: tuple[str, ...] = ()  # the real paths outside the suite that could give its answer away
 
 
-class Reader(Protocol):
+class SuiteReader(Protocol):
     """A kind of suite. It is a row under `readers`."""
 
     def read(self, suite: Path, skip: Skip) -> list[Entry]:

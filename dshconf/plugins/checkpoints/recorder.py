@@ -17,7 +17,7 @@ from dshconf.plugins.notices import warn
 from dshconf.session.log import Log
 from dshconf.util.errors import Failure
 from dshconf.util.text import sendable
-from dshconf.world.base import Distant
+from dshconf.world.base import OtherMachine
 
 At = Literal["step", "turn", "between"]
 _FRESH_PER_PATH = 150e-6  # seconds; about fifty times what it takes to look at one
@@ -95,7 +95,7 @@ class Recorder:
         return await store.snapshot(previous, since, self.activities.recent[:])  # on a new connection
 
     def _is_link_failure(self, error: Exception) -> bool:
-        return isinstance(self.store().world, Distant) and isinstance(error.__cause__ or error, OSError)
+        return isinstance(self.store().world, OtherMachine) and isinstance(error.__cause__ or error, OSError)
 
     def fail(self, step: int, error: Exception) -> None:
         self.failed, message = True, sendable(str(error))

@@ -21,7 +21,7 @@ from dshconf.plugins.workspace import DEEPEST
 from dshconf.util.errors import Failure
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.util.text import last_line
-from dshconf.world.base import Distant, Process, World, run
+from dshconf.world.base import OtherMachine, Process, World, run
 
 # It runs outside the sandbox, in which the workspace and the store are separate mounts that no link can join.
 _LINK = """\
@@ -84,7 +84,7 @@ class Owner(msgspec.Struct, frozen=True):
 
 def _nearest(world: World) -> World:
     """A container's workspace is a folder here, so its checkpoints can outlast it and need nothing of its image."""
-    return (world.nearby() if isinstance(world, Distant) else None) or world
+    return (world.nearby() if isinstance(world, OtherMachine) else None) or world
 
 
 @attrs.define(eq=False, repr=False, on_setattr=attrs.setters.NO_OP)
@@ -111,14 +111,14 @@ class Store:
 
     @property
     def _state(self) -> str:
-        return self.world.state if isinstance(self.world, Distant) else str(home())
+        return self.world.state if isinstance(self.world, OtherMachine) else str(home())
 
     async def path(self, *parts: str) -> str:
         return "/".join([await self.host.resolve(self.settings.store or self._usual_path()), *parts])
 
     def _usual_path(self) -> str:
         """Cleaning forgets the sessions whose logs are not here, so each installation has its own remote store."""
-        if not isinstance(self.world, Distant):
+        if not isinstance(self.world, OtherMachine):
             return f"{self._state}/checkpoints"
         name = private_folder() / "checkpoints.name"
         if not name.exists():
@@ -150,7 +150,7 @@ class Store:
 
     async def _survey(self) -> None:
         _, self.top = await self.ask("survey")
-        if isinstance(self.world, Distant):  # asked again, as the first answer waited for the worker to start
+        if isinstance(self.world, OtherMachine):  # asked again, as the first answer waited for the worker to start
             sent, (there, _), back = time.time(), await self.ask("survey"), time.time()
             self._clock = there - (sent + back) / 2, (back - sent) / 2
 
@@ -219,7 +219,7 @@ class Store:
             policy = attrs.evolve(policy, mode="workspace-write", writable=writable, hidden=tuple(hidden))
         world, ours = self.world.under(policy), os.path.realpath(sys.executable)
         python = self._python = self.settings.python or (ours if await world.stat(ours) else "python3")
-        is_ours = python == ours and not isinstance(world, Distant)  # then it can run our bytecode
+        is_ours = python == ours and not isinstance(world, OtherMachine)  # then it can run our bytecode
         settings = {
             "store": store,
             "root": self.root,

@@ -21,13 +21,13 @@ from dshconf.plugins.code_mode.script import LONGEST_REQUEST, Script, ScriptLimi
 from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, Toolbox, ToolCall, ToolError, ToolProgress
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.tools.clip import Clip
 from dshconf.tools.command_output import CommandOutput, new_clip
 from dshconf.util.live_output import LiveOutput
 from dshconf.util.settings import typed
 from dshconf.util.text import render
-from dshconf.world.base import Distant, Process, World
+from dshconf.world.base import OtherMachine, Process, World
 
 _RUNTIME_NOTES = ("no_programs", "no_network", "no_writing", "guarded", "too_large")
 _LAUNCH = """import sys
@@ -71,7 +71,7 @@ class RunCode(Tool):
         return catalog.by_identifier({name: tool for name, tool in tools.items() if not isinstance(tool, RunCode)})
 
     async def __call__(self, call: ToolCall, code: str) -> Output:
-        functions, denials, printed = self._functions, self._ctx.get(Denials), new_clip(self._ctx, self.max_output)
+        functions, denials, printed = self._functions, self._ctx.get(CallDenials), new_clip(self._ctx, self.max_output)
         is_guarded = await denials.uncleared(call) if denials else None
         live = LiveOutput(self._ctx.need(Log).secrets, lambda text: self._ctx.emit(ToolProgress(call.id, text)))
 
@@ -117,7 +117,7 @@ class RunCode(Tool):
     async def _start(self, world: World) -> Process:
         runtime = (resources.files(__package__) / "runtime.py").read_text()
         options = ["-I", "-B", "-u", "-X", "utf8", "-c", _LAUNCH, self.note("old_python", python=self.python), runtime]
-        for python in (self.python, *([] if isinstance(world, Distant) else [sys.executable])):
+        for python in (self.python, *([] if isinstance(world, OtherMachine) else [sys.executable])):
             with contextlib.suppress(FileNotFoundError):
                 return await world.spawn([python, *options])
         raise ToolError(self.note("no_python", python=self.python), cause="not_found")

@@ -7,7 +7,7 @@ import os
 import posixpath
 
 from dshconf.plugins.git import config_file
-from dshconf.world.base import Distant, World
+from dshconf.world.base import OtherMachine, World
 
 _MOST_FILES = 20
 _LARGEST = 1 << 20
@@ -16,7 +16,7 @@ _LARGEST = 1 << 20
 async def hooks_paths(world: World) -> list[str]:
     """Each value of `core.hooksPath`, whatever the condition of the include that holds it."""
     files, found = ["/etc/gitconfig", "~/.gitconfig", "~/.config/git/config"], []
-    if not isinstance(world, Distant):
+    if not isinstance(world, OtherMachine):
         files += filter(None, map(os.environ.get, ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL")))
         files += [f"{folder}/git/config"] if (folder := os.environ.get("XDG_CONFIG_HOME")) else []
     for file in files:

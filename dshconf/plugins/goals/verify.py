@@ -9,7 +9,7 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.session.log import Log
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.tools.command_output import CommandOutput, new_clip
 from dshconf.util.errors import Failure
 from dshconf.util.text import render
@@ -49,7 +49,7 @@ async def verified(ctx: Context, command: str, seconds: float, max_output: int, 
         return Finished(1 if status is None else status, b"", b"")
 
     try:
-        if denials := ctx.get(Denials):
+        if denials := ctx.get(CallDenials):
             world = await denials.usual_world(world)
         await ctx.perform(SideProgram(world, command), run)
     except OSError as error:

@@ -27,10 +27,10 @@ from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
 from dshconf.session.log import Log
 from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.text import render
-from dshconf.world.base import Distant, World, read_only, run, unconfined
+from dshconf.world.base import OtherMachine, World, read_only, run, unconfined
 from dshconf.world.side_program import SideProgram
 
 _INTERPRETER = re.compile(r"(.*/)?((ba|z|da)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|uv|run|exec|env)")
@@ -100,13 +100,13 @@ class Handlers:
 
     async def _confined(self, world: World, scripts: list[str]) -> World:
         """The agent's sandbox, in which the hook's own scripts and the transcript can be read as well."""
-        if (denials := self.ctx.get(Denials)) and world.policy.mode != "full-access":
+        if (denials := self.ctx.get(CallDenials)) and world.policy.mode != "full-access":
             world = await denials.without_denied(world)
         policy, log = world.policy, self.ctx.need(Log)
         if planning(self.ctx):
             world = world.under(policy := attrs.evolve(policy, mode="read-only"))
         home, outside = await world.resolve("~"), unconfined(world)
-        shown = [str(log.path)] if log.path and not isinstance(world, Distant) else []
+        shown = [str(log.path)] if log.path and not isinstance(world, OtherMachine) else []
         for script in scripts:
             with contextlib.suppress(OSError):
                 named = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, script)

@@ -13,7 +13,7 @@ from typing import Any
 
 from dshconf.plugins.mcp.servers import FileServer, Server, spelled
 from dshconf.util.home import home
-from dshconf.world.base import Distant, Process, World
+from dshconf.world.base import OtherMachine, Process, World
 
 SHELL = "/bin/sh"  # not from PATH, which may lead into the workspace
 _TELL_PID = 'echo $$; exec "$@"'  # a world can only kill, and TERM should come first
@@ -46,7 +46,7 @@ async def spawn(name: str, server: Server, world: World) -> Process:
         folder = server.cwd if server.cwd.startswith("~") else posixpath.join(base, server.cwd)
         return await world.spawn([SHELL, "-c", _TELL_PID, "sh", *words], folder, added | env)
     env = {key: await _absolute(value, world, base, bool(_PATH_NAME.search(key))) for key, value in env.items()}
-    own = posixpath.join(world.state if isinstance(world, Distant) else home(), "mcp", name)
+    own = posixpath.join(world.state if isinstance(world, OtherMachine) else home(), "mcp", name)
     argv = [SHELL, "-c", _APART + _TELL_PID, "sh", world.workspace, own, *await _with_paths(words, world, base)]
     return await world.spawn(argv, "/", added | env)
 

@@ -20,7 +20,7 @@ from dshconf.plugins.rules.tool_rules import ToolRules
 from dshconf.session.events import ApprovalDecided, TurnStart
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, ToolCall, ToolError
-from dshconf.toolbox.denials import Denials
+from dshconf.toolbox.denials import CallDenials
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.util.text import render
@@ -58,7 +58,7 @@ class Rules:
         ctx.on(TurnStart, lambda _: self._narrowed.clear())
         ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)
         ctx.wrap(Detour, self._detour, order=Stage.GUARD)
-        ctx.provide(Denials, self)
+        ctx.provide(CallDenials, self)
         ctx.provide(ReadDenials, self)
 
     async def unreadable(self) -> Callable[[str], bool] | None:

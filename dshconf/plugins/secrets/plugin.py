@@ -23,7 +23,7 @@ from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util import secret_detection
 from dshconf.util.secrets import MASK, Secrets
 from dshconf.util.text import render
-from dshconf.world.base import Distant, World
+from dshconf.world.base import OtherMachine, World
 
 _LARGEST_EDITED = 100_000_000  # bytes
 
@@ -51,7 +51,7 @@ class SecretMasking:
         if ctx.need(Agent).dry:
             return
         self._workspace = world.workspace
-        if isinstance(world, Distant):
+        if isinstance(world, OtherMachine):
             self._finder = RemoteFiles(world, self.files, self.skip)
         else:
             self._finder = LocalFiles(world.workspace, self.files, self.skip)

@@ -18,7 +18,7 @@ from dshconf.session.config import Composer, Config, Tree
 from dshconf.session.events import Event, Parent, StepStart, UserMessage, select
 from dshconf.session.log import FileLog, Log
 from dshconf.session.overrides import key_of, spelled_out
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.util.errors import Failure
 from dshconf.util.settings import typed
 from dshconf.util.text import render
@@ -107,7 +107,7 @@ class InProcess:
             return ours.events[: next(select(reversed(ours.events), StepStart)).seq] if self.fork else []
         if not (ours.path and (path := ours.path.with_stem(earlier)).is_file()):
             raise Failure(f"its log {earlier} is not stored")
-        return Past.read(path).events
+        return StoredSession.read(path).events
 
 
 async def _in_reach(child: Agent, task: str, mailbox: Mailbox) -> Result:

@@ -11,7 +11,7 @@ import msgspec
 from dshconf.apps.base import Launch, run_async
 from dshconf.apps.cli.replay.playback import Differs
 from dshconf.apps.cli.replay.session import replay
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.session.trust import refuse_foreign_code
 from dshconf.util.text import print_json, printable
 
@@ -26,7 +26,7 @@ class Replay:
         launch.operands("ID")
         overrides = list(launch.config.args)
         overrides.remove(launch.arguments[0])
-        past = Past.forked(launch.config["fork"])
+        past = StoredSession.forked(launch.config["fork"])
         refuse_foreign_code(past.events)
         outcome = run_async(replay(past, launch.composer, overrides, self.compactors))
         differs, count = outcome.difference, outcome.requests

@@ -17,7 +17,7 @@ from dshconf.permissions.policy import Policy
 from dshconf.session import store
 from dshconf.session.config import Composer, Config
 from dshconf.session.events import ConfigChange, Event, Fingerprint, SessionStart, StepStart, select
-from dshconf.session.past import Past
+from dshconf.session.past import StoredSession
 from dshconf.util.errors import Failure
 from dshconf.world.base import World
 
@@ -61,7 +61,7 @@ class EmptyWorld:
 
 
 async def replay(
-    past: Past, composer: Composer, overrides: Sequence[str] = (), compactors: Collection[str] = ()
+    past: StoredSession, composer: Composer, overrides: Sequence[str] = (), compactors: Collection[str] = ()
 ) -> Outcome:
     """Stops at the first request that differs. `overrides` are those of the command line, `compactors` plugin ids."""
     playback, outcome = Playback(deque(past.events), compactors), Outcome()

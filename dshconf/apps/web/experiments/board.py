@@ -14,7 +14,7 @@ import attrs
 
 from dshconf.experiments import results
 from dshconf.experiments.results import PENDING, Manifest, Trial
-from dshconf.experiments.sweep.attempts import ATTEMPTS, Mark, parse_attempts
+from dshconf.experiments.sweep.attempts import ATTEMPTS, AttemptRecord, parse_attempts
 
 Key = tuple[str, str, int]
 Stamps = tuple[tuple[int, int], ...]
@@ -54,15 +54,15 @@ class TrialLabel:
 
 
 @attrs.frozen
-class Board:
+class SweepState:
     """A sweep's plan, rows and attempts."""
 
     manifest: Manifest
     rows: dict[Key, Trial]
-    attempts: dict[str, Mark]  # by session
+    attempts: dict[str, AttemptRecord]  # by session
 
     @classmethod
-    def read(cls, out: Path) -> Board:
+    def read(cls, out: Path) -> SweepState:
         return _reader(out)(_stamps(out))
 
     @functools.cached_property
@@ -95,7 +95,7 @@ class Board:
         return unmarked | marked
 
     @functools.cached_property
-    def last_run(self) -> list[Mark]:
+    def last_run(self) -> list[AttemptRecord]:
         newest = next(reversed(self.attempts.values()), None)
         return [mark for mark in self.attempts.values() if newest and mark.run == newest.run]
 
@@ -162,14 +162,14 @@ class _GrowingFile(Generic[K, V]):
 
 
 @functools.lru_cache(maxsize=4)
-def _reader(out: Path) -> Callable[[Stamps], Board]:
+def _reader(out: Path) -> Callable[[Stamps], SweepState]:
     attempts = _GrowingFile(out / ATTEMPTS, lambda data, start: parse_attempts(data[start:]))
     rows = _GrowingFile(path := out / results.RESULTS, lambda data, start: results.parse_trials(data, path, start))
 
     @functools.lru_cache(maxsize=1)
-    def read(_: Stamps) -> Board:
+    def read(_: Stamps) -> SweepState:
         marks = attempts.read()
-        return Board(results.read_manifest(out), rows.read(), marks)
+        return SweepState(results.read_manifest(out), rows.read(), marks)
 
     return read
 

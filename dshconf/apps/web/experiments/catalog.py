@@ -9,7 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.apps.web.experiments.board import Board, TrialLabel
+from dshconf.apps.web.experiments.board import SweepState, TrialLabel
 from dshconf.apps.web.experiments.experiment import PHASES, Experiment, kind_of
 from dshconf.apps.web.experiments.process import Process
 from dshconf.experiments import results
@@ -50,7 +50,7 @@ def sweep_folders() -> dict[Path, str]:
 
 def trial_of(log: Path) -> TrialOf | None:
     try:
-        name, label = sweep_folders().get(log.parents[1]), Board.read(log.parents[1]).label(log.stem)
+        name, label = sweep_folders().get(log.parents[1]), SweepState.read(log.parents[1]).label(log.stem)
     except (Failure, OSError):  # the sweep's own page says why, and the log is still whole
         return None
     return TrialOf(name, label) if name and label else None

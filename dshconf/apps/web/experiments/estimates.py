@@ -15,7 +15,7 @@ from dshconf.apps.web.experiments.process import output_of
 from dshconf.experiments.estimate.amounts import duration, spelled, total
 from dshconf.experiments.estimate.estimator import SweepEstimate
 from dshconf.experiments.mining.draft import unfit
-from dshconf.experiments.mining.history import History
+from dshconf.experiments.mining.history import GitHistory
 from dshconf.experiments.report.wording import dollars
 from dshconf.experiments.sweep.overrides import SweepOverrides
 from dshconf.experiments.sweep.settings import SweepSettings, variant_args
@@ -72,7 +72,7 @@ async def _of_mining(args: Sequence[str], composer: Composer) -> Lines:
 
     def search() -> tuple[int, int]:
         with scratch() as folder:
-            history = History.open(Path(config["workspace"]).resolve(), settings.revision, folder)
+            history = GitHistory.open(Path(config["workspace"]).resolve(), settings.revision, folder)
             commits = history.newest(settings.commits)
             return sum(not unfit(settings, history, commit) for commit in commits), len(commits)
 

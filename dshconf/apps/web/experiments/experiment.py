@@ -9,11 +9,11 @@ from pathlib import Path
 
 import attrs
 
-from dshconf.apps.web.experiments.board import Board, Count, count_of
+from dshconf.apps.web.experiments.board import Count, SweepState, count_of
 from dshconf.apps.web.experiments.process import Process, error_in, is_locked
 from dshconf.experiments import results
 from dshconf.experiments.mining.events import Outcome
-from dshconf.experiments.mining.store import OUTCOMES, Progress, read_outcomes
+from dshconf.experiments.mining.store import OUTCOMES, MiningProgress, read_outcomes
 from dshconf.experiments.sweep.ledger import ran_here
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.tune.journal import HELD_OUT, SEARCH, Journal
@@ -108,10 +108,10 @@ class Experiment:
     def seconds_left(self) -> float | None:
         """At the pace of the run that is under way, once that has one. A search may end before its limits."""
         if self.kind == "mine":
-            return progress.seconds_left() if (progress := Progress.read(self.out)) else None
+            return progress.seconds_left() if (progress := MiningProgress.read(self.out)) else None
         if not self.sweeps:
             return None
-        board, journal, limits = Board.read(self.sweeps[-1]), self.journal, []
+        board, journal, limits = SweepState.read(self.sweeps[-1]), self.journal, []
         if not self.is_searching:
             return board.seconds_for(board.trials_left)
         if journal.max_trials:

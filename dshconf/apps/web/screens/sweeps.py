@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, Response
 
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.experiments import catalog
-from dshconf.apps.web.experiments.board import Board, outcome_of
+from dshconf.apps.web.experiments.board import SweepState, outcome_of
 from dshconf.apps.web.experiments.experiment import PHASES, REPORT, Experiment
 from dshconf.apps.web.experiments.process import output_of
 from dshconf.apps.web.manager import SessionManager
@@ -87,7 +87,7 @@ async def parts(manager: SessionManager, given: View) -> dict[str, Any]:
 
 def _parts(experiment: Experiment, view: View) -> dict[str, str]:
     """By the id of the element that each fills."""
-    boards = {} if experiment.damage else {out: Board.read(out) for out in experiment.sweeps}
+    boards = {} if experiment.damage else {out: SweepState.read(out) for out in experiment.sweeps}
     board = next(reversed(boards.values()), None)
     return {
         "run-heading": draw("sweeps.heading", experiment),
@@ -100,7 +100,7 @@ def _parts(experiment: Experiment, view: View) -> dict[str, str]:
     }
 
 
-def _grid(experiment: Experiment, board: Board, view: View) -> str:
+def _grid(experiment: Experiment, board: SweepState, view: View) -> str:
     names = [name for name in board.manifest.tasks if view.q.strip().casefold() in name.casefold()]
     pages = [names[start : start + _TASKS] for start in range(0, len(names), _TASKS)]
     numbers, running = range(1, board.manifest.trials + 1), board.unended if experiment.is_running else {}
@@ -124,7 +124,7 @@ def _grid(experiment: Experiment, board: Board, view: View) -> str:
     return draw("sweeps.grid", [*board.titles.values()], rows, index, shown)
 
 
-def _sessions(experiment: Experiment, boards: dict[Path, Board]) -> str:
+def _sessions(experiment: Experiment, boards: dict[Path, SweepState]) -> str:
     found = (
         (session, board.label(session), experiment.is_running and board.unended.get(key) == session)
         for out, board in reversed(boards.items())
