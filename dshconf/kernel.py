@@ -71,6 +71,12 @@ class Context:
         self._wrappers: dict[type, list[tuple[int, int, Callable[..., Any]]]] = root._wrappers if root else {}
         self._ranks: dict[str, int] = root._ranks if root else {}  # a row that is mounted again keeps its place
 
+    async def __aenter__(self) -> Context:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     def effect(self, undo: Callable[[], object]) -> None:
         """Run `undo`, which may be async, when this row unmounts."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Literal
 
 import msgspec
@@ -39,8 +38,7 @@ class Check(msgspec.Struct, frozen=True):
 
 async def check_connection(config: Config, composer: Composer, question: str = "", timeout: float = 15) -> list[Check]:
     """Asks the endpoint for its list of models, which is free. Only a `question` is put to the model."""
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback((ctx := Context()).close)
+    async with Context() as ctx:
         try:
             ctx.provide(Config, config.anew())
             await ctx.mount({"plugins.log": Log(), "model": composer.build(config, "model")})

@@ -21,12 +21,9 @@ T = TypeVar("T")
 @contextlib.asynccontextmanager
 async def connected(row: Any) -> AsyncIterator[Model]:
     """An adapter holds one connection and one conversation, so each question needs its own."""
-    ctx = Context()
-    try:
+    async with Context() as ctx:
         await ctx.mount({"log": Log(), "model": row})
         yield ctx.need(Model)
-    finally:
-        await ctx.close()
 
 
 def check(model: Model, priced: bool, whose: str = "") -> None:

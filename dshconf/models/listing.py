@@ -70,8 +70,7 @@ async def offered_models(model: Model, timeout: float = 15) -> list[ModelInfo]:
 
 async def available_models(config: Config, composer: Composer, timeout: float = 5) -> tuple[list[ModelInfo], bool]:
     """What a config's provider lists and True, or else the models that are known and False."""
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback((ctx := Context()).close)
+    async with Context() as ctx:
         if not isinstance(model := composer.build(config, "model"), HttpModel):
             return [], False
         ctx.provide(Config, config.anew())

@@ -222,8 +222,7 @@ def also_writing(world: World, *paths: str) -> World:
 @contextlib.asynccontextmanager
 async def world_of(config: Config, composer: Composer) -> AsyncIterator[World]:
     """The world of a config, without its agent."""
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback((ctx := Context()).close)
+    async with Context() as ctx:
         ctx.provide(Config, config)
         await ctx.mount({key: composer.build(config, key) for key in ("permissions", "world")})
         yield ctx.need(World)

@@ -216,16 +216,13 @@ def _as_verified(row: Trial) -> Trial:
 
 async def _secrets_of(runner: TaskRunner, task: Task) -> Secrets:
     """Those that a session on this task would mask."""
-    ctx, log, composer = Context(), Log(), runner.composer
+    log, composer = Log(), runner.composer
     if "secrets" in runner.config["plugins"]:
-        async with runner.copy(task) as copy:
+        async with runner.copy(task) as copy, Context() as ctx:
             config = runner.isolation.placed(runner.config, task, copy.root, copy.root.parent)
             ctx.provide(Config, config)
             ctx.provide(Agent, Agent(config, composer))
-            try:
-                rows = {key: composer.build(config, key) for key in ("permissions", "world", "plugins.secrets")}
-                await ctx.mount({"plugins.log": log, **rows})
-                await log.secrets.update()
-            finally:
-                await ctx.close()
+            rows = {key: composer.build(config, key) for key in ("permissions", "world", "plugins.secrets")}
+            await ctx.mount({"plugins.log": log, **rows})
+            await log.secrets.update()
     return log.secrets

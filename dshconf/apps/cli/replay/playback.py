@@ -141,8 +141,7 @@ class Playback:
         services: dict[Any, object] = {key: after.ctx.need(key) for key in (Agent, Config, Model, Prompt, World)}
         for key, service in (services | {Log: self._log, Toolbox: toolbox, Inbox: Inbox()}).items():
             ctx.provide(key, service)
-        async with contextlib.AsyncExitStack() as stack:
-            stack.push_async_callback(ctx.close)
+        async with ctx:
             await ctx.mount({"plugins.loop": after.composer.build(after.config, "plugins.loop")})
             while isinstance(
                 self.play_until(StepStart, ConfigChange), StepStart
