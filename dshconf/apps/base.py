@@ -1,4 +1,4 @@
-"""What an app is given."""
+"""What an app is given. An app is a command: the `app` row builds it, and its `run(launch)` gives the exit status."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Coroutine
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
@@ -78,13 +78,6 @@ def print_request(body: bytes) -> None:
     else:
         sys.stdout.buffer.write(body)
     sys.stdout.flush()
-
-
-class App(Protocol):
-    """What the `app` row builds: one command of the command line."""
-
-    def run(self, launch: Launch) -> int:
-        """Returns the exit status."""
 
 
 def run_async(main: Coroutine[Any, Any, T]) -> T:

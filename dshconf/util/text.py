@@ -61,6 +61,12 @@ def first_few(items: Sequence[str], most: int) -> list[str]:
     return [*items[:most], *[f"and {len(items) - most:,} more"] * (len(items) > most)]
 
 
+def roughly(seconds: float) -> str:
+    """A time that is only an estimate."""
+    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
+    return f"{max(seconds / size, 1):.{int(unit == 'h')}f} {unit}"
+
+
 def total_cost(cost: float | None, unpriced: int) -> str:
     """A sum in US dollars, and the number of requests that it leaves out."""
     if cost is None:

@@ -20,7 +20,7 @@ from dshconf.session import store
 from dshconf.transcript import html, markup
 from dshconf.transcript.entries import as_json
 from dshconf.transcript.view import Block, Transcript
-from dshconf.util.text import printable
+from dshconf.util.text import printable, roughly
 
 PAGE = 20  # blocks that are drawn at a time
 
@@ -93,15 +93,10 @@ def _ago(then: float) -> str:
     return "just now"
 
 
-def _roughly(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
-    return f"{max(seconds / size, 1):.{int(unit == 'h')}f} {unit}"
-
-
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = html.environment(jinja2.FileSystemLoader(Path(__file__).with_name("templates")))
     environment.auto_reload = False
-    environment.filters |= {"ago": _ago, "roughly": _roughly, "moment": _moment, "number": "{:,}".format}
+    environment.filters |= {"ago": _ago, "roughly": roughly, "moment": _moment, "number": "{:,}".format}
     environment.filters |= {"as_json": as_json, "basename": os.path.basename, "marked": _marked}
     return environment

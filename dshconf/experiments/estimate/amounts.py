@@ -108,13 +108,3 @@ def spelled(amount: Range, spell: Callable[[float], str]) -> str:
         return f"about {spell(amount.likely)} (too few trials for a range)"
     low, high = spell(amount.low), spell(amount.high)
     return f"about {spell(amount.likely)}" + f" ({low} to {high})" * (low != high)
-
-
-def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )

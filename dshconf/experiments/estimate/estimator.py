@@ -11,7 +11,7 @@ import attrs
 import msgspec
 
 from dshconf.experiments import results
-from dshconf.experiments.estimate.amounts import Assumed, Range, duration, prices_of, spelled, total, use_of
+from dshconf.experiments.estimate.amounts import Assumed, Range, prices_of, spelled, total, use_of
 from dshconf.experiments.estimate.pilot import Noise, Pilot
 from dshconf.experiments.estimate.power import comparisons_of, detectable
 from dshconf.experiments.report.wording import count as counted
@@ -25,7 +25,7 @@ from dshconf.experiments.tasks.copies import scratch
 from dshconf.session.config import Composer, Config
 from dshconf.util.home import home
 from dshconf.util.settings import typed
-from dshconf.util.text import user_path
+from dshconf.util.text import roughly, user_path
 
 
 class SweepEstimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -144,7 +144,7 @@ class Estimator(SweepSettings):
         return [
             f"Trials   {estimate.trials:,} ({size}){f', {estimate.done:,} done' * (estimate.done > 0)}{left}",
             f"Cost     {cost}",
-            f"Time     {spelled(estimate.seconds, duration)} at concurrency={concurrency}",
+            f"Time     {spelled(estimate.seconds, roughly)} at concurrency={concurrency}",
             f"Detects  {detects}",
             f"From     {basis}",
         ]

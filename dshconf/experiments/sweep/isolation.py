@@ -22,7 +22,7 @@ from dshconf.session.config import Composer, Config, Tree, mapped
 from dshconf.session.overrides import key_of
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import SECRET_NAME, home
-from dshconf.world.sandbox.layout import git_folder, inside
+from dshconf.world.sandbox.layout import git_folder, inside, outermost
 
 _ABSENT = object()
 _WORKSPACE = "/workspace-of-the-trial"
@@ -148,12 +148,9 @@ def secrets(suite: Suite, out: Path | None = None) -> list[str]:
         paths |= {str(suite.path), *(str(git) for git in map(git_folder, [suite.path, *suite.path.parents]) if git)}
     if out:
         paths |= {str(out), *map(str, filter(is_sweep, out.parent.iterdir()))}
-    outermost: list[str] = []
-    for path in sorted(paths, key=lambda path: path.split("/")):
-        if not inside(path, str(home())) and not (outermost and inside(path, outermost[-1])):
-            outermost.append(path)
+    tops = outermost(path for path in paths if not inside(path, str(home())))
     shown = {folder for task in suite.tasks for folder in task.installed}  # what these hold needs a rule of its own
-    return [*dict.fromkeys([*outermost, *sorted(path for path in paths for folder in shown if inside(path, folder))])]
+    return [*dict.fromkeys([*tops, *sorted(path for path in paths for folder in shown if inside(path, folder))])]
 
 
 def _in_image(world: Tree, task: Task) -> Tree:

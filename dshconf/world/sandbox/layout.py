@@ -140,7 +140,7 @@ def plan(
         return below and layout.access(path) == "read" and not inside(path, top)
 
     wanted = [path for path in (*trusted, *toolchains.programs(installed, is_covered)) if installed.kind(path)]
-    needed = _outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
+    needed = outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
     layout = attrs.evolve(layout, needed=needed)
     if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":
         return layout
@@ -151,7 +151,7 @@ def plan(
     return attrs.evolve(layout, links=_hidden_links(named, layout, resolve))
 
 
-def _outermost(paths: Iterable[str]) -> tuple[str, ...]:
+def outermost(paths: Iterable[str]) -> tuple[str, ...]:
     kept: list[str] = []
     for path in sorted(paths, key=lambda path: path.split("/")):
         if not (kept and inside(path, kept[-1])):

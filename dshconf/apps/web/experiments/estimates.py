@@ -12,7 +12,7 @@ import attrs
 import msgspec
 
 from dshconf.apps.web.experiments.process import output_of
-from dshconf.experiments.estimate.amounts import duration, spelled, total
+from dshconf.experiments.estimate.amounts import spelled, total
 from dshconf.experiments.estimate.estimator import SweepEstimate
 from dshconf.experiments.mining.draft import unfit
 from dshconf.experiments.mining.history import GitHistory
@@ -22,6 +22,7 @@ from dshconf.experiments.sweep.settings import SweepSettings, variant_args
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tune.settings import TuneSettings
 from dshconf.session.config import Composer
+from dshconf.util.text import roughly
 
 Lines = list[tuple[str, str]]
 _SECONDS = 300
@@ -62,7 +63,7 @@ async def _of_tuning(args: Sequence[str], composer: Composer) -> Lines:
         ("Trials", f"up to {'about ' * (min(limits) != settings.max_trials)}{min(limits):,}, on {found.tasks:,} tasks"),
         ("Cost", cost + (f"; it stops at {dollars(settings.budget)}" if settings.budget else "")),
         ("Proposer", f"{proposing}, with max_proposals={edits}" if each else "unknown: its model has no prices"),
-        ("Time", spelled(total([found.seconds], share), duration)),
+        ("Time", spelled(total([found.seconds], share), roughly)),
         *(line for line in _lines(found) if line[0] == "From"),
     ]
 
