@@ -52,6 +52,19 @@ def test_the_extension_picks_the_format_unless_one_is_named(home, workspace, com
     assert next(workspace.glob("a.*")).read_text().startswith(start)
 
 
+def test_an_export_replaces_only_an_empty_file_or_an_unchanged_export(home, workspace, command):
+    save(eventful(), home)
+    (file := workspace / "notes.md").touch()
+    for name in ("html", "markdown"):
+        command("export", "abc", "out=notes.md", f"format={name}")
+    assert (exported := file.read_text()).startswith("# ")
+    for own in (exported + "My remarks", '{"messages": []}'):
+        file.write_text(own)
+        with pytest.raises(ConfigError, match="never replaces"):
+            command("export", "abc", "out=notes.md")
+        assert file.read_text() == own
+
+
 def test_atif_embeds_the_subagents_that_are_stored(home, command):
     save(eventful(), home), save(eventful(id="c0ffee"), home)
     (child,) = json.loads(command("export", "abc", "format=atif"))["subagent_trajectories"]
@@ -68,7 +81,7 @@ def test_atif_embeds_the_subagents_that_are_stored(home, command):
         ("show abc step=one", "step"),
         ("show abc lines=0", "lines must be"),
         ("export abc format=htm", "did you mean html"),
-        ("export abc out=LOG", "is a session log"),
+        ("export abc out=LOG", "never replaces"),
     ],
 )
 def test_bad_usage_is_named_and_the_log_is_kept(home, command, words, message):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import itertools
 import os
 import sys
@@ -20,7 +22,7 @@ from dshconf.session.events import Event
 from dshconf.transcript import atif, html, markdown
 from dshconf.transcript.view import Subagents
 from dshconf.util.errors import ConfigError, Failure, nearest
-from dshconf.util.home import owner_only
+from dshconf.util.home import home, owner_only, private_folder, write_private
 from dshconf.util.text import printable_json, user_path
 
 
@@ -92,22 +94,15 @@ class Export:
             if not hasattr(chosen, "records"):
                 fit = " or ".join(name for name, each in self.formats.items() if hasattr(each, "records"))
                 raise ConfigError(f"format cannot be {name!r} for a sweep; it is {fit}")
-            source, parts = user_path(reference) / results.MANIFEST, self._trials(user_path(reference), chosen)
+            parts = self._trials(user_path(reference), chosen)
         elif self.passing:
             raise ConfigError("passing=true picks among the trials of a sweep's folder")
         else:
-            source = store.find(reference, launch.config["workspace"])
-            parts = iter([chosen.render(source)])
-        if not out:
+            parts = iter([chosen.render(store.find(reference, launch.config["workspace"]))])
+        if out:
+            _save(out, parts)
+        else:
             sys.stdout.buffer.writelines(part.encode() for part in parts)
-            return 0
-        if out.is_file() and (out.samefile(source) or (out.suffix == ".jsonl" and not _is_export(out))):
-            raise ConfigError(f"out={out} is a session log or other stored data, which an export never replaces")
-        first = next(parts)  # a refusal leaves an older export as it is
-        with open(out, "w", encoding="utf-8", opener=owner_only) as file:
-            if out.is_file():  # an older export may have been readable; a device stays as it is
-                os.fchmod(file.fileno(), 0o600)
-            file.writelines(itertools.chain([first], parts))
         return 0
 
     def _trials(self, sweep: Path, chosen: Any) -> Iterator[str]:
@@ -144,6 +139,24 @@ def _line(record: Json) -> str:
     return printable_json(msgspec.json.encode(record)) + "\n"
 
 
-def _is_export(path: Path) -> bool:
+def _save(out: Path, parts: Iterator[str]) -> None:
+    """Only an export that nobody has changed is replaced. The state folder holds the digest of each, by its path."""
+    receipt = home() / "exports" / hashlib.sha256(os.fsencode(out.resolve())).hexdigest()
+    if out.is_file() and out.stat().st_size and not (receipt.is_file() and receipt.read_bytes() == _digest(out)):
+        raise ConfigError(f"out={out} exists, and an export never replaces other data; delete it or name another file")
+    first = next(parts)  # a refusal leaves an older export as it is
+    with open(out, "w", encoding="utf-8", opener=owner_only) as file:
+        if not out.is_file():  # a device or a pipe
+            return file.writelines(itertools.chain([first], parts))
+        os.fchmod(file.fileno(), 0o600)  # an older export may have been readable
+        try:
+            file.writelines(itertools.chain([first], parts))
+        finally:
+            file.flush()
+            with contextlib.suppress(OSError):  # the export is whole without it
+                write_private(private_folder("exports") / receipt.name, _digest(out))
+
+
+def _digest(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(20).startswith((b'{"messages":', b'{"schema_version":'))
+        return hashlib.file_digest(file, "sha256").digest()
