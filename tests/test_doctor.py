@@ -112,7 +112,7 @@ def test_a_missing_program_or_extra_fails_only_if_it_is_needed(doctor, monkeypat
     failed, checks = doctor("permissions=full-access", "tools=[editor]")
     assert not failed and {checks[name]["status"] for name in ("rg", "git", "extra mcp")} == {"note"}
     failed, _ = doctor("permissions=full-access", "tools=[grep]", "+bundle=[mcp]")
-    assert "install ripgrep" in failed["rg"] and "pip install '.[mcp]'" in failed["extra mcp"]
+    assert "install ripgrep" in failed["rg"] and "'mcp<3," in failed["extra mcp"]
 
 
 def test_a_state_folder_that_is_a_file(doctor, home):

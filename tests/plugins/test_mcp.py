@@ -342,7 +342,7 @@ def test_a_bad_file_is_one_line(minimal, from_file, text, message):
 
 def test_a_missing_extra_is_one_line(minimal, inline, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(dshconf.ConfigError, match=r"pip install '\.\[mcp\]'"):
+    with pytest.raises(dshconf.ConfigError, match=r"pip install .*'mcp<3,"):
         dshconf.run("go", *minimal, *inline(s=raw()))
 
 

@@ -184,7 +184,7 @@ def test_request_and_replay_send_nothing(play, on, collector, minimal, workspace
 
 def test_a_missing_extra_is_one_line(minimal, on, monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http", None)
-    with pytest.raises(dshconf.ConfigError, match=r"pip install '\.\[telemetry\]'"):
+    with pytest.raises(dshconf.ConfigError, match=r"pip install .*'opentelemetry-sdk>="):
         dshconf.run("go", *minimal, *on)
 
 
