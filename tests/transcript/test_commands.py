@@ -57,7 +57,8 @@ def test_an_export_replaces_only_an_empty_file_or_an_unchanged_export(home, work
     (file := workspace / "notes.md").touch()
     for name in ("html", "markdown"):
         command("export", "abc", "out=notes.md", f"format={name}")
-    assert (exported := file.read_text()).startswith("# ")
+    exported = file.read_text()
+    assert exported.startswith("# ")
     for own in (exported + "My remarks", '{"messages": []}'):
         file.write_text(own)
         with pytest.raises(ConfigError, match="never replaces"):
