@@ -76,16 +76,22 @@ class Timing:
     """The seconds of a whole command, with its report and every process that it starts."""
 
     wall: float
-    cpu: float
+    cpu: float  # without the sandboxed shells, whose times are lost when they are killed
+    machine_cpu: float  # with them and the scripted model, so the machine must be idle otherwise
     first_request: float
 
 
+def _machine_cpu() -> float:
+    user, nice, system, _, _, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + sum(interrupts)) / os.sysconf("SC_CLK_TCK")
+
+
 def timed(launch: Callable[[race.Setup], race.Launch], model: Conversations, root: Path, trials: int) -> Timing:
-    cpu = race.children_cpu()
+    cpu, machine = race.children_cpu(), _machine_cpu()
     process, started = race.spawn(race.Harness(launch), model.url, root, 300)
     status, wall = process.wait(), time.monotonic() - started
     assert status == 0 and model.answered == [True] * trials, (root / "output").read_text()
-    return Timing(wall, race.children_cpu() - cpu, model.first_request - started)
+    return Timing(wall, race.children_cpu() - cpu, _machine_cpu() - machine, model.first_request - started)
 
 
 def sweep(
@@ -166,14 +172,15 @@ def rate(trials: int) -> None:
     print(f"{trials} trials of ten commands, {CONCURRENCY} at once")
     for name, timing in timings.items():
         ratio = f"; ours is {timing.wall / timings['dshconf'].wall:.1f} times as fast" if name != "dshconf" else ""
-        print(f"  {name}: {trials / timing.wall:.1f} trials/s, {timing.cpu / trials * 1000:.0f} ms of CPU each{ratio}")
+        cpu = timing.machine_cpu / trials * 1000
+        print(f"  {name}: {trials / timing.wall:.1f} trials/s, {cpu:.0f} ms of CPU each{ratio}")
 
 
 def waiting(concurrency: int) -> None:
     timing = sweep(Conversations(4, delay=1), 2 * concurrency, concurrency)
     print(
         f"{2 * concurrency} trials of five 1-second replies, {concurrency} at once: {timing.wall:.1f} s, "
-        f"{timing.wall / 10:.2f} times the best possible; {timing.cpu:.1f} s of CPU; "
+        f"{timing.wall / 10:.2f} times the best possible; {timing.machine_cpu:.1f} s of CPU; "
         f"the first request after {timing.first_request:.2f} s"
     )
 
