@@ -75,6 +75,13 @@ def test_a_judge_can_be_added_afterwards(sweep, server, suite, out):
     assert len(server.requests) == 4
 
 
+def test_a_rescore_from_python_takes_taggers(sweep, suite, out):
+    add_task(suite, "a")
+    sweep(f"suite={suite}")
+    [row] = dshconf.rescore(out, "+taggers.idle._target_=dshconf.experiments.tags.taggers.RanNothing").rows
+    assert row["tag:idle"] is False
+
+
 def test_someone_elses_command_is_not_run(sweep, suite, out, tmp_path):
     add_task(suite, "a")
     sweep(f"suite={suite}")
