@@ -111,6 +111,21 @@ def test_a_page_is_read_as_a_browser_reads_it():
     ]
 
 
+@pytest.mark.parametrize(
+    ("html", "markdown"),
+    [
+        ("<pre><div>if x:</div><div>  y<br></div><div><br></div><div>z</div></pre>", "```\nif x:\n  y\n\nz\n```"),
+        ("<pre><span>if x:<br></span><span>  y<br></span></pre>", "```\nif x:\n  y\n```"),
+        ("<pre>```\nx\n```</pre>", "````\n```\nx\n```\n````"),
+        ("<table><tr><th>a<th>b<tr><td>int | None<td>2</table>", "| a | b |\n| --- | --- |\n| int \\| None | 2 |"),
+        ("<table><tr><td>menu<td><table><tr><td><pre>if x:\n  y</pre></table></table>", "menu\n\n```\nif x:\n  y\n```"),
+        ("<details><summary>a</summary>b</details><p hidden=until-found>c<p hidden>d", "a\n\nb\n\nc"),
+    ],
+)
+def test_code_cells_and_blocks_keep_their_shape(html, markdown):
+    assert as_markdown(html, "http://example.com/") == markdown
+
+
 def test_failures_are_named(play, site):
     site.pages |= {
         "/gone": page("no such page", status=404),
