@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import attrs
@@ -148,5 +149,7 @@ def resolved(tree: Tree) -> Tree:
             visible = OmegaConf.to_container(OmegaConf.create(visible), resolve=True)  # type: ignore[assignment]
     except OmegaConfBaseException as error:
         reason = str(error).partition("\n")[0]
+        if unset := re.search("Environment variable '(.*)' not found", reason):
+            raise ConfigError(f"{error.full_key}: the variable {unset[1]} is not set") from error
         raise ConfigError(f"{error.full_key}: {reason} (write \\${{ for a literal ${{)") from error
     return visible | texts
