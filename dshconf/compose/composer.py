@@ -160,4 +160,6 @@ def _continued(
     picks = set(pick(blank, replacing, files).overrides.override_choices)
     options = [path.partition("/") for path, _ in layers.in_order()]
     wanted = {row for group, _, name in options if group in ("tools", "bundle") for row in blank.rows(group, [name])}
+    if picks & {"profile", "bundle"}:
+        wanted |= unused.guard_rows(blank, recorded.config["plugins"])
     return layers.finished(texts, recorded.layer(picks, blank, wanted)), layers

@@ -6,19 +6,38 @@ import logging
 from collections.abc import Mapping
 
 from dshconf.compose.layers import Layers, Unused
+from dshconf.compose.merge import is_row
 from dshconf.compose.sources import Repository
+from dshconf.session.config import Tree
 from dshconf.util.errors import ConfigError
 
 
 def guard_bundles(layers: Layers) -> list[str]:
     """The bundles that unused settings call for. Such a bundle starts with `# @guard true` or `# @guard FIELD,...`."""
-    wanted = []
-    for setting in layers.unused:
-        for bundle in _bundles(layers.repository, setting):
-            fields = (layers.repository.header(f"bundle/{bundle}", "guard") or "").split(",")
-            if fields == ["true"] or (setting.field in fields and setting.value):
-                wanted.append(bundle)
+    repository = layers.repository
+    wanted = (
+        bundle
+        for setting in layers.unused
+        for bundle in _bundles(repository, setting)
+        if _is_guard(repository, bundle, {setting.field: setting.value})
+    )
     return list(dict.fromkeys(wanted))
+
+
+def guard_rows(repository: Repository, plugins: Tree) -> set[str]:
+    """The rows of the guards among these plugins, which another profile or list of bundles does not take away."""
+    return {
+        row
+        for bundle in repository.options("bundle")
+        for name, new in (repository.content(f"bundle/{bundle}").get("plugins") or {}).items()
+        if is_row(new) and name in plugins and _is_guard(repository, bundle, plugins[name])
+        for row in repository.rows("bundle", [bundle])
+    }
+
+
+def _is_guard(repository: Repository, bundle: str, settings: Tree) -> bool:
+    fields = (repository.header(f"bundle/{bundle}", "guard") or "").split(",")
+    return fields == ["true"] or any(settings.get(field) for field in fields if field)
 
 
 def explained(layers: Layers) -> dict[str, str]:

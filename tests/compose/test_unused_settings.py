@@ -42,6 +42,14 @@ def test_a_hook_blocks_without_its_bundle(server, minimal, patch, home, workspac
     assert dshconf.run("go", *overrides).text == "done" and not (workspace / "made").exists()
 
 
+@pytest.mark.parametrize("pick", ["profile=standard", "bundle=[]"])
+def test_a_session_keeps_its_hooks_under_other_bundles(server, minimal, patch, workspace, pick):
+    server.script("hello", bash("touch made"), "done")
+    resume = f"resume={dshconf.run('hi', *minimal, *patch(BLOCKING)).session}"
+    assert dshconf.run("go", resume, pick).text == "done" and not (workspace / "made").exists()
+    assert "hooks" not in HydraComposer().compose([resume, pick, "~plugins.hooks"])["plugins"]
+
+
 def test_only_a_setting_that_restricts_mounts_plan_mode(home):
     assert "plan" in HydraComposer().compose(["profile=minimal", "plugins.plan.start=true"])["plugins"]
     write(home, {"patch.yaml": "plugins: {plan: {start: false}, compaction: {trigger: 0.5}}"})
