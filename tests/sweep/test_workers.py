@@ -79,3 +79,4 @@ def test_only_a_large_sweep_of_built_in_rows_gets_workers(monkeypatch):
 
     assert [processes_for(jobs(count), 200) for count in (99, 100, 1000)] == [1, 2, 4]
     assert processes_for(jobs(1000), 3) == processes_for(jobs(1000, "mine.Tool"), 200) == 1
+    assert [processes_for(jobs(9, target), 4, asked=3) for target in ("mine.Tool", "__main__.Tool")] == [3, 1]

@@ -181,7 +181,7 @@ class SweepRun:
         if self.settings.budget:  # each request must know of all that has been spent
             return 1
         missing, concurrency = [job for job in jobs if not self.ledger.is_done(job.key)], self._scheduler.concurrency
-        return min(self.settings.processes or processes_for(missing, concurrency), concurrency, len(missing))
+        return min(processes_for(missing, concurrency, self.settings.processes), concurrency, len(missing))
 
     def _launch(self, work: Callable[[MakeAttempt], Coroutine[Any, Any, None]], processes: int = 1) -> None:
         """Run work that makes attempts, with the launcher's way to make one."""

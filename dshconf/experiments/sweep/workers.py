@@ -29,14 +29,17 @@ _MOST = 8  # the sweep's own process cannot keep more supplied
 _START = f"import sys; sys.path[:] = sys.argv[2:]; from {Channel.__module__} import main; main(int(sys.argv[1]))"
 
 
-def processes_for(jobs: Sequence[Job], concurrency: int) -> int:
+def processes_for(jobs: Sequence[Job], concurrency: int, asked: int | None = None) -> int:
     """How many processes these trials are worth. The user's own code may count on sharing one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if (count := min(cores, concurrency // 2, len(jobs) // _TRIALS_EACH, _MOST)) < 2:
+    if (count := asked or min(cores, concurrency // 2, len(jobs) // _TRIALS_EACH, _MOST)) < 2:
         return 1
     configs = {job.variant: job.config for job in jobs}.values()
     targets = (str(value) for config in configs for key, value in flat(config.tree) if key.endswith("._target_"))
-    return count if all(target.startswith("dshconf.") for target in targets) else 1
+    packages = {target.partition(".")[0] for target in targets}
+    if asked and "__main__" not in packages:  # no other process can load a script's or a notebook's classes
+        return count
+    return count if packages <= {"dshconf"} else 1
 
 
 def _skips_nothing(path: Path) -> bool:
