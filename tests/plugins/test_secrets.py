@@ -192,6 +192,20 @@ def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, worksp
     assert (variables["THERE"], files, again) == ("1", [(f"{workspace}/./.env", ENV.encode())], [])
 
 
+def test_that_command_looks_up_to_the_top_of_the_repository(minimal, dotenv, workspace):
+    for name in ("app/src", "other"):
+        (workspace / name).mkdir(parents=True)
+    (workspace / "other/.env").write_text("A=b")
+
+    async def main():
+        async with dshconf.agent_for(*minimal, f"workspace={workspace}/app/src", "permissions=full-access") as agent:
+            return (await RemoteFiles(agent.ctx.need(World), [".env"], []).changed())[1]
+
+    assert asyncio.run(main()) == []
+    (workspace / ".git").mkdir()
+    assert asyncio.run(main()) == [(f"{workspace}/./.env", ENV.encode())]
+
+
 @pytest.mark.parametrize("data", [ENV.encode("utf-16"), b"#" * 40_000 + ENV.encode()], ids=["binary", "long"])
 def test_that_command_reads_any_file_whole(minimal, workspace, data):
     async def main():

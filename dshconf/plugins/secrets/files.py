@@ -21,8 +21,14 @@ _LARGEST_FILE = 1_000_000  # bytes that are read of each
 _MOST_FOLDERS = 50_000  # the nearest to the top
 _FEW_FOLDERS = 1000  # so many are checked without leaving the event loop
 # Prints the exported variables, then the path and content of each file. Only a long or binary one costs processes.
-_LIST = rf"""local file text; export -p; printf '\0'
-find "$@" | while IFS= read -rd '' file; do
+# As on this machine, the folders up to the top of the repository are looked at, but not their other subfolders.
+_LIST = rf"""local file text top=$folder; export -p; printf '\0'
+while [[ $top == */* && ! -e $top/.git ]]; do top=${{top%/*}}; done
+{{ find "$folder/." "${{skipped[@]}}" -prune -o "${{wanted[@]}}" -print0
+  while [[ $folder != "$top" && -e $top/.git ]]; do
+    folder=${{folder%/*}}; find "$folder/." -maxdepth 1 "${{wanted[@]}}" -print0
+  done
+}} | while IFS= read -rd '' file; do
   [[ -f $file ]] || continue
   printf '%s\0' "$file"; text=
   if IFS= read -rd '' -n 30000 text <"$file"; then head -c {_LARGEST_FILE} "$file" | tr -d '\0'
@@ -110,11 +116,11 @@ class RemoteFiles:
     """Asks a world that is not this machine, with one round trip for each look."""
 
     def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str]) -> None:
-        def any_of(names: Sequence[str]) -> list[str]:
-            return ["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"]
+        def any_of(names: Sequence[str]) -> str:
+            return shlex.join(["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"])
 
-        search = [f"{world.workspace}/.", *any_of(skipped), "-prune", "-o", *any_of(patterns), "-print0"]
-        self._world, self._script = world, f"set -- {shlex.join(search)}; {_LIST}"
+        given = f"folder={shlex.quote(world.workspace)} skipped=({any_of(skipped)}) wanted=({any_of(patterns)})"
+        self._world, self._script = world, f"local {given}; {_LIST}"
         self._exports, self._seen = b"", set[bytes]()
 
     async def changed(self) -> tuple[dict[str, str], list[tuple[str, bytes]]]:
