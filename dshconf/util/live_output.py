@@ -12,7 +12,7 @@ _PROGRESS_BYTES, _PROGRESS_SECONDS = 4096, 0.05
 class LiveOutput:
     """Passes the newest output of a running program to `show`, masked, a few times a second. Close it at the end."""
 
-    def __init__(self, secrets: Secrets, show: Callable[[str], object], clean: Callable[[str], str] = str) -> None:
+    def __init__(self, secrets: Secrets, show: Callable[[str], object], clean: Callable[[str], str]) -> None:
         """`clean` removes what could split a secret."""
         self._secrets, self._show, self._clean = secrets, show, clean
         self._data, self._held = b"", ""

@@ -148,6 +148,21 @@ def test_a_limit_ends_the_script(server, beside, limit, program, said):
     assert server.results[0].startswith(f"[The script was ended: it {said}.")
 
 
+def test_colour_codes_split_no_secret_in_the_live_output(server, beside, workspace):
+    (workspace / ".env").write_text("API_TOKEN=made-up-9f8e7d6c5b4a\n")
+    coloured = "open('.env').read().replace('9f8e', '\\x1b[31m9f8e\\x1b[m')"
+    server.script(script(f"print({coloured})\nbash('until [ -e seen ]; do sleep 0.01; done')"), "done")
+    shown = []
+
+    async def main():
+        async with dshconf.agent_for(*beside) as agent:
+            agent.ctx.on(ToolProgress, lambda progress: shown.append(progress.text) or (workspace / "seen").touch())
+            await agent.run("go")
+
+    asyncio.run(main())
+    assert shown[0].strip() == "API_TOKEN=[secret:API_TOKEN]"
+
+
 def test_stop_ends_the_script_and_its_calls_and_keeps_its_output(server, beside, logged):
     sleep = unique_sleep()
     server.script(script(f"print('begun')\nparallel(bash, ['echo now; {sleep}', '{sleep}'])"))

@@ -24,6 +24,7 @@ from dshconf.toolbox import CallDisplay, Output, PartialOutput, Tool, Toolbox, T
 from dshconf.toolbox.denials import CallDenials
 from dshconf.tools.clip import Clip
 from dshconf.tools.command_output import CommandOutput, new_clip
+from dshconf.tools.screen import without_codes
 from dshconf.util.live_output import LiveOutput
 from dshconf.util.settings import typed
 from dshconf.util.text import render
@@ -73,7 +74,8 @@ class RunCode(Tool):
     async def __call__(self, call: ToolCall, code: str) -> Output:
         functions, denials, printed = self._functions, self._ctx.get(CallDenials), new_clip(self._ctx, self.max_output)
         is_guarded = await denials.uncleared(call) if denials else None
-        live = LiveOutput(self._ctx.need(Log).secrets, lambda text: self._ctx.emit(ToolProgress(call.id, text)))
+        secrets = self._ctx.need(Log).secrets
+        live = LiveOutput(secrets, lambda text: self._ctx.emit(ToolProgress(call.id, text)), without_codes)
 
         def on_output(data: bytes) -> None:
             printed.add(data)
