@@ -6,7 +6,7 @@ import { go } from "./router.js";
 
 /** Does what the server's answer to an action asks for. */
 export async function obey(answer) {
-  byId("dialog").close();
+  if (!answer.go) byId("dialog").close(); // else once the next screen is there, so that no click goes to the old one
   if (answer.notice) toast(answer.notice);
   if (answer.changed) dispatchEvent(new Event("changed"));
   if (answer.go) await go(answer.go);

@@ -7,6 +7,7 @@ const place = () => location.pathname + location.search;
 let shown;
 let drawnPath;
 let loads = 0;
+let isLeaving = false;
 
 export async function show() {
   const mine = ++loads;
@@ -16,7 +17,8 @@ export async function show() {
   if (mine !== loads) return;
   const isSame = drawnPath === location.pathname;
   drawnPath = location.pathname;
-  if (!isSame) byId("dialog").close();
+  if (isLeaving || !isSame) byId("dialog").close();
+  isLeaving = false;
   document.body.classList.remove("sidebar-open");
   if (html instanceof Error) {
     screen.innerHTML = '<div class="empty"><p role="alert"></p><a href="/">New session</a></div>';
@@ -29,6 +31,7 @@ export async function show() {
 
 export function go(address, replace = false, state = null) {
   history[replace ? "replaceState" : "pushState"](state, "", address);
+  isLeaving = true;
   return show();
 }
 
