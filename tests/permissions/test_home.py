@@ -1,5 +1,7 @@
 """The home folder is out of sight, apart from what the work needs."""
 
+import asyncio
+import contextlib
 import os
 import subprocess
 import sys
@@ -8,6 +10,9 @@ import tempfile
 import pytest
 from approving import Person, converse
 from scripted import bash, editor
+
+import dshconf
+from dshconf.world.base import World, run
 
 
 @pytest.fixture
@@ -68,3 +73,50 @@ def test_programs_on_path_work_and_show_nothing_else(shell, backend, user, works
         results = shell(*commands, overrides=[backend, "~plugins.rules"])
     assert results[:2] == ["abcd", venv]
     assert "/" not in results[2]
+
+
+def editable_installs(user):
+    """A venv whose `tool` imports from three checkouts, each linked as another build tool does it."""
+    venv = user / "venvs/tool"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    [site] = venv.glob("lib/*/site-packages")
+    for name in ("flat/whole/__init__.py", "flat/single.py", "nested/src/inner.py", "mapped/found/__init__.py"):
+        put(user / name, "")
+    for name in ("flat/.env", "flat/settings.py", "flat/tests/__init__.py", "nested/notes", "mapped/other/__init__.py"):
+        put(user / name, "made-up")
+    put(site / "_single.pth", f"{user}/flat")
+    put(site / "inner.pth", f"{user}/nested/src\n")
+    put(site / "__editable__.found.pth", "import __editable___found_finder")
+    finder = f"MAPPING: dict = {{'found': '{user}/mapped/found'}}\nimport sys; sys.path.append('{user}/mapped')"
+    put(site / "__editable___found_finder.py", finder)
+    put(venv / "bin/tool", f"#!{venv}/bin/python\nimport whole, single, inner, found\nprint('imported')")
+    return venv / "bin/tool"
+
+
+def test_editable_installs_on_path_show_only_their_code(shell, backend, user, monkeypatch):
+    (user / ".local/bin").mkdir(parents=True)
+    (user / ".local/bin/tool").symlink_to(editable_installs(user))
+    site = user / ".local/lib/python3.11/site-packages"
+    for name, record, text in [("program", "../../../bin/program,,\n", "shown"), ("library", "", "made-up")]:
+        put(site / f"{name}.pth", f"{user}/{name}")
+        put(site / f"{name}-1.dist-info/direct_url.json", "{}")
+        put(site / f"{name}-1.dist-info/RECORD", f"{record}{name}.pth,,\n")
+        put(user / name / "code.py", text)
+    monkeypatch.setenv("PATH", f"{user}/.local/bin:{os.environ['PATH']}")
+    results = shell("tool; cat ~/program/code.py", "grep -rls made-up ~", overrides=[backend, "~plugins.rules"])
+    assert results[0] == "imported\nshown" and "/" not in results[1]
+
+
+def test_a_program_named_by_its_path_alone_sees_its_installation(minimal, backend, user, workspace):
+    tool = editable_installs(user)
+    (workspace / "planted").symlink_to(tool)
+
+    async def main():
+        async with dshconf.agent_for(*minimal, backend) as agent:
+            world = agent.ctx.need(World)
+            assert (await run(world, [str(tool)])).stdout == b"imported\n"
+            assert (await run(world, ["cat", str(tool)])).status
+            with contextlib.suppress(OSError):
+                assert (await run(world, [str(workspace / "planted")])).status
+
+    asyncio.run(main())

@@ -66,6 +66,18 @@ class LocalFiles:
                 todo += target.split("/")[::-1]
         return done
 
+    async def find_program(self, program: str, cwd: str, search: str) -> None:
+        """Raise what `exec` would, which behind a sandbox or a watchdog would only be an exit status."""
+        code = errno.ENOENT
+        for folder in [""] if "/" in program else search.split(":"):
+            path = os.path.join(cwd, folder, program)
+            if not folder or os.path.lexists(self.layout.on_host(path)):
+                path = self.layout.on_host(await self.resolve(path))
+                if os.path.isfile(path) and os.access(path, os.X_OK):
+                    return
+                code = errno.EACCES if os.path.exists(path) else code
+        raise OSError(code, os.strerror(code), program)
+
     async def may_write(self, path: str) -> bool:
         return self.layout.access(await self.resolve(path)) == "write"
 

@@ -140,18 +140,20 @@ class LocalWorld(LocalFiles):
 
     def __init__(self, machine: Machine, policy: Policy) -> None:
         self._sandbox = machine.settings.sandbox() if needs_sandbox(policy) else None
-        if self._sandbox:
-            planned = plan(policy, machine.workspace, machine.temp, machine.cache, installed=machine.installed)
-            layout = self._sandbox.fit(planned)
-        else:
-            layout = Layout({"/": "write"}, machine.temp)
-        super().__init__(machine.workspace, layout)
-        layout.check_shows(self.workspace)
         self._machine, self.policy = machine, policy
+        super().__init__(machine.workspace, self._plan())
+        self.layout.check_shows(self.workspace)
         self.temp, self.system = self.layout.temp, os.uname().sysname
         self._env = self._environment()
         self._children: set[LocalProcess | LocalTerminal] = set()
         self.started = 0  # processes, so far
+
+    def _plan(self, program: str = "") -> Layout:
+        machine = self._machine
+        if not self._sandbox:
+            return Layout({"/": "write"}, machine.temp)
+        places = machine.workspace, machine.temp, machine.cache
+        return self._sandbox.fit(plan(self.policy, *places, installed=machine.installed, program=program))
 
     @property
     def busy(self) -> bool:
@@ -184,10 +186,11 @@ class LocalWorld(LocalFiles):
         return self._machine.under(policy)
 
     async def spawn(self, argv: Sequence[str], cwd: str = ".", env: Mapping[str, str] | None = None) -> Process:
-        return await self._start(await self._command(argv, cwd, env or {}, detached=False))
+        files = LocalFiles(self.workspace, self._plan(argv[0])) if argv[0].startswith("/") else self
+        return await self._start(await self._command(argv, cwd, env or {}, files))
 
     async def pty(self, argv: Sequence[str]) -> Process:
-        return await self._start(await self._command(argv, ".", {}, detached=False, on_pty=True))
+        return await self._start(await self._command(argv, ".", {}, self, on_pty=True))
 
     async def _start(self, command: Command) -> Process:
         process = await LocalProcess.start(command)
@@ -195,35 +198,24 @@ class LocalWorld(LocalFiles):
         return await self._machine.adopt(process, process.ended)
 
     async def terminal(self, argv: Sequence[str], on_output: Callable[[bytes], None]) -> Terminal:
-        command = await self._command(argv, ".", {}, detached=self._machine.settings.keep_background)
+        command = await self._command(argv, ".", {}, self, detached=self._machine.settings.keep_background)
         terminal = await LocalTerminal.start(command, on_output)
         self._track(terminal, terminal.exited)
         return await self._machine.adopt(terminal, terminal.exited)
 
     async def _command(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], detached: bool, on_pty: bool = False
-    ) -> Command:
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], files: LocalFiles, detached: bool = False,
+        on_pty: bool = False,
+    ) -> Command:  # fmt: skip
         self._machine.check_open()
         folder, full_env, lifeline = await self.resolve(cwd), self._env | dict(env), self._machine.lifeline
         if not os.path.isdir(self.layout.on_host(folder)):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), folder)
-        await self._find(argv[0], folder, full_env.get("PATH", os.defpath))
-        words = self._sandbox.wrap(list(argv), self.layout, folder, detached) if self._sandbox else list(argv)
+        await files.find_program(argv[0], folder, full_env.get("PATH", os.defpath))
+        words = self._sandbox.wrap(list(argv), files.layout, folder, detached) if self._sandbox else list(argv)
         if on_pty or not (detached or (self._sandbox and self._sandbox.reaps)):
             words = [*script(watchdog), str(lifeline), *(ON_A_PTY if on_pty else ()), *words]
         return Command(words, self.layout.on_host(folder), full_env | {"PWD": folder}, lifeline, detached)
-
-    async def _find(self, program: str, cwd: str, search: str) -> None:
-        """Raise what `exec` would, which behind a sandbox or a watchdog would only be an exit status."""
-        code = errno.ENOENT
-        for folder in [""] if "/" in program else search.split(":"):
-            path = os.path.join(cwd, folder, program)
-            if not folder or os.path.lexists(self.layout.on_host(path)):
-                path = self.layout.on_host(await self.resolve(path))
-                if os.path.isfile(path) and os.access(path, os.X_OK):
-                    return
-                code = errno.EACCES if os.path.exists(path) else code
-        raise OSError(code, os.strerror(code), program)
 
     def _environment(self) -> dict[str, str]:
         machine = self._machine

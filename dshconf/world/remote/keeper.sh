@@ -47,4 +47,5 @@ ask_kind() { if [[ -d $1 ]]; then printf folder; elif [[ -S $1 ]]; then printf s
 ask_link() { [[ -L $1 ]] && printf yes; }
 ask_text() { [[ -f $1 ]] && head -c 4000000 "$1" | tr -d '\0'; }
 ask_links() { local path; for path in "$1"/*; do [[ -L $path ]] && readlink "$path"; done; }
+ask_glob() { local path; for path in "$1"/$2; do [[ -e $path ]] && printf '%s\n' "$path"; done; }
 ask_which() { local path; path=$(type -P -- "$1") && printf %s "$path"; }

@@ -89,3 +89,6 @@ class MachineFacts(Host):
     def links(self, folder: str) -> list[str]:
         targets = self._ask("links", folder).splitlines()
         return [posixpath.normpath(posixpath.join(folder, target)) for target in targets]
+
+    def glob(self, folder: str, pattern: str) -> list[str]:
+        return self._ask("glob", folder, pattern).splitlines()

@@ -104,12 +104,13 @@ class RemoteWorld:
     async def layout(self) -> Layout:
         await self._link.keeper()
         if not self._layout:
-            remote, sandbox = self._remote, self._sandbox
-            assert sandbox
-            self._layout = await self._host.answer(
-                lambda: sandbox.fit(plan(self.policy, self.workspace, remote.temp, remote.cache, self._host))
-            )
+            self._layout = await self._plan()
         return self._layout
+
+    async def _plan(self, program: str = "") -> Layout:
+        sandbox, places = self._sandbox, (self.workspace, self._remote.temp, self._remote.cache)
+        assert sandbox
+        return await self._host.answer(lambda: sandbox.fit(plan(self.policy, *places, self._host, program=program)))
 
     async def resolve(self, path: str) -> str:
         return os.fsdecode(await self._at(path, ["resolve"]))
@@ -178,7 +179,7 @@ class RemoteWorld:
 
     async def spawn(self, argv: Sequence[str], cwd: str = ".", env: Mapping[str, str] | None = None) -> Process:
         folder = self.workspace if cwd == "." else await self.resolve(cwd)
-        script, link = await self._script(argv, folder, env or {}, GREET_BOTH), self._link
+        script, link = await self._script(argv, folder, env or {}, GREET_BOTH, shows_program=True), self._link
         tag = link.new_tag()
         try:
             return self._track(await whole(link.run(tag, link.guarded(tag, script))))
@@ -204,13 +205,16 @@ class RemoteWorld:
             raise error.about(argv[0]) from None
 
     async def _script(
-        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], greet: str, detached: bool = False
-    ) -> str:
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], greet: str, detached: bool = False,
+        shows_program: bool = False,
+    ) -> str:  # fmt: skip
         layout, facts, settings = await self.layout(), self._link.facts, self._remote.settings
         inner = f'cd -- "$0" || exit; unset OLDPWD; {_FIND}; {greet}; exec -- "$@"'
         words = [facts.bash, "--norc", "-pc", inner, cwd, *argv]
         added = settings.read_only(self.policy, layout.temp, facts.env) | settings.env | dict(env)
         if sandbox := self._sandbox:
+            if shows_program and argv[0].startswith("/"):
+                layout = await self._plan(argv[0])
             words = await self._host.answer(lambda: sandbox.wrap(words, layout, "/", detached))
             added = settings.sandboxed(self._remote.cache, layout.temp) | added
         else:

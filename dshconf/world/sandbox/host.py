@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import glob
 import os
 import shutil
 import stat
@@ -76,12 +77,16 @@ class Host:
         except OSError:
             return []
 
+    def glob(self, folder: str, pattern: str) -> list[str]:
+        """The paths below a folder that fit a shell pattern."""
+        return sorted(glob.glob(f"{glob.escape(folder)}/{pattern}"))
+
 
 class RememberedHost(Host):
     """This machine as it was when each question was first asked."""
 
     def __init__(self) -> None:
-        for name in ("expand", "kind", "text", "links"):
+        for name in ("expand", "kind", "text", "links", "glob"):
             setattr(self, name, functools.cache(getattr(HERE, name)))
 
 

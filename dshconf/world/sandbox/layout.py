@@ -105,11 +105,12 @@ def resolver(host: Host = HERE) -> Callable[[str], str]:
 
 def plan(
     policy: Policy, workspace: str, temp: str, cache: str, host: Host = HERE, alone: bool = False,
-    installed: Host | None = None,
+    installed: Host | None = None, program: str = "",
 ) -> Layout:  # fmt: skip
     """The layout for a policy. If `alone`, the workspace is seen without the repository around it.
 
     `installed` answers in the host's place about toolchains, which a session's layouts need to find only once.
+    `program` is the path of one that the layout shows as if it were on PATH.
     """
     resolve, user, installed = resolver(host), host.expand("~"), installed or host
 
@@ -134,12 +135,15 @@ def plan(
     home, trusted = real("~"), [full(path) for path in toolchains.listed(policy.home_readable, installed)]
     covered = [user, home, "/run", *TEMP_FOLDERS]
 
-    def is_covered(path: str) -> bool:
+    def is_fixed(path: str) -> bool:
         """What the agent can change has no say in what it gets to see."""
-        below = any(inside(os.path.dirname(path), folder) for folder in covered)
-        return below and layout.access(path) == "read" and not inside(path, top)
+        return layout.access(path) == "read" and not inside(path, top)
 
-    wanted = [path for path in (*trusted, *toolchains.programs(installed, is_covered)) if installed.kind(path)]
+    def is_covered(path: str) -> bool:
+        return any(inside(os.path.dirname(path), folder) for folder in covered) and is_fixed(path)
+
+    programs = toolchains.programs(installed, is_covered, is_fixed, program and os.path.normpath(program))
+    wanted = [path for path in (*trusted, *programs) if installed.kind(path)]
     needed = outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
     layout = attrs.evolve(layout, needed=needed)
     if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":

@@ -6,7 +6,10 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from dshconf.world.sandbox.editable import editable_code
 from dshconf.world.sandbox.host import Host
+
+Check = Callable[[str], bool]  # of a path
 
 _GIT_CONFIGS = ("~/.gitconfig", "~/.config/git/config")
 _GIT_PATH = re.compile(
@@ -41,23 +44,41 @@ def _named_by_git(config: str, host: Host) -> Iterator[str]:
                 configs.append(path)
 
 
-def programs(host: Host, is_covered: Callable[[str], bool]) -> Iterator[str]:
-    """The covered folders on PATH, the programs that links in them lead to, and the installations around both."""
+def programs(host: Host, is_covered: Check, is_fixed: Check, named: str = "") -> Iterator[str]:
+    """The covered folders on PATH, the programs that links in them lead to, and the installations around both.
+
+    `named` is one more program, by its path. Only what `is_fixed`, which the agent cannot change, is believed.
+    """
     for folder in dict.fromkeys(map(posixpath.normpath, host.env.get("PATH", "").split(":"))):
         if folder.startswith("/") and is_covered(folder):
-            yield from _installation(folder, host)
-            targets = [target for target in host.links(folder) if is_covered(target)]
-            yield from targets
-            for parent in {posixpath.dirname(target) for target in targets} - {folder}:
-                if parent.endswith("/bin"):
-                    yield from _installation(parent, host)
+            yield from _installation(folder, host, is_covered)
+            yield from _installed(host.links(folder), host, is_covered, folder)
+        elif folder.startswith("/") and is_fixed(folder):
+            yield from _code_of_venv(folder, host, is_covered)
+    if named and is_fixed(named):
+        yield from _installed([named, host.real(named)], host, is_covered)
+        yield from _code_of_venv(posixpath.dirname(named), host, is_covered)
     yield from (prefix for prefix in host.own_python if is_covered(prefix) and not _holds_all_sorts(prefix, host))
 
 
-def _installation(folder: str, host: Host) -> Iterator[str]:
+def _installed(programs: list[str], host: Host, is_covered: Check, known_folder: str = "") -> Iterator[str]:
+    yield from (covered := [program for program in programs if is_covered(program)])
+    for parent in {posixpath.dirname(program) for program in covered} - {known_folder}:
+        if parent.endswith("/bin"):
+            yield from _installation(parent, host, is_covered)
+
+
+def _code_of_venv(folder: str, host: Host, is_covered: Check) -> Iterator[str]:
+    if host.kind(f"{(prefix := posixpath.dirname(folder))}/pyvenv.cfg"):
+        yield from editable_code(prefix, host, is_covered)
+
+
+def _installation(folder: str, host: Host, is_covered: Check) -> Iterator[str]:
     """A folder of programs and, unless that is a project or holds all sorts of things, the folder above it."""
     yield folder
     prefix, name = posixpath.split(folder)
+    for python in host.glob(prefix, "versions/*") if name == "shims" else [prefix]:
+        yield from editable_code(python, host, is_covered)
     if _holds_all_sorts(prefix, host):
         return
     installed = any(host.kind(f"{prefix}/{sign}") for sign in _INSTALLED)
