@@ -194,6 +194,20 @@ def replace_file(path: Path, data: bytes) -> None:
     write_private(path, data, sync=True)
 
 
+def check_out(out: Path) -> None:
+    """Refuse a folder in which a report would replace the user's own files."""
+    table = out / "results.csv"
+    if any((out / name).exists() for name in (MANIFEST, JOURNAL)):
+        return
+    if table.is_file():
+        with table.open("rb") as file:
+            if file.read(32).startswith(b"variant,task,trial,status,"):  # an earlier report
+                return
+    for path in (table, out / "report.html"):
+        if path.exists():
+            raise ConfigError(f"out={out} holds a {path.name} that the report would replace; name another folder")
+
+
 def write_manifest(out: Path, manifest: Manifest) -> None:
     replace_file(out / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 

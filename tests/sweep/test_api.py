@@ -104,3 +104,13 @@ def test_a_summary_opens_a_new_conversation():
         ["go", "one"],
         ["so far", "two"],
     ]
+
+
+@pytest.mark.parametrize("name", ["results.csv", "report.html"])
+def test_a_sweep_does_not_replace_the_users_own_report(words, suite, out, name):
+    add_task(suite, "a")
+    out.mkdir(parents=True)
+    (out / name).write_text("mine")
+    with pytest.raises(ConfigError, match=f"holds a {name}"):
+        dshconf.sweep(*words, suite=suite)
+    assert [path.read_text() for path in out.iterdir()] == ["mine"]

@@ -45,6 +45,7 @@ class Ledger:
         tasks = {task.name: task.digest() for task in picked}
         if out.exists() and not out.is_dir():
             raise ConfigError(f"out: {out} is not a folder")
+        results.check_out(out)
         with _locked(out):
             resumed = (out / results.MANIFEST).exists() or (out / results.RESULTS).exists()
             old = results.read_manifest(out) if resumed else Manifest()

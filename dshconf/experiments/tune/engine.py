@@ -71,6 +71,7 @@ class TuneRun:
             raise ConfigError(f"tune changes what our own agent reads, which agent={other} never sees")
         if ((out := out_folder(config)) / results.MANIFEST).exists():
             raise ConfigError(f"out: {out} holds a sweep; give tune a folder of its own")
+        results.check_out(out)
         return cls(settings, overrides, composer, config, progress or Progress(), run_async, out, Journal.read(out))
 
     def run(self) -> report.Outcome:
