@@ -1,4 +1,5 @@
 import compileall
+import gc
 import json
 import os
 import subprocess
@@ -18,6 +19,20 @@ collect_ignore = [] if "LLAMA_GGUF" in os.environ else ["models/test_llamacpp.py
 def pytest_sessionstart():
     """Under PYTHONDONTWRITEBYTECODE, every command that a test starts would compile the package anew."""
     compileall.compile_dir(dshconf.__path__[0], quiet=2)
+
+
+def pytest_collection_finish():
+    """A full collection would walk every library that any test imports, and stall the test that it falls in."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)  # as in the command's own process
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, as tests also wait: for a timeout to run out, or for a page's next poll."""
+    workers = yield
+    return workers if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ else workers + 1
 
 
 @pytest.fixture(autouse=True)
@@ -122,9 +137,14 @@ def shell(play):
 def logged(home):
     """The events of the newest session, as plain JSON."""
 
+    def read(path):
+        return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+
     def logged(kind=None):
-        path = max((home / "sessions").glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
-        events = [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+        written = {path: path.stat().st_mtime_ns for path in (home / "sessions").glob("*.jsonl")}
+        newest = max(written.values())  # a parent and its subagent may end in one tick of the file system's clock
+        logs = [read(path) for path in written if written[path] == newest]
+        events = max(logs, key=lambda events: [event["time"] for event in events[-1:]])
         return [event for event in events if kind in (None, event["type"])]
 
     return logged

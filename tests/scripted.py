@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "prompt_cache_hit_tokens": 60}
+OWN_TIMEOUT = "+tools.bash.parameters.timeout=Seconds."
 HANG = object()  # a piece of a Raw reply: wait until the server stops
 
 
@@ -63,6 +64,11 @@ def call(tool, /, **arguments):
 
 def bash(command):
     return call("bash", command=command)
+
+
+def briefly(command, seconds):
+    """A command with a timeout of its own, so that no other has to beat it. It needs the override `OWN_TIMEOUT`."""
+    return call("bash", command=command, timeout=seconds)
 
 
 def editor(command, path, **arguments):
@@ -171,7 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(piece, bytes):
                 self.wfile.write(b"%x\r\n%s\r\n" % (len(piece), piece))
             elif isinstance(piece, threading.Event):
-                piece.wait(30)
+                piece.wait(300)
             else:
                 self.server.stopped.wait(None if piece is HANG else piece)
         self.close_connection = reply.cut

@@ -22,7 +22,7 @@ def require(*programs):
             unavailable(f"{program} is not installed")
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never came true"

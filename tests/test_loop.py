@@ -32,12 +32,18 @@ def test_calls_in_a_reply_that_was_cut_off_never_run(play, workspace):
 
 @pytest.mark.parametrize(
     ("limit", "cause", "steps"),
-    [("limits.steps=2", "steps", 2), ("limits.cost=0.00006", "cost", 3), ("limits.seconds=2", "seconds", 4)],
+    [("limits.steps=2", "steps", 2), ("limits.cost=0.00006", "cost", 3)],
 )
 def test_limits(server, minimal, limit, cause, steps):
     server.script(*[bash("true")] * 3, bash("sleep 100"))
     result = dshconf.run("go", *minimal, limit)
     assert (result.status, result.cause, result.steps) == ("limit", cause, steps)
+
+
+def test_the_time_limit_ends_a_command(server, minimal):
+    server.script(bash("sleep 900"))
+    result = dshconf.run("go", *minimal, "limits.seconds=0.5")
+    assert (result.status, result.cause) == ("limit", "seconds") and result.steps <= 1
 
 
 def test_a_cost_limit_without_prices_is_refused(minimal):

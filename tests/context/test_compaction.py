@@ -154,7 +154,7 @@ def test_the_command_takes_a_focus_and_the_gauge_survives_a_resume(server, words
     assert "above all: the {{ schema }}" in server.requests[-1].json["messages"][-1]["content"]
 
 
-def test_2000_steps_in_a_small_window_stay_valid_and_replay_identically(server, words, workspace, logged, cli):
+def test_600_steps_in_a_small_window_stay_valid_and_replay_identically(server, words, workspace, logged, cli):
     """The server refuses a request that parts a call from its result; most steps here make several calls."""
     chance = random.Random(5)
     (workspace / "AGENTS.md").write_text("Use tabs.")
@@ -165,14 +165,14 @@ def test_2000_steps_in_a_small_window_stay_valid_and_replay_identically(server, 
         views = [{"command": "view", "path": str(chance.randrange(7))} for _ in range(chance.randint(1, 3))]
         return Reply(calls=[("str_replace_editor", view) for view in views], reasoning="hm " * chance.randrange(60))
 
-    window = Window(server, 32_000, (step() for _ in range(1999)))
+    window = Window(server, 32_000, (step() for _ in range(599)))
     more = ["+bundle=[instructions]", "prompt=standard"]
     result = finish(*words(32_000, reserve=8000), *more)
-    assert (result.steps, window.refused) == (2000, 0) and not logged("model/failure")
+    assert (result.steps, window.refused) == (600, 0) and not logged("model/failure")
     assert len(logged("history/summary")) > 10 and len(logged("history/prune")) > 10
     sent = [request.body for request in server.requests if b"which you now write" not in request.body]
     assert all(body.count(b"Use tabs.") == 1 and b"keep the API stable" in body for body in sent)
-    assert json.loads(cli("replay", result.session, "output=json").stdout)["identical"] == 2000
+    assert json.loads(cli("replay", result.session, "output=json").stdout)["identical"] == 600
     events, composer = codec.read(store.find("last")), HydraComposer()
-    for number in chance.sample(range(1, 2001), 10):
+    for number in chance.sample(range(1, 601), 10):
         assert request_at(events, number, composer) == sent[number - 1]

@@ -4,13 +4,15 @@ import random
 from dataclasses import dataclass
 
 import pytest
-from scipy import stats
+from scipy import special, stats
 
+from dshconf.experiments import statistics
 from dshconf.experiments.report.summary import summarise
 from dshconf.experiments.results import Manifest, Trial, Variant
 from dshconf.experiments.statistics import difference, holm, pass_at, score
 
 RUNS = 1000
+FREEDOMS = (1, 1.5, 4.3, 17.9, 37.2, 58)
 
 
 @dataclass
@@ -76,7 +78,12 @@ LITTLE_DATA = {
 
 
 @pytest.mark.parametrize("name", ENOUGH_DATA | LITTLE_DATA)
-def test_error_rates_with_no_effect(name):
+def test_error_rates_with_no_effect(name, monkeypatch):
+    def quick(freedom):  # one task has other degrees of freedom in each run, and mpmath takes milliseconds for each
+        return float(special.stdtrit(freedom, 0.975))
+
+    assert [*map(statistics._t, FREEDOMS)] == pytest.approx([*map(quick, FREEDOMS)])
+    monkeypatch.setattr(statistics, "_t", quick)
     false, *covered = (ENOUGH_DATA | LITTLE_DATA)[name].rates()
     print(f"{name}: false findings {false:.1%}, coverage {covered[0]:.1%} and {covered[1]:.1%}")
     assert false <= 0.07 and min(covered) >= 0.92

@@ -383,9 +383,9 @@ def test_content_that_a_browser_would_show(play, inline, logged):
 
 
 def test_progress_extends_the_timeout_up_to_the_most(play, inline):
-    words = inline({"max_time": 2.5}, s=raw(timeout=1))
-    done, late = play(use("echo", seconds=1.2), use("echo", seconds=3), overrides=words)
-    assert done.startswith("echo got") and "did not answer in 2.5 s" in late
+    assert play(use("echo", seconds=1.2), overrides=inline(s=raw(timeout=1)))[-1].startswith("echo got")
+    late = play(use("echo", seconds=900), overrides=inline({"max_time": 1.2}, s=raw(timeout=1)))[-1]
+    assert "did not answer in 1.2 s" in late
 
 
 def test_a_project_s_file_as_people_write_it(play, workspace, logged):

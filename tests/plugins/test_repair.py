@@ -103,7 +103,7 @@ def test_each_failure_names_its_cause(play, workspace, logged):
         editor("str_replace", "a", old_str="absent", new_str=""),
         editor("view", "absent"),
         bash("sleep 60"),
-        overrides=["tools.bash.timeout=1"],
+        overrides=["tools.bash.timeout=0.2"],
     )
     assert causes(logged) == ["failed_edit", "not_found", "timeout"]
 

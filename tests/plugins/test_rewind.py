@@ -60,13 +60,12 @@ def test_the_users_edits_stay_and_a_file_that_both_changed_is_the_users_choice(s
 def test_edits_made_while_the_model_answers_or_a_command_waits_stay(play, workspace, logged):
     def thinking(request):
         wait_for(lambda: len(logged("checkpoint/taken")) == 2)
-        by_hand(
-            workspace,
-            "echo user | tee notes both; (until [ -e begun ]; do sleep .02; done; touch during) &>/dev/null &",
-        )
+        later = "until [ -e begun ]; do sleep .02; done; touch during; sleep .03; echo > gate"
+        by_hand(workspace, f"echo user | tee notes both; ({later}) &>/dev/null &")
         return bash("sed -i s/user/agent/ both")
 
-    play(bash("echo agent > first"), thinking, bash("touch begun; cat $PWD/none; sleep 0.4"), overrides=[ON])
+    os.mkfifo(workspace / "gate")
+    play(bash("echo agent > first"), thinking, bash("touch begun; cat $PWD/none gate"), overrides=[ON])
     rewind(0)
     assert texts(workspace) == {"notes": ["user"], "both": ["user"], "during": []}
 

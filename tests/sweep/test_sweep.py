@@ -14,6 +14,7 @@ from support import ROOT, wait_for
 import dshconf
 from dshconf.apps.cli.sweep import main
 from dshconf.compose.composer import HydraComposer
+from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.util.errors import ConfigError, Failure
 
 SECTION = "prompt.sections.environment"
@@ -106,12 +107,16 @@ def test_an_infrastructure_error_is_retried_never_scored_and_run_again(sweep, se
     assert len(server.requests) == before + 2
 
 
-def test_one_rate_limit_holds_back_the_other_trials(sweep, server, suite):
-    add_task(suite, "a", "touch done; sleep 0.3")
-    times, both = [], threading.Barrier(2, timeout=20)
+def test_one_rate_limit_holds_back_the_other_trials(sweep, server, suite, monkeypatch):
+    add_task(suite, "a")
+    times, both, heard, pause = [], threading.Barrier(2, timeout=60), threading.Event(), SharedLimits.pause
+    monkeypatch.setattr(SharedLimits, "pause", lambda *given: (pause(*given), heard.set()))
+
+    def once_heard(request):
+        return heard.wait(60) and obey(request)
 
     def first(reply):
-        return lambda request: (both.wait(), times.append(time.monotonic()), reply or obey(request))[2]
+        return lambda request: (both.wait(), times.append(time.monotonic()), reply or once_heard(request))[2]
 
     server.script(first(failure(429, retry_after="1")), first(None))
     server.fallback = lambda request: (times.append(time.monotonic()), obey(request))[1]

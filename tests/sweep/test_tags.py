@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from scripted import Reply, bash, call, editor, failure
+from scripted import OWN_TIMEOUT, Reply, bash, briefly, call, editor, failure
 from suites import add_task, messages, write
 
 import dshconf
@@ -17,7 +17,7 @@ PLAYS = {
     "unknown": ([SOLVE, call("teleport"), "done"], {"unknown_tool": 2}),
     "arguments": ([Reply(calls=[("bash", '{"command": 7, "x": 1}')]), SOLVE, "done"], {"bad_arguments": 1}),
     "edit": ([SOLVE, editor("str_replace", "start.txt", old_str="zzz", new_str="y"), "done"], {"failed_edit": 2}),
-    "slow": ([SOLVE, bash("sleep 60"), "done"], {"timeout": 2}),
+    "slow": ([SOLVE, briefly("sleep 60", 0.2), "done"], {"timeout": 2}),
     "loop": ([SOLVE, *[bash("ls"), bash("pwd")] * 3], {"repeated_call": 5, "limit_hit": 6}),
     "overflow": ([SOLVE, failure(400, "This model's maximum context length is 10 tokens")], {"context_overflow": 2}),
     "denied": ([bash("rmdir x"), SOLVE, "done"], {"denied_action": 1}),
@@ -51,7 +51,7 @@ def test_each_tag_is_found_at_its_step_also_in_a_log_without_causes(sweep, serve
     for name in PLAYS:
         add_task(suite, name, name)
     server.fallback = play
-    rows = sweep(f"suite={suite}", "limits.steps=6", "tools.bash.timeout=3", "plugins.rules.deny=[{command:rmdir}]")
+    rows = sweep(f"suite={suite}", "limits.steps=6", OWN_TIMEOUT, "plugins.rules.deny=[{command:rmdir}]")
     expected = {name: tags for name, (_, tags) in PLAYS.items()}
     assert found(out) == expected
     assert [row["tool_errors"] for row in rows if row["task"] == "unknown"] == [1]

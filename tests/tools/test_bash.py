@@ -3,12 +3,10 @@ import random
 import sys
 
 import pytest
-from scripted import bash
+from scripted import OWN_TIMEOUT, bash, briefly
 from support import require, running, unique_sleep, wait_for
 
 from dshconf.tools.clip import Clip
-
-QUICK = ["tools.bash.timeout=1"]
 
 
 def test_state_persists(shell, workspace):
@@ -119,23 +117,24 @@ def test_pagers_and_editors_do_not_wait(shell):
         "yes",
     ],
 )
-def test_a_timeout_ends_the_command_and_keeps_the_rest(shell, backend, workspace, command):
+def test_a_timeout_ends_the_command_and_keeps_the_rest(play, backend, workspace, command):
     older, sleep = unique_sleep(), unique_sleep()
     count = "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -c '{}'"
-    _, result, after = shell(
-        f"V=kept; {older} &",
-        f"echo partial; {command.format(sleep=sleep)}; touch went-on",
-        "echo $V; " + "; ".join(count.format(name.replace(".", "[.]")) for name in (older, sleep)) + "; true",
-        overrides=[backend, *QUICK],
+    _, result, after = play(
+        bash(f"V=kept; {older} &"),
+        briefly(f"echo partial; {command.format(sleep=sleep)}; touch went-on", 0.5),
+        bash("echo $V; " + "; ".join(count.format(name.replace(".", "[.]")) for name in (older, sleep)) + "; true"),
+        overrides=[backend, OWN_TIMEOUT],
     )
     assert result.startswith("partial\n")
-    assert "timed out after 1 s and was ended" in result
+    assert "timed out after 0.5 s and was ended" in result
     assert after == "kept\n1\n0"
     assert not (workspace / "went-on").exists()
 
 
-def test_a_shell_that_cannot_be_interrupted_is_replaced(shell):
-    result, after = shell("trap '' INT; while :; do :; done", "echo new", overrides=QUICK)
+def test_a_shell_that_cannot_be_interrupted_is_replaced(play):
+    steps = bash("trap '' INT"), briefly("while :; do :; done", 0.5), bash("echo new")
+    _, result, after = play(*steps, overrides=[OWN_TIMEOUT])
     assert "state is lost" in result
     assert after == "new"
 

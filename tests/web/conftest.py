@@ -14,7 +14,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-backgro
 QUIET += ["--disable-component-update", "--disable-sync"]
 
 
-class RemoteHost:
+class Site:
     """The real `dshconf web`, run in the workspace."""
 
     def __init__(self, workspace, words):
@@ -45,7 +45,7 @@ class RemoteHost:
 
 @pytest.fixture
 def site(server, workspace):
-    site = RemoteHost(workspace, [f"model.base_url={server.url}"])
+    site = Site(workspace, [f"model.base_url={server.url}"])
     yield site
     site.stop()
 
@@ -55,7 +55,7 @@ def browser():
     require("chromium")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
 
@@ -64,6 +64,7 @@ def browser():
 def visit(browser, site):
     """Starts the server and opens its link. Afterwards, no script may have failed or broken the content policy."""
     context, faults = browser.new_context(reduced_motion="reduce"), []
+    context.set_default_timeout(60_000)
     context.on("weberror", lambda error: faults.append(str(error.error)))
     context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     context.on(

@@ -11,6 +11,7 @@ from planted import Planted, write_suite
 from playwright.sync_api import expect
 from scripted import DONE, Raw, bash, chunk
 from suites import add_task, messages, obey, rows, write
+from support import wait_for
 
 import dshconf
 from dshconf.apps.web.experiments.experiment import Experiment
@@ -36,6 +37,10 @@ def held(server, gate):
     """The task that says `wait` gets its reply once the gate opens."""
     late = Raw([chunk({"content": "late"}), gate, chunk({}, "stop"), DONE])
     server.fallback = lambda request: late if messages(request, "user")[0] == "wait" else obey(request)
+
+
+def waiting(server):
+    return sum(messages(request, "user")[0] == "wait" for request in server.requests)
 
 
 @pytest.fixture
@@ -72,6 +77,7 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     expect(marks(page, "running")).to_have_count(2)
     shows(page, "Time leftabout", ".figures")
     assert ["dshconf", *results.read_manifest(out).command] == command and "~tools.editor" in command
+    wait_for(lambda: waiting(server) == 2)
 
     site.stop()
     page.goto(site.start("profile=minimal").link)
@@ -81,7 +87,8 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     shows(page, "stopped 2 of 4 trials", "#run-heading")
     click(page, "Resume…")
     confirm(page, "Resume")
-    click(page.locator(".bar:has([data-state=running])"), "Report", "tab")
+    wait_for(lambda: waiting(server) == 4)
+    click(page, "Report", "tab")
     shows(page, "the sweep has run since", "#run-report")
     click(page, "Write one now")
     expect(page.locator("#run-old")).to_be_hidden()

@@ -6,10 +6,9 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from scripted import bash, call, editor
+from scripted import OWN_TIMEOUT, bash, briefly, call, editor
 from sshd import free_port
 from support import require, running, unique_sleep, wait_for
 
@@ -18,6 +17,7 @@ from dshconf.plugins.checkpoints.store import Store
 from dshconf.session import store
 from dshconf.tools.shell import Shell
 from dshconf.world.base import run
+from dshconf.world.local.watchdog import descendants
 from dshconf.world.remote.world import LARGEST_FILE
 
 CHECKPOINTS = ["+bundle=[checkpoints]", f"plugins.checkpoints.python={os.path.realpath(sys.executable)}"]
@@ -130,10 +130,10 @@ def test_a_checkout_of_the_users_tracked_hook_there_asks_nothing(shell, sshd, fa
     assert (checkout, "undone" in edit, (far / "h/pre-push").read_text()) == ("(no output)", True, "mine\n")
 
 
-def test_a_timeout_ends_the_command_and_keeps_the_shell(shell, sshd):
+def test_a_timeout_ends_the_command_and_keeps_the_shell(play, sshd):
     sleep = unique_sleep()
-    steps = f"kept=1; bash -c \"trap '' INT; {sleep}\"", f"echo $kept; pgrep -fxc '{sleep}' || :"
-    first, second = shell(*steps, overrides=[*sshd.words, "tools.bash.timeout=1"])
+    slow, count = briefly(f"bash -c \"trap '' INT; {sleep}\"", 1), bash(f"echo $kept; pgrep -fxc '{sleep}' || :")
+    _, first, second = play(bash("kept=1"), slow, count, overrides=[*sshd.words, OWN_TIMEOUT])
     assert ("The shell kept" in first, second) == (True, "1\n0")
 
 
@@ -254,10 +254,12 @@ def test_checkpoints_go_on_after_a_lost_link(play, sshd, logged):
 
     def cut(_):
         wait_for(lambda: len(logged("checkpoint/taken")) == 2)
+        clients = set(descendants(os.getpid())) - others - {*sshd.connections}
         sshd.signal_connections(signal.SIGKILL)
-        time.sleep(0.3)  # for the harness to hear of it
+        wait_for(lambda: clients.isdisjoint(descendants(os.getpid())))  # the harness has heard of it
         return bash("touch b")
 
+    others = set(descendants(os.getpid()))
     play(bash("touch a"), cut, overrides=[*sshd.words, *CHECKPOINTS])
     assert ([event["step"] for event in logged("checkpoint/taken")], sshd.logins) == ([0, 1, 2, 3], 2)
 
