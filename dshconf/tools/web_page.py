@@ -26,7 +26,7 @@ class _Converter(MarkdownConverter):
 
     def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         cell = " ".join(text.split()).replace("|", r"\|")
-        return f" {cell}" + " |" * int(str(el.get("colspan", 1)))
+        return f" {cell}" + " |" * int(str(el.get("colspan", "1")))
 
     convert_th = convert_td
 
