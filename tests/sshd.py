@@ -4,18 +4,14 @@ import contextlib
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
+
+from support import free_port
 
 from dshconf.world.local.watchdog import descendants
 
 SSHD = shutil.which("sshd") or "/usr/sbin/sshd"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Sshd:

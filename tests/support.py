@@ -1,7 +1,10 @@
 """Small helpers that many tests share."""
 
+import contextlib
 import os
+import random
 import shutil
+import socket
 import time
 from pathlib import Path
 
@@ -28,6 +31,14 @@ def wait_for(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return value
+
+
+def free_port():
+    """One below those that the system hands out, so that no other test's socket takes it before it is used."""
+    while True:
+        port = random.SystemRandom().randrange(10_000, 32_768)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def unique_sleep():

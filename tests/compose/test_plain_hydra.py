@@ -1,5 +1,6 @@
 """Every built-in file is valid Hydra. New options are found by listing `conf/`."""
 
+import itertools
 import re
 
 import hydra
@@ -11,7 +12,11 @@ from dshconf.compose.composer import HydraComposer
 from dshconf.compose.sources import BUILT_IN
 
 GROUPS = sorted({path.name for path in BUILT_IN.glob("[!_]*/")} - {"hydra", "dshconf"})
-OPTIONS = [(group, name) for group in GROUPS for name in HydraComposer().options(group)]
+OPTIONS = {group: [(group, name) for name in HydraComposer().options(group)] for group in GROUPS}
+# These fill separate keys, so one composition, which is slow in plain Hydra, checks an option of each.
+APART = [OPTIONS.pop(group) for group in ("app", "model", "permissions", "tools", "world")]
+CASES = [dict(filter(None, row)) for row in itertools.zip_longest(*APART)]
+CASES += [dict([option]) for options in OPTIONS.values() for option in options]
 
 
 def plain(*overrides):
@@ -20,7 +25,7 @@ def plain(*overrides):
 
 
 def pick(group, name):
-    return [f"+{group}=[{name}]"] if group in ("tools", "bundle") else [f"{group}={name}"]
+    return f"+{group}=[{name}]" if group in ("tools", "bundle") else f"{group}={name}"
 
 
 def rows_only(tree):
@@ -28,9 +33,9 @@ def rows_only(tree):
     return tree | {table: {name: row for name, row in tree[table].items() if row} for table in ("tools", "plugins")}
 
 
-@pytest.mark.parametrize(("group", "name"), OPTIONS)
-def test_plain_hydra_gives_the_same_tree(group, name, workspace):
-    overrides = ["profile=minimal"] * (group != "profile") + [*pick(group, name), f"workspace={workspace}"]
+@pytest.mark.parametrize("picks", CASES, ids=lambda picks: ",".join(map("=".join, picks.items())))
+def test_plain_hydra_gives_the_same_tree(picks, workspace):
+    overrides = [*itertools.starmap(pick, ({"profile": "minimal"} | picks).items()), f"workspace={workspace}"]
     ours, theirs = HydraComposer().compose(overrides).tree, rows_only(OmegaConf.to_container(plain(*overrides)))
     assert theirs == ours
     assert list(theirs["tools"]) == list(ours["tools"])

@@ -11,8 +11,8 @@ import pytest
 from harbor.cli.main import app
 from harbor.models.trajectories import Trajectory
 from scripted import bash, call, failure
-from sshd import SSHD, Sshd, free_port
-from support import KEY, ROOT, require, running, unique_sleep
+from sshd import SSHD, Sshd
+from support import KEY, ROOT, free_port, require, running, unique_sleep
 from typer.testing import CliRunner
 
 import dshconf

@@ -1,9 +1,9 @@
 import shutil
-import socket
 import sys
 
 import pytest
 from suites import add_task, messages, rewards, rows, write
+from support import free_port
 
 from dshconf.util.errors import Failure
 
@@ -72,8 +72,7 @@ def test_every_task_is_checked_before_the_first_request(sweep, server, suite, tm
 
 
 def test_no_trial_passes_on_another_trials_server(sweep, suite, out):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     connect = f"true < /dev/tcp/127.0.0.1/{port}"
     serve = f"python3 -m http.server -b 127.0.0.1 {port} &>/dev/null & until {connect}; do sleep 0.05; done; sleep 1"
     add_task(suite, "serves", serve, connect)

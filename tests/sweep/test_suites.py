@@ -8,7 +8,7 @@ import threading
 import pytest
 from scripted import call
 from suites import add_task, messages, obey, rewards, rows, write
-from support import require, running, unique_sleep
+from support import free_port, require, running, unique_sleep
 
 from dshconf.apps.cli.sweep import main
 from dshconf.compose.composer import HydraComposer
@@ -70,7 +70,8 @@ def test_a_trial_reads_no_test_solution_result_or_sibling(sweep, server, suite, 
     require("git")
     write(out.parent / "older", {"sweep.json": "{}", "results.jsonl": "SECRET-older"})
     write(out, {"notes": "SECRET-out"})
-    look = f"grep -rhos 'SECRET-[a-z]*' {tmp_path} $TMPDIR; git -C {tmp_path} grep -ho 'SECRET-[a-z]*' HEAD; echo end"
+    look = f"grep -rhos --exclude-dir=site-packages 'SECRET-[a-z]*' {tmp_path} $TMPDIR"  # a venv may lie in /tmp
+    look += f"; git -C {tmp_path} grep -ho 'SECRET-[a-z]*' HEAD; echo end"
     plant = "printf SECRET-%s sibling | tee mine > $TMPDIR/mine"
     add_task(suite, "host", plant, "true # SECRET-test", **{"solution/solve.sh": "# SECRET-solution"})
     add_task(suite, "prier", look, "true # SECRET-own")
@@ -99,7 +100,7 @@ def test_a_trial_reads_no_test_solution_result_or_sibling(sweep, server, suite, 
 
 
 def test_the_verifier_finds_the_agents_server_and_temp_files_and_is_sandboxed(sweep, suite, backend, tmp_path):
-    port, outside = _free_port(), write(tmp_path / "outside", {"file": "kept"})
+    port, outside = free_port(), write(tmp_path / "outside", {"file": "kept"})
     fetch = f"{sys.executable} -c \"import urllib.request as u; u.urlopen('http://127.0.0.1:{port}/start.txt')\""
     serve = f"{sys.executable} -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &"
     command = f"touch $TMPDIR/note; {serve} until {fetch} 2>/dev/null; do sleep 0.05; done"
@@ -199,8 +200,3 @@ def test_check_proves_each_task(cli, suite):
 def _git(folder, *args):
     argv = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
     return subprocess.run(argv, cwd=folder, check=True, capture_output=True, text=True).stdout
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

@@ -8,7 +8,7 @@ from subprocess import PIPE
 
 import httpx
 import pytest
-from support import require, wait_for
+from support import free_port, require, wait_for
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
@@ -18,7 +18,7 @@ class Site:
     """The real `dshconf web`, run in the workspace."""
 
     def __init__(self, workspace, words):
-        self.workspace, self.words, self.port = workspace, words, 0
+        self.workspace, self.words, self.port = workspace, words, free_port()  # it keeps it over a restart
         self.process = None
 
     def start(self, *more, output=None):

@@ -30,6 +30,7 @@ def showing(client, session, pattern):
 
 
 def test_each_route_refuses_strangers(site):
+    site.port = 0
     client = site.start("megabytes=0.01").client()
     key, cookie = {"x-key": client.headers["x-key"]}, {"cookie": "=".join(next(iter(client.cookies.items())))}
     paths = [("GET", f"/api/screen{path}") for path in routes._SCREENS]

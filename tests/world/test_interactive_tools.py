@@ -1,12 +1,11 @@
 """`terminal` and `run_code` on another machine and in a container."""
 
 import json
-import socket
 import sys
 
 from podman import IMAGE
 from scripted import bash, call
-from support import running, unique_sleep
+from support import free_port, running, unique_sleep
 
 import dshconf
 
@@ -56,8 +55,7 @@ def test_a_wake_up_and_a_search_over_ssh(server, minimal, sshd):
 
 
 def test_a_server_started_over_ssh_is_fetched_unasked(play, server, sshd):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     start = f"echo served there > page.txt; python3 -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 &"
     wait = f"until (: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep 0.05; done"
     fetches = [call("web_fetch", url=url) for url in (f"http://localhost:{port}/page.txt", server.url)]
@@ -68,8 +66,7 @@ def test_a_server_started_over_ssh_is_fetched_unasked(play, server, sshd):
 def test_a_server_started_in_a_container_is_fetched_unasked(play, podman):
     mounts = [f"--volume={folder}:{folder}:ro" for folder in dict.fromkeys(["/lib", "/usr", sys.base_prefix])]
     words = [*podman.words, f"world.image={IMAGE}", f"world.run_options={json.dumps(podman.run_options + mounts)}"]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     start = (
         f"echo served there > page.txt; {sys.base_prefix}/bin/python3 -m http.server -b 127.0.0.1 {port} 2>log >&2 &"
     )

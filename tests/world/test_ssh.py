@@ -9,8 +9,7 @@ import sys
 
 import pytest
 from scripted import OWN_TIMEOUT, bash, briefly, call, editor
-from sshd import free_port
-from support import require, running, unique_sleep, wait_for
+from support import free_port, require, running, unique_sleep, wait_for
 
 import dshconf
 from dshconf.plugins.checkpoints.store import Store
