@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def browser():
 def visit(browser):
     context, faults = browser.new_context(offline=True), []
     context.on("weberror", lambda error: faults.append(str(error.error)))
-    expect.set_options(timeout=20_000)
+    expect.set_options(timeout=60_000)
 
     def visit(out, fragment=""):
         finish(out)
@@ -37,8 +38,9 @@ def visit(browser):
     assert not faults
 
 
-def shown(page):
-    return [pane.inner_text().partition(" ·")[0] for pane in page.locator(".pane:not([hidden]) .picker p").all()]
+def shows_trials(page, *titles):
+    starts = [re.compile(f"^{title}( ·|$)") for title in titles]
+    expect(page.locator(".pane:not([hidden]) .picker p")).to_have_text(starts, use_inner_text=True)
 
 
 def test_folds_open_by_mouse_and_keyboard(visit, tmp_path):
@@ -61,13 +63,13 @@ def test_side_by_side_shows_the_other_outcome_under_a_lasting_link(visit, tmp_pa
     page = visit(store(tmp_path, rewards))
     page.locator(".grid button").nth(1).click()
     page.get_by_role("button", name="Side by side").click()
-    assert shown(page) == ["Trial 1: failed", "Trial 2: passed"]
-    link = "#" + page.url.partition("#")[2]
+    shows_trials(page, "Trial 1: failed", "Trial 2: passed")
+    link = page.evaluate("location.hash")
 
     grown = {name: {"first": [1, 1]} | rewards.get(name, {}) for name in ("v=new", *rewards)}
     page = visit(store(tmp_path, grown), link)
-    assert shown(page) == ["Trial 1: failed", "Trial 2: passed"]
-    assert page.locator("dialog option:checked").all_inner_texts() == [task, "3. v=1", "4. v=[2]"]
+    shows_trials(page, "Trial 1: failed", "Trial 2: passed")
+    expect(page.locator("dialog option:checked")).to_have_text([task, "3. v=1", "4. v=[2]"])
     page = visit(store(tmp_path, {"v=0": tasks(1)}), link)
     expect(page.get_by_role("alert")).to_be_visible()
 

@@ -6,7 +6,7 @@ from importlib import resources
 
 import pytest
 import yaml
-from scripted import bash, call
+from scripted import OWN_TIMEOUT, bash, briefly, call
 from support import require
 
 import dshconf
@@ -71,7 +71,7 @@ def test_a_setting_gives_commands_a_terminal(shell, backend, terminal, answer):
     assert results == [f"{answer}\na\nb", "c"]
 
 
-def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(shell, workspace):
+def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(play, shell, workspace):
     require("gcc"), require("perl")
     body = 'puts("1"); fputs("2\\n", stderr); puts("3"); if (count > 1) pause();'
     (workspace / "a.c").write_text(f"#include <stdio.h>\n#include <unistd.h>\nint main(int count) {{ {body} }}")
@@ -81,7 +81,7 @@ def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(shell, w
     built, piped, killed, started = shell("gcc -w a.c && echo 0 && ./a.out && echo 4", "echo 5", perl, python)
     assert started == "1\n2\n3"
     assert (built, piped, killed[:6]) == ("0\n1\n2\n3\n4", "5", "1\n2\n3\n")
-    assert shell("./a.out wait", overrides=["tools.bash.timeout=2"])[-1].startswith("1\n2\n3\n[timed out")
+    assert play(bash("true"), briefly("./a.out wait", 1), overrides=[OWN_TIMEOUT])[-1].startswith("1\n2\n3\n[timed out")
 
 
 @pytest.mark.parametrize(

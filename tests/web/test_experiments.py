@@ -86,7 +86,14 @@ def test_a_sweep_is_planned_started_stopped_after_a_restart_and_resumed(visit, s
     click(page, "Stop")
     shows(page, "stopped 2 of 4 trials", "#run-heading")
     click(page, "Resume…")
+    is_open = []  # or a click could go to the screen that is about to be replaced
+    page.route(
+        "**/api/screen/**", lambda route: (is_open.append(page.get_by_role("dialog").is_visible()), route.continue_())
+    )
     confirm(page, "Resume")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    page.unroute("**/api/screen/**")
+    assert is_open == [True]
     wait_for(lambda: waiting(server) == 4)
     click(page, "Report", "tab")
     shows(page, "the sweep has run since", "#run-report")
