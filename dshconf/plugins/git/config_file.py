@@ -57,6 +57,7 @@ def reverted(text: str, keys: Collection[str], old: str) -> str:
         if entry.key in keys:
             start, end = entry.span
             text = text[:start] + ("" if text[start - 1 : start] == "\n" else "\n") + text[end:]
-    text = re.sub(r"(?m)^\[[^\n]*\]\n(?=\[|\Z)", lambda empty: empty[0] if empty[0] in old else "", text)
+    lines = set(old.splitlines(keepends=True))
+    text = re.sub(r"(?m)^\[[^\n]*\]\n(?=\[|\Z)", lambda empty: empty[0] if empty[0] in lines else "", text)
     kept = (entry for entry in entries(old) if entry.key in keys)
     return text + "".join(f"\n{entry.header}\n{old[slice(*entry.span)]}" for entry in kept)
