@@ -75,6 +75,15 @@ def test_programs_on_path_work_and_show_nothing_else(shell, backend, user, works
     assert "/" not in results[2]
 
 
+def test_a_toolchain_folder_around_the_home_changes_nothing_in_it(shell, backend, user, monkeypatch):
+    put(user / "bin/tool", "#!/bin/sh\nprintf works")
+    put(user / "token", "made-up")
+    monkeypatch.setenv("PATH", f"{user}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONPATH", str(user.parent))
+    [result] = shell("tool; cat ~/token", overrides=[backend, "~plugins.rules"])
+    assert result.startswith("works") and "made-up" not in result
+
+
 def editable_installs(user):
     """A venv whose `tool` imports from three checkouts, each linked as another build tool does it."""
     venv = user / "venvs/tool"

@@ -144,12 +144,12 @@ def plan(
 
     programs = toolchains.programs(installed, is_covered, is_fixed, program and os.path.normpath(program))
     wanted = [path for path in (*trusted, *programs) if installed.kind(path)]
-    needed = outermost(path for path in map(resolve, wanted) if layout.access(path) == "read")
-    layout = attrs.evolve(layout, needed=needed)
+    needed = [path for path in map(resolve, wanted) if layout.access(path) == "read"]
+    layout = attrs.evolve(layout, needed=outermost(needed))
     if not policy.hide_home or home in rules or inside(home, workspace) or layout.access(home) != "read":
         return layout
     shown: dict[str, Access] = {home: "none"}
-    shown |= {path: "read" for path in needed if inside(path, home)}
+    shown |= dict.fromkeys(outermost(path for path in needed if inside(path, home)), "read")
     layout = attrs.evolve(layout, rules=shown | layout.rules)
     named = [*wanted, *map(full, (*policy.readable, *policy.writable))]
     return attrs.evolve(layout, links=_hidden_links(named, layout, resolve))
