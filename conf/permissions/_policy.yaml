@@ -20,7 +20,7 @@ home_readable: [
   ~/.gitconfig, ~/.config/git/config, ~/.config/git/ignore, ~/.config/git/attributes, $GIT_CONFIG_GLOBAL,
   ~/.config/pip, ~/.pip/pip.conf, $PIP_CONFIG_FILE, ~/.config/uv/uv.toml, ~/.condarc, ~/.cargo/config.toml,
   ~/.config/go/env, ~/.config/mise, ~/.config/ruff, ~/.tool-versions, ~/.python-version, ~/.nvmrc, ~/.editorconfig,
-  ~/.agents/skills,
+  $PIP_CONSTRAINT, $UV_CONSTRAINT, $UV_CONFIG_FILE, ~/.agents/skills,
 ]
 hidden: [ # these stay out of reach also where you approve a read around them
   ~/.ssh, ~/.gnupg, ~/.aws, ~/.azure, ~/.kube, ~/.docker, ~/.config/gcloud, ~/.config/gh, ~/.password-store,
