@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import attrs
 
@@ -13,6 +14,7 @@ from dshconf.apps.terminal import DIFF_STYLES
 from dshconf.kernel import Context
 from dshconf.models.base import Delta
 from dshconf.models.silence import Silence
+from dshconf.plugins.notices import Notice
 from dshconf.session.events import AssistantMessage, AttemptFailed, Call, NestedCall, ToolResult, UserMessage, Withheld
 from dshconf.toolbox import ToolStarted
 from dshconf.transcript.wording import count, shortened, total_cost, withheld
@@ -21,6 +23,8 @@ from dshconf.util.text import first_line, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+T = TypeVar("T")
 
 _SILENCE_PACE = 30  # seconds
 
@@ -70,12 +74,14 @@ class TaskProgress:
     _thinking: bool = attrs.field(init=False, default=False)
     _open: dict[str, Call] = attrs.field(init=False, factory=dict)  # only the first has been announced
     _nested: dict[str, Call] = attrs.field(init=False, factory=dict)  # each gets one line, when it ends
+    _due: list[Callable[[], None]] = attrs.field(init=False, factory=list)  # the printing that was put off
 
     def mount(self, ctx: Context) -> None:
         preload("dshconf.transcript.entries")
-        ctx.on(ToolStarted, self._started)
-        ctx.on(NestedCall, self._nested_call)
-        ctx.on(ToolResult, self._result)
+        ctx.on(ToolStarted, self._put_off(self._started))
+        ctx.on(NestedCall, self._put_off(self._nested_call))
+        ctx.on(ToolResult, self._put_off(self._result))
+        ctx.on(Notice, lambda _: self._catch_up())
         ctx.on(Withheld, lambda event: self.say(withheld(event), "yellow"))
         ctx.on(UserMessage, lambda said: self.say(first_line(said.text, 200), "dim") if said.announce else None)
         ctx.on(AttemptFailed, self._failure)
@@ -83,7 +89,22 @@ class TaskProgress:
         if self._streams:
             ctx.on(Delta, self._delta)
 
+    def _put_off(self, show: Callable[[T], None]) -> Callable[[T], None]:
+        """Print once the agent waits for its command or the model, so that neither waits for the terminal."""
+
+        def hear(event: T) -> None:
+            self._due.append(lambda: show(event))
+            asyncio.get_running_loop().call_soon(self._catch_up)
+
+        return hear
+
+    def _catch_up(self) -> None:
+        due, self._due = self._due, []
+        for show in due:
+            show()
+
     def finish(self, result: Result) -> None:
+        self._catch_up()
         if result.text and not self._streams and (result.status == "completed" or result.cause == "output"):
             print(printable(result.text), flush=True)
         for action in result.denied:
@@ -93,6 +114,7 @@ class TaskProgress:
         self.say(_closing_line(result), "dim")
 
     def say(self, text: str, style: str = "") -> None:
+        self._catch_up()
         self._end_line()
         if not self._is_styled:
             sys.stderr.write(printable(text) + "\n")

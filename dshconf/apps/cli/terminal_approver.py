@@ -51,6 +51,7 @@ class TerminalApprover:
     async def _prompt(self, text: str) -> str:
         """One line, which is empty if the terminal is gone."""
         loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        await asyncio.sleep(0)  # the call's heading is printed first
         async with self._turn:
             try:
                 termios.tcflush(self._fd, termios.TCIFLUSH)  # what was typed ahead is no answer
