@@ -227,7 +227,7 @@ class Shell:
             self._later.add(data[start + full :])
             data = data[:start]
         self._output.add(data)
-        if data and self._on_output and not self._status.done():  # the end comes with the outcome
+        if data and self._on_output:
             self._on_output(data)
         return None
 
