@@ -2,22 +2,34 @@
 
 import asyncio
 import json
+import logging.handlers
 import sys
+import types
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))  # last, or its acp.py would hide the SDK
 
+import endless_peers
 import fuzz
 from fuzz_parsers import PARSERS
+from scripted import ModelServer, call
 
 import dshconf
+from dshconf.apps.web.experiments.board import SweepState
+from dshconf.commands import Commands
+from dshconf.compose.project import Settings
 from dshconf.experiments import results
+from dshconf.experiments.sweep.attempts import ATTEMPTS
 from dshconf.experiments.tasks import verifier
 from dshconf.experiments.tasks.task import NamedTests, Task
+from dshconf.plugins.briefing.front_matter import split_front_matter
 from dshconf.plugins.code_mode import script
+from dshconf.plugins.git.user_config import hooks_paths
 from dshconf.plugins.hooks.convention import Hook
 from dshconf.plugins.hooks.handlers import Handlers
+from dshconf.plugins.mcp.listing import pages
 from dshconf.tools.bash_syntax import syntax_tree
+from dshconf.transcript.dsh import reader as dsh
 from dshconf.world.base import World
 
 DEEP = b"[" * 100_000
@@ -82,7 +94,77 @@ def request():
     asyncio.run(read())
 
 
+def live_page(name):
+    results.write_manifest(out := huge(f"live-{name}/{name}").parent, results.Manifest())
+    SweepState.read(out)
+
+
+def many_settings():
+    (folder := Path("many-settings/.dshconf/conf").resolve()).mkdir(parents=True)
+    for number in range(201):
+        (folder / f"{number}.yaml").touch()
+    Settings.read(folder.parents[1])
+
+
+def project_files():
+    """The names of those that are skipped with a warning, in a turn that goes on."""
+    files = [huge(f"notes/{name}") for name in ("AGENTS.md", ".claude/skills/a/SKILL.md", ".claude/commands/b.md")]
+    logging.getLogger("dshconf").addHandler(warnings := logging.handlers.BufferingHandler(100))
+    words = "prompt=standard", "+bundle=[instructions,skills,custom_commands]", f"workspace={files[0].parent}"
+
+    async def main(server):
+        async with dshconf.agent_for(*endless_peers.MINIMAL, f"model.base_url={server.url}", *words) as agent:
+            await agent.ctx.need(Commands).refresh()
+            return (await agent.run("go")).status
+
+    with ModelServer() as server:
+        server.script("done")
+        status = asyncio.run(main(server))
+    said = "\n".join(warning.getMessage() for warning in warnings.buffer)
+    return status, [file.name for file in files if f"{file}: File too large" in said]
+
+
+@in_world
+async def git_config(ctx, world):
+    """One that includes a huge file, and itself without end."""
+    own = Path.home() / ".gitconfig"
+    own.write_text(f"[core]\nhooksPath = mine\n[include]\npath = {huge('included')}\npath = .gitconfig\n")
+    found = await hooks_paths(world)
+    own.unlink()
+    return f"bounded: {0 < found.count('mine') < 20}"
+
+
+def wake_up(when, message):
+    return endless_peers.turn("+tools=[schedule]", step=call("schedule", action="add", when=when, message=message))
+
+
+def tool_pages():
+    async def page(cursor):
+        return types.SimpleNamespace(tools=[None] * 3000, next_cursor=f"{cursor}+")
+
+    return len(asyncio.run(pages(page, "tools")))
+
+
+def dsh_image():
+    huge(f"dsh/attachments/v1/objects/00/{'0' * 64}")
+    dsh.attachment(Path("dsh/log.jsonl").absolute(), {"attachmentId": f"sha256:{'0' * 64}"})
+
+
 CASES = {
+    **endless_peers.CASES,
+    "large settings": (lambda: Settings.read(huge("large-settings/.mcp.json").parent.resolve()), "1,000,000 bytes"),
+    "many settings": (many_settings, "over 200 files"),
+    "project files": (project_files, "('completed', ['AGENTS.md', 'SKILL.md', 'b.md'])"),
+    "front matter": (lambda: len(split_front_matter(f"---\nname:{'x' * 4_000_000}\n---")[0]["name"]), "10000"),
+    "git config": (git_config, "bounded: True"),
+    "long wake-up": (wake_up("in 1h", "x" * 4001), "at most 4000 characters"),
+    "far wake-up": (wake_up("in 367d", "x"), "next 366 days"),
+    "question": (lambda: dshconf.scan("out", "x" * 2001, "model.base_url=http://127.0.0.1:9"), "2000"),
+    "MCP tools": (tool_pages, "10000"),
+    "dsh log": (lambda: dsh.read(huge("dsh/log.jsonl")), "over 500 MB"),
+    "dsh image": (dsh_image, "over 256 MiB"),
+    "live results": (lambda: live_page(results.RESULTS), "over 2,048 MiB"),
+    "live attempts": (lambda: live_page(ATTEMPTS), "over 2,048 MiB"),
     **{
         name: (file(name), "over 16,000,000 characters")
         for name in ("task.toml", "tasks.toml", "polyglot", "hook-settings", "mcp.json")

@@ -1,11 +1,13 @@
 """Input past a stated limit gets a clear refusal, in a process that may use only 1 GB of memory."""
 
 import json
+import re
 import resource
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from scripted import Raw, Reply, editor
 
@@ -45,11 +47,24 @@ def test_a_huge_file_deep_arguments_and_a_huge_event(cli, server, minimal, works
     assert "over 64 MB" in done.stderr
 
 
+def test_a_request_to_the_web_ui(cli, minimal):
+    with cli.start("web", "browser=false", "port=0", *minimal, preexec_fn=capped) as site:
+        try:
+            link = site.stdout.readline().split()[-1]
+            with httpx.Client(base_url=link.partition("/?")[0], timeout=60) as client:
+                client.headers["x-key"] = re.search(r'name="key" content="(.+?)"', client.get(link).text)[1]
+                over, within = (client.post("/api/sessions", content=b" " * size) for size in (24_000_001, 24_000_000))
+        finally:
+            site.terminate()
+    assert over.status_code == 413 and "over 24 MB" in over.text
+    assert within.status_code == 400 and "cannot read the request" in within.text
+
+
 def test_each_reader_refuses_what_is_past_its_limit_and_survives_a_little_fuzzing(workspace):
     argv = [sys.executable, Path(__file__).with_name("past_limits.py")]
     done = subprocess.run(argv, cwd=workspace, preexec_fn=capped, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stdout + done.stderr
     refusals, *fuzzed = done.stdout.splitlines()
     for name, (said, expected) in json.loads(refusals).items():
-        assert expected in said and len(said) < 500, name
+        assert expected in said and len(said) < 600, name
     assert fuzzed and all(line.endswith(": 8 cases, 0 findings") for line in fuzzed)

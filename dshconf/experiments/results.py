@@ -251,10 +251,15 @@ def write_trials(out: Path, trials: Iterable[Trial]) -> None:
     replace_file(out / RESULTS, msgspec.json.Encoder().encode_lines(trials))
 
 
+def read_rows(path: Path) -> bytes:
+    """A file that grows with each trial, and is not there before the first."""
+    return read_stored(path, _LARGEST_RESULTS) if path.exists() else b""
+
+
 def read_trials(out: Path) -> list[Trial]:
     """The last row of each variant, task and trial. A last line that a crash cut short is left out."""
     path = out / RESULTS
-    return list(parse_trials(read_stored(path, _LARGEST_RESULTS), path).values()) if path.exists() else []
+    return list(parse_trials(read_rows(path), path).values())
 
 
 @no_collection()

@@ -16,11 +16,13 @@ from dshconf.models.transport import transport_for
 from dshconf.session.log import Log
 from dshconf.toolbox import ToolError
 from dshconf.tools.web_search import Hit, SearchProvider
-from dshconf.util.errors import ConfigError
+from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.home import find_key
 from dshconf.util.text import render
 
 T = TypeVar("T")
+
+_LARGEST = 16 << 20  # bytes of an answer
 
 
 class _Result(msgspec.Struct):
@@ -53,12 +55,20 @@ class _Api:
     async def _get(self, path: str, params: dict[str, str | int], headers: dict[str, str], reply: type[T]) -> T:
         try:
             url = httpx.URL(self.base_url.rstrip("/") + path, params=self.params | params)
-            async with asyncio.timeout(self.timeout), httpx.AsyncClient(transport=transport_for(url)) as client:
-                response = await client.get(url, headers={"accept": "application/json", **headers}, timeout=None)
-            if not response.is_success:
-                raise ToolError(render(self.notes["refused"], status=response.status_code))
-            return msgspec.json.decode(response.content, type=reply)
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, msgspec.DecodeError, UnicodeError) as error:
+            async with (
+                asyncio.timeout(self.timeout),
+                httpx.AsyncClient(transport=transport_for(url), timeout=None) as client,
+                client.stream("GET", url, headers={"accept": "application/json", **headers}) as response,
+            ):
+                if not response.is_success:
+                    raise ToolError(render(self.notes["refused"], status=response.status_code))
+                body = bytearray()
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > _LARGEST:
+                        raise ValueError(f"the answer is over {_LARGEST >> 20} MiB")
+            return msgspec.json.decode(body, type=reply)
+        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, msgspec.DecodeError, *MALFORMED) as error:
             raise ToolError(render(self.notes["failed"], problem=str(error) or type(error).__name__)) from error
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import jinja2
 
 LONGEST_TEXT = 16_000_000  # characters in a task or a settings file: four times the largest context window
+LONGEST_MESSAGE = 64 << 20  # bytes from an editor, a server or another agent
 
 _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))|\r(?=\n)")

@@ -27,6 +27,8 @@ from dshconf.session.config import Config, with_secrets
 from dshconf.session.overrides import extended
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
+from dshconf.util.streams import TOO_LONG, BoundedLines
+from dshconf.util.text import LONGEST_MESSAGE
 from dshconf.util.version import __version__
 
 _INVALID, _FAILED, _NOT_FOUND, _SIGN_IN = -32602, -32603, -32002, -32000
@@ -37,11 +39,13 @@ Servers = Sequence[object] | None
 
 
 async def serve_stdio(settings: Settings, launch: Launch) -> None:
-    reader, writer = await acp.stdio_streams(limit=1 << 24)
+    reader, writer = await acp.stdio_streams(limit=LONGEST_MESSAGE)
     with open(os.devnull, "rb") as nothing:  # the protocol has copies; no plugin or child can reach them
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    await Server(settings, launch).serve(reader, writer)
+    await Server(settings, launch).serve(lines := BoundedLines(reader), writer)
+    if lines.overran:
+        raise Failure(f"the editor sent {TOO_LONG}")
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ async def pages(get: Callable[..., Awaitable[Any]], field: str, most: int = _MOS
         page = await get(cursor=cursor)
         found += getattr(page, field)
         cursor = page.next_cursor or None
-    return found
+    return found[:most]
 
 
 async def optional(get: Callable[..., Awaitable[Any]], field: str, most: int = _MOST_ITEMS) -> list[Any]:

@@ -16,6 +16,7 @@ import httpx2
 from mcp.client import oauth
 
 from dshconf.plugins.mcp.servers import Server
+from dshconf.plugins.mcp.transports import bound_body
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
 
@@ -42,7 +43,9 @@ class SignIn:
             "dshconf",
             store=oauth.FileOAuthStore(home() / "mcp-oauth", encryption_key=None),
             server_settings=settings,
-            http_client_factory=lambda: httpx2.AsyncClient(trust_env=not self.server.is_local),
+            http_client_factory=lambda: httpx2.AsyncClient(
+                trust_env=not self.server.is_local, event_hooks={"response": [bound_body]}
+            ),
         )
         return app.auth(self.server.url, user_id="local")
 

@@ -19,7 +19,8 @@ from mcp_types import jsonrpc_message_adapter
 from dshconf.plugins.mcp.launch import SHELL, spawn
 from dshconf.plugins.mcp.servers import Server, spelled
 from dshconf.session.config import mapped
-from dshconf.util.text import sendable
+from dshconf.util.streams import TOO_LONG
+from dshconf.util.text import LONGEST_MESSAGE, sendable
 from dshconf.world.base import Process, World, run, unconfined
 
 _GRACE_SECONDS = 1  # after its input is closed, and again after TERM
@@ -32,6 +33,32 @@ class Diagnosis:
 
     cause: str = ""
     stderr: bytes = b""  # the end of it; for the user, never the log
+
+
+@attrs.frozen
+class _BoundedBody(httpx2.AsyncByteStream):
+    """The unpacked body of a response."""
+
+    response: httpx2.Response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async with contextlib.aclosing(self.response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                if (size := size + len(chunk)) > LONGEST_MESSAGE:
+                    raise httpx2.StreamError(f"it sent {TOO_LONG}")
+                yield chunk
+
+    async def aclose(self) -> None:
+        await self.response.aclose()
+
+
+async def bound_body(response: httpx2.Response) -> None:
+    """A response hook. The SDK limits each event of a stream, but reads any other body whole."""
+    if not (response.is_success and response.headers.get("content-type", "").lower().startswith("text/event-stream")):
+        packed = httpx2.Response(200, headers=response.headers, stream=response.stream, request=response.request)
+        response.headers.pop("content-encoding", None)
+        response.stream = _BoundedBody(packed)
 
 
 @contextlib.asynccontextmanager
@@ -50,11 +77,12 @@ async def over_http(
                 response.status_code = 404  # what the protocol asks for when a session is unknown
 
     headers = {name: spelled(value).strip() for name, value in server.headers.items()}
+    hooks: dict[str, list[Callable[..., Any]]] = {"response": [note, bound_body]}
     async with (
         httpx2.AsyncClient(
-            headers=headers, auth=auth, timeout=None, trust_env=not server.is_local, event_hooks={"response": [note]}
+            headers=headers, auth=auth, timeout=None, trust_env=not server.is_local, event_hooks=hooks
         ) as http,
-        streamable_http_client(server.url, http_client=http, max_sse_event_size=64 << 20) as streams,
+        streamable_http_client(server.url, http_client=http, max_sse_event_size=LONGEST_MESSAGE) as streams,
     ):
         yield streams
 
@@ -110,7 +138,7 @@ async def _read(process: Process, to_client: MemoryObjectSendStream[SessionMessa
                 data = mapped(json.loads(line.decode(errors="replace")), sendable)
                 await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_python(data, by_name=False)))
     except ValueError:
-        return "it sent a message that is too long to read"
+        return f"it sent {TOO_LONG}"
     status = await _status(process)
     return "it closed its output" if status is None else f"it exited with status {status}"
 

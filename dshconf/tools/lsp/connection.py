@@ -11,7 +11,9 @@ from typing import Any
 
 import msgspec
 
-from dshconf.util.text import last_line
+from dshconf.util.errors import MALFORMED
+from dshconf.util.streams import TOO_LONG, BoundedLines
+from dshconf.util.text import LONGEST_MESSAGE, last_line
 from dshconf.world.base import Process
 
 
@@ -41,7 +43,7 @@ class Connection:
     def __init__(self, process: Process, handle: Callable[[str, Any], object]) -> None:
         self._process, self._handle, self._ids = process, handle, itertools.count()
         self._waiting: dict[object, asyncio.Future[_Message]] = {}
-        self._complaints = b""
+        self._complaints, self._headers = b"", BoundedLines(process.stdout)
         self._draining = asyncio.create_task(self._drain())
         self._reading = asyncio.create_task(self._read())
 
@@ -71,6 +73,8 @@ class Connection:
         """Whether it was done in time. Raises `Ended`."""
         await asyncio.wait([future, self._reading], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if not (future.done() or self.alive):
+            if self._headers.overran:
+                raise Ended(f"it sent {TOO_LONG}")
             await asyncio.wait([self._draining], timeout=1)
             raise Ended(last_line(self._complaints.decode(errors="replace")))
         return future.done()
@@ -87,10 +91,11 @@ class Connection:
 
     async def _read(self) -> None:
         output = self._process.stdout
-        with contextlib.suppress(
-            EOFError, OSError, KeyError, TypeError, asyncio.LimitOverrunError, msgspec.DecodeError
-        ):
-            while length := re.search(rb"(?i)content-length: *(\d+)", await output.readuntil(b"\r\n\r\n")):
+        with contextlib.suppress(EOFError, OSError, KeyError, TypeError, msgspec.DecodeError, *MALFORMED):
+            while length := re.search(rb"(?i)content-length: *(\d+)", await self._headers.readuntil(b"\r\n\r\n")):
+                if int(length[1]) > LONGEST_MESSAGE:
+                    self._headers.overran = True
+                    break
                 message = msgspec.json.decode(await output.readexactly(int(length[1])), type=_Message)
                 if message.method:
                     result = self._handle(message.method, message.params)

@@ -13,6 +13,7 @@ from typing import Any
 
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.stored import read_stored
 from dshconf.util.text import sendable
 
 if sys.version_info >= (3, 14):
@@ -54,7 +55,7 @@ def attachment(log: Path, reference: Row) -> Image | None:
     if found := re.fullmatch("sha256:([0-9a-f]{64})", reference["attachmentId"]):
         for folder in log.parents[:4]:
             if (path := folder / "attachments/v1/objects" / found[1][:2] / found[1]).is_file():
-                data = path.read_bytes()
+                data = read_stored(path)
                 if hashlib.sha256(data).hexdigest() == found[1]:  # so a link to some other file brings nothing in
                     return Image(reference["mediaType"], base64.b64encode(data).decode())
     return None

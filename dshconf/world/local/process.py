@@ -8,10 +8,10 @@ import sys
 
 import attrs
 
+from dshconf.util.text import LONGEST_MESSAGE
 from dshconf.world.local import watchdog
 from dshconf.world.script import script as script
 
-_LINE_LIMIT = 64 << 20
 _RELAY = """import os, pty, signal, sys
 for number in signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
     signal.signal(number, signal.SIG_DFL)
@@ -67,7 +67,7 @@ class LocalProcess:
                 stderr=pipe,
                 pass_fds=command.inherited,
                 start_new_session=True,
-                limit=_LINE_LIMIT,
+                limit=LONGEST_MESSAGE,
             )
         )
         try:

@@ -152,7 +152,7 @@ class _GrowingFile(Generic[K, V]):
     _seen: tuple[int, int, dict[K, V]] = attrs.Factory(lambda: (0, 0, {}))  # bytes, their checksum and their records
 
     def read(self) -> dict[K, V]:
-        data = self.path.read_bytes() if self.path.exists() else b""
+        data = results.read_rows(self.path)
         (start, checksum, records), end, view = self._seen, data.rfind(b"\n") + 1, memoryview(data)
         if zlib.crc32(view[:start]) != checksum:
             start, checksum, records = 0, 0, {}

@@ -42,7 +42,7 @@ class Client:
 
     async def converse(self, task: str, mode: str | None, meta: dict[str, Any], starting: asyncio.Timeout) -> Report:
         process, workspace = self.job.process, self.job.assignment.call.world.workspace
-        agent = acp.connect_to_agent(cast(acp.Client, self), process.stdin, process.stdout)
+        agent = acp.connect_to_agent(cast(acp.Client, self), process.stdin, self.job.lines)
         try:
             us = schema.Implementation(name="dshconf", version=__version__)
             hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION, client_info=us)

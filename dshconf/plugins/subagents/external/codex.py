@@ -107,7 +107,7 @@ class _AppServerSession:
         return dict(message["result"])
 
     async def receive(self) -> Json:
-        if not (line := await self.job.process.stdout.readline()):
+        if not (line := await self.job.lines.readline()):
             raise ConnectionError
         try:
             message = dict(json.loads(line))

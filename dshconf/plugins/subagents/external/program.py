@@ -20,6 +20,7 @@ from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import SECRET_NAME, find_key
 from dshconf.util.secrets import head, tail
+from dshconf.util.streams import TOO_LONG, BoundedLines
 from dshconf.util.text import printable, render, sendable
 from dshconf.util.threads import cancel_and_wait
 from dshconf.world.base import Process, run
@@ -46,6 +47,7 @@ class ProgramRun:
     process: Process
     said: str = ""  # its latest message
     over_budget: asyncio.Event = attrs.Factory(asyncio.Event)
+    lines: BoundedLines = attrs.Factory(lambda self: BoundedLines(self.process.stdout), takes_self=True)
 
     def record(self, kind: Literal["message", "call", "result"], text: str, action: str = "other") -> None:
         """`action` is the kind of a call, as in `CallDisplay`."""
@@ -162,6 +164,8 @@ class Program(abc.ABC):
         except (LookupError, TypeError, ValueError) as error:
             return Report(job.said, "failed", self.note("garbled", problem=repr(error)))
         except ConnectionError:
+            if job.lines.overran:
+                return Report(job.said, "failed", self.note("garbled", problem=TOO_LONG))
             await asyncio.wait([complaints], timeout=1)
             return Report(job.said, "failed", self.note("gone", said=complaints.result() if complaints.done() else ""))
         finally:
