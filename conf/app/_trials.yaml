@@ -1,7 +1,11 @@
 # How a trial is set apart from its user and from other trials. A key that the config lacks is skipped.
 isolation:
   _target_: dshconf.experiments.sweep.isolation.Isolation
-  from_home_patch: [model, plugins.rules.deny, permissions.hidden, permissions.drop_env, permissions.network]
+  from_home_patch: [model]
+  guards: [ # from the home patch, and from the trusted settings of the workspace's project
+    plugins.rules.deny, plugins.rules.ask, plugins.secrets.files,
+    permissions.hidden, permissions.drop_env, permissions.network,
+  ]
   impersonal: # unless hermetic=false, or the command line sets the key
     plugins.instructions.user: false
     plugins.instructions.parents: false
@@ -20,7 +24,8 @@ isolation:
   for_harbor: # tasks in Harbor's format
     plugins.secrets: null # finding a password may be the task
   private: [world.cache] # each names a new, empty folder
-  paths: [permissions.writable, permissions.readable, plugins.rules.deny] # those into the original move to the copy
+  # Those that lead into the original move to the copy.
+  paths: [permissions.writable, permissions.readable, plugins.rules.deny, plugins.rules.ask]
   # Landlock has no private /tmp, but makes a /tmp that holds a hidden path read-only. $TMPDIR stays writable.
   hidden: [/tmp/.dshconf-trial]
   notes:

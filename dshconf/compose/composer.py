@@ -49,6 +49,14 @@ class HydraComposer:
                 config = config.changed({"plugins.mcp.project": {"file": str(servers), "folder": str(found.root)}})
         return attrs.evolve(config, takes_project=True), layers
 
+    def with_project(self, args: Sequence[str]) -> HydraComposer | None:
+        """One that takes, in any workspace, the trusted settings that a new session with `args` would get, if any."""
+        if not project.any_decided():
+            return None
+        config, layers = self._guarded(arguments := Arguments.parse(args), args)
+        copy = _takes_project(arguments, config, layers) and project.Project.around(config["workspace"]).trusted()
+        return attrs.evolve(self, projects=False, project=copy) if copy else None
+
     def _guarded(self, arguments: Arguments, args: Sequence[str]) -> tuple[Config, Layers]:
         """A setting of a guard that is off brings in the guard's bundle."""
         config, layers = self._composed(arguments, args)

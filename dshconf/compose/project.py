@@ -117,6 +117,10 @@ class Project(msgspec.Struct, frozen=True):
         return any(_files(self.root))
 
 
+def any_decided() -> bool:
+    return (home() / "projects").exists()
+
+
 def patch_in(copy: Path) -> Path | None:
     return next(filter(Path.exists, (copy / FOLDER / name for name in _PATCHES)), None)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 import attrs
 
+from dshconf.compose.composer import HydraComposer
 from dshconf.experiments.tasks.copies import Skip, relocated
 from dshconf.experiments.tasks.images import Engine
 from dshconf.experiments.tasks.staging import stage
@@ -35,6 +35,7 @@ class Isolation:
     """The settings that a trial takes from its user, and those that it must not."""
 
     from_home_patch: list[str]
+    guards: list[str] = attrs.Factory(list)
     impersonal: dict[str, Any]
     fixed: dict[str, Any]
     private: list[str]
@@ -53,27 +54,29 @@ class Isolation:
 
     def compose(self, composer: Composer, args: Sequence[str], hermetic: bool, checkpoints: bool = False) -> Config:
         """A variant's config. `${workspace}` is left open in it, for `placed` to fill in."""
-        config = composer.compose([*args, f"workspace={_WORKSPACE}"])
+        config = guarded = composer.compose([*args, f"workspace={_WORKSPACE}"])
+        if isinstance(composer, HydraComposer) and (project := composer.with_project(args)):
+            guarded = project.compose(self._for_any_model(config))
         if hermetic:
             if any(home().glob("patch.y*ml")):
-                config = self._without_home_patch(composer, config)
+                bare = self.unpatched(composer, config)
+                folders = tuple(dict.fromkeys([*bare.folders, *config.folders]))
+                bare = Config(bare.tree, (*config.args, _NO_HOME_PATCH), folders, bare.unused)  # for a subagent too
+                config = _taking(bare, config, self.from_home_patch)
             named = set(map(key_of, args))
             config = _with(config, {key: value for key, value in self.impersonal.items() if key not in named})
+        if guarded is not config:
+            config = _taking(config, guarded, self.guards)
         return _with(config, self.fixed if checkpoints else self.fixed | self.no_checkpoints)
 
-    def _without_home_patch(self, composer: Composer, full: Config) -> Config:
-        # `model.x=1` may fit only the model that the home patch picks, and `full` has its effect.
-        kept = tuple(f"{key}." for key in self.from_home_patch)
-        bare = composer.compose([*(arg for arg in full.args if not key_of(arg).startswith(kept)), _NO_HOME_PATCH])
-        tree = copy.deepcopy(bare.tree)
-        for key in self.from_home_patch:
-            if (value := _at(full.tree, key)) is _ABSENT:
-                continue
-            while not isinstance(parent := _at(tree, key.rpartition(".")[0]), dict):  # the patch brought the row
-                value = _at(full.tree, key := key.rpartition(".")[0])
-            parent[key.rpartition(".")[2]] = value
-        args = (*full.args, _NO_HOME_PATCH)  # a subagent may compose from them
-        return Config(tree, args, tuple(dict.fromkeys([*bare.folders, *full.folders])), bare.unused)
+    def unpatched(self, composer: Composer, config: Config) -> Config:
+        """What the config's command line gives with neither the home patch nor a project's settings."""
+        return composer.compose([*self._for_any_model(config), _NO_HOME_PATCH])
+
+    def _for_any_model(self, config: Config) -> list[str]:
+        """`model.x=1` may fit only the model that the home patch picks."""
+        taken = tuple(f"{key}." for key in self.from_home_patch)
+        return [arg for arg in config.args if not key_of(arg).startswith(taken)]
 
     def placed(self, config: Config, task: Task, workspace: Path, folder: Path) -> Config:
         """The config for a copy of the task's workspace. `folder` takes the trial's other private files."""
@@ -184,6 +187,16 @@ def _at(tree: Tree, key: str) -> Any:
         return node.get(part, _ABSENT) if isinstance(node, dict) else _ABSENT
 
     return functools.reduce(child, key.split("."), tree) if key else tree
+
+
+def _taking(config: Config, source: Config, keys: Iterable[str]) -> Config:
+    """The config with the source's values at these keys. A row that it lacks is taken whole."""
+    for key in keys:
+        if _at(source.tree, key) is not _ABSENT:
+            while not isinstance(_at(config.tree, key.rpartition(".")[0]), dict):
+                key = key.rpartition(".")[0]
+            config = config.changed({key: _at(source.tree, key)})
+    return config
 
 
 def _with(config: Config, values: Mapping[str, Any]) -> Config:

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
+import msgspec
 
 from dshconf.agent import Agent
 from dshconf.experiments.sweep.checks import memory_of
@@ -16,8 +17,11 @@ from dshconf.experiments.sweep.variants import Inspector
 from dshconf.experiments.tasks.copies import scratch
 from dshconf.experiments.tasks.task import Task
 from dshconf.models.base import Model
+from dshconf.permissions.approval import Approver
+from dshconf.plugins.rules.rule import Rule
 from dshconf.session.config import Config
 from dshconf.session.log import Log
+from dshconf.toolbox import Toolbox
 from dshconf.util.errors import ConfigError
 from dshconf.world.base import World
 
@@ -31,8 +35,27 @@ async def check_model(inspector: Inspector, config: Config, task: Task, has_budg
             (model := agent.ctx.need(Model)).check()
             if passed := [*filter(agent.ctx.need(World).policy.passes, scorers_keys(config))]:
                 raise ConfigError(f"permissions.allow_env would show the agent {passed[0]}, another model's key")
+            if not agent.ctx.get(Approver):
+                _check_ask_rules(inspector, config, agent.ctx.need(Toolbox))
     if has_budget and not model.priced:
         raise ConfigError(f"budget cannot be kept: model.prices has no entry for {model.name}")
+
+
+def _check_ask_rules(inspector: Inspector, config: Config, toolbox: Toolbox) -> None:
+    """Nobody answers in a trial, so a habit of approving each command or edit would only be scored as failure."""
+
+    def covered(config: Config) -> set[str]:
+        rules = msgspec.convert(config["plugins"].get("rules", {}).get("ask", []), list[Rule])
+        patterns = [rule.tool for rule in rules if not rule.narrow]
+        return {name for name, tool in toolbox.tools.items() if not tool.read_only and tool.is_named(*patterns)}
+
+    if tools := covered(config):  # what the command line asks for is part of the experiment
+        tools -= covered(inspector.isolation.unpatched(inspector.composer, config))
+    if tools:
+        raise ConfigError(
+            f"an ask rule of your home patch or project covers every call of {min(tools)}, and a trial has nobody "
+            "to ask.\nTo let trials run unasked, give 'plugins.rules.ask=[]', and after it any rules that should hold."
+        )
 
 
 async def check_tasks(
