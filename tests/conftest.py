@@ -1,11 +1,14 @@
 import compileall
+import datetime
 import gc
 import json
 import os
 import subprocess
 import sys
+import types
 
 import pytest
+from clock import LoopClock
 from scripted import ModelServer, bash
 from support import KEY, unavailable
 
@@ -64,6 +67,26 @@ def server(monkeypatch):
     monkeypatch.setenv("DEEPSEEK_API_KEY", KEY)
     with ModelServer() as server:
         yield server
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    yield (clock := LoopClock(monkeypatch))
+    clock.close()
+
+
+@pytest.fixture
+def today(monkeypatch):
+    """The date that the model is told, which then cannot change at midnight."""
+    fixed = types.SimpleNamespace(date=types.SimpleNamespace(today=lambda: datetime.date(2031, 4, 5)))
+    monkeypatch.setattr("dshconf.plugins.briefing.environment.datetime", fixed)
+    return "2031-04-05"
+
+
+@pytest.fixture
+def long_linger(monkeypatch):
+    """For a test that counts connections: one is dropped if the end of a response is late."""
+    monkeypatch.setattr("dshconf.models.exchange._LINGER_SECONDS", 60)
 
 
 @pytest.fixture

@@ -42,7 +42,8 @@ def call(name, arguments, token):
     if "seconds" in arguments:
         for _ in range(int(arguments["seconds"] * 20)):
             time.sleep(0.05)
-            send(method="notifications/progress", params={"progressToken": token, "progress": time.time()})
+            progress = {"progressToken": token, "progress": time.time(), "message": "busy"}
+            send(method="notifications/progress", params=progress)
     if "roots" in arguments:
         send(id="roots", method="roots/list")
         text = json.dumps([os.getcwd(), [root["uri"] for root in json.loads(input())["result"]["roots"]]])

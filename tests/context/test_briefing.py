@@ -1,5 +1,4 @@
 import asyncio
-import datetime
 import subprocess
 
 import pytest
@@ -10,7 +9,7 @@ import dshconf
 from dshconf.commands import Commands
 from dshconf.plugins.briefing.skill import Skill
 
-pytestmark = pytest.mark.usefixtures("in_workspace")
+pytestmark = pytest.mark.usefixtures("in_workspace", "today")
 
 
 def put(path, text):
@@ -45,11 +44,10 @@ def told(server, words):
     return told
 
 
-def test_facts_stay_out_of_the_prefix_and_are_told_only_when_they_change(server, told, workspace):
+def test_facts_stay_out_of_the_prefix_and_are_told_only_when_they_change(server, told, workspace, today):
     require("git")
     subprocess.run(["git", "init", "-qb", "first", workspace], check=True)
     put(workspace / "AGENTS.md", "Use tabs.")
-    today = str(datetime.date.today())
     assert f"Today is {today}. Git is on the branch first." in told()
     told()
     assert server.requests[0].body == server.requests[1].body

@@ -53,7 +53,7 @@ def test_a_task_may_be_a_command_which_is_only_text(server, words, workspace, ho
     assert cli("replay", "last").stdout == "4 requests replayed, all identical.\n"
 
 
-def test_init_drafts_the_file_and_the_standard_profile_pays_nothing(server, minimal, workspace):
+def test_init_drafts_the_file_and_the_standard_profile_pays_nothing(server, minimal, workspace, today):
     server.script(editor("create", "AGENTS.md", file_text="Run make."), "done", "with", "without")
     standard = [*minimal, "profile=standard", "~plugins.checkpoints"]
     dshconf.run("/init the tests", *standard)

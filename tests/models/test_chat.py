@@ -38,7 +38,7 @@ def test_quirky_call_deltas(play, logged, pieces):
     assert len({event["call"] for event in logged("tool/result")}) == 2
 
 
-def test_deepseek_gets_its_settings_its_key_and_its_reasoning_back(play, server):
+def test_deepseek_gets_its_settings_its_key_and_its_reasoning_back(play, server, long_linger):
     play(Reply(calls=bash("true").calls, reasoning="think"), bash("true"))
     request = server.requests[-1]
     assert (request.path, request.headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
@@ -84,9 +84,11 @@ def test_odd_characters_in_a_stream(server, minimal):
     ],
 )
 def test_a_passing_failure_is_logged_and_retried(server, minimal, logged, bad, kind):
-    server.script(bad, "whole")
-    assert dshconf.run("go", *minimal, "model.stall=1").text == "whole"
-    assert [event["kind"] for event in logged("model/failure")] == [kind]
+    server.script(bad)
+    server.fallback = "whole"  # on a loaded machine, it may stall too
+    impatient = ["model.stall=0.5", "plugins.retry.stall_retries=9"] * (kind == "stall")
+    assert dshconf.run("go", *minimal, *impatient).text == "whole"
+    assert {event["kind"] for event in logged("model/failure")} == {kind}
     assert server.requests[0].body == server.requests[1].body
 
 

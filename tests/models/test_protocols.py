@@ -71,7 +71,7 @@ def extends(later, earlier):
         ("vllm", "/v1/chat/completions", {}, None),
     ],
 )
-def test_a_turn_with_tools(server, minimal, workspace, logged, option, path, key, cost):
+def test_a_turn_with_tools(server, minimal, workspace, logged, long_linger, option, path, key, cost):
     server.script(Say([("think", "plan"), ("text", "Both."), touch("a"), touch("b")]), Say([touch("c")]), FINE)
     result = dshconf.run("go", *minimal, f"model={option}", "model.window_query=null")
     assert (result.text, result.error, result.usage) == ("fine", "", Usage(300, 30, 180, 90))
@@ -166,9 +166,11 @@ def test_a_call_cut_by_the_output_limit_never_runs(server, minimal, workspace, o
     ],
 )
 def test_failures(server, minimal, logged, option, bad, kind, status):
-    server.script(bad, FINE)
-    assert dshconf.run("go", *minimal, f"model={option}", "model.stall=1").status == status
-    assert [failed["kind"] for failed in logged("model/failure")] == [kind]
+    server.script(bad)
+    server.fallback = FINE  # on a loaded machine, it may stall too
+    impatient = ["model.stall=0.5", "plugins.retry.stall_retries=9"] * (kind == "stall")
+    assert dshconf.run("go", *minimal, f"model={option}", *impatient).status == status
+    assert {failed["kind"] for failed in logged("model/failure")} == {kind}
 
 
 def test_an_empty_reply_is_paid_for(server, minimal):

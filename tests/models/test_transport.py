@@ -83,7 +83,7 @@ def secure(certificate, monkeypatch):
         yield server
 
 
-def test_tls_with_keep_alive_and_large_bodies(secure, minimal):
+def test_tls_with_keep_alive_and_large_bodies(secure, minimal, long_linger):
     secure.script(bash("true"), "é" * 2_000_000)
     result = dshconf.run("x" * 3_000_000, *minimal, f"model.base_url=https://127.0.0.1:{secure.server_port}")
     assert (result.text == "é" * 2_000_000, secure.connections) == (True, 1)

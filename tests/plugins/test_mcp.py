@@ -21,6 +21,7 @@ from support import ROOT, require, running, unique_sleep, wait_for
 import dshconf
 from dshconf.commands import Commands
 from dshconf.permissions.approval import Asker
+from dshconf.toolbox import ToolProgress
 
 SECRET = "ghp_0123456789abcdefghij"
 ON = ["+bundle=[mcp]", "plugins.rules.allow=[{tool: mcp__*}]"]
@@ -197,10 +198,11 @@ def test_a_changed_list_reaches_the_next_request(play, server, inline):
     assert (before - after, after - before) == ({"mcp__s__big"}, {"mcp__s__grown"})
 
 
-def test_a_call_times_out_and_a_dead_server_starts_again(play, inline, marks):
-    words = inline(s=raw(f"mark={marks}", timeout=1.5))
+def test_a_call_times_out_and_a_dead_server_starts_again(play, inline, marks, clock):
+    words = inline(s=raw(f"mark={marks}", timeout=30))
+    clock.skip_when(lambda: "hang" in marks.read_text(), 30)
     late, alive, dead, again = play(use("hang"), use("echo"), use("die"), use("echo"), overrides=words)
-    assert "did not answer in 1.5 s" in late and "exited with status 3" in dead
+    assert "did not answer in 30 s" in late and "exited with status 3" in dead
     assert alive == again == "echo got {}"
     assert (marks.read_text().count("started"), marks.read_text().count("notifications/cancelled")) == (2, 1)
 
@@ -382,10 +384,15 @@ def test_content_that_a_browser_would_show(play, inline, logged):
     assert results[1] == "[Resource a:b]\n潮汐"
 
 
-def test_progress_extends_the_timeout_up_to_the_most(play, inline):
-    assert play(use("echo", seconds=1.2), overrides=inline(s=raw(timeout=1)))[-1].startswith("echo got")
-    late = play(use("echo", seconds=900), overrides=inline({"max_time": 1.2}, s=raw(timeout=1)))[-1]
-    assert "did not answer in 1.2 s" in late
+def test_progress_extends_the_timeout_up_to_the_most(server, minimal, inline, clock):
+    async def main():
+        async with dshconf.agent_for(*minimal, *inline({"max_time": 200}, s=raw(timeout=40))) as agent:
+            agent.ctx.on(ToolProgress, lambda _: clock.skip(10))  # 20 times a second
+            await agent.run("go")
+
+    server.script(use("echo", seconds=0.4), use("echo", seconds=900), "done")
+    asyncio.run(main())
+    assert server.results[0].startswith("echo got") and "did not answer in 200 s" in server.results[1]
 
 
 def test_a_project_s_file_as_people_write_it(play, workspace, logged):
@@ -430,17 +437,22 @@ def test_roots_do_not_replace_the_folders_that_a_server_was_given(play, inline, 
 
 
 class Answers(list):
+    def __init__(self, answers, clock):
+        super().__init__(answers)
+        self.clock = clock
+
     def mount(self, ctx):
         self.asked = []
         ctx.provide(Asker, self)
 
     async def ask(self, question):
         self.asked.append(question)
-        await asyncio.sleep(1.1 * (len(self.asked) == 1))  # longer than the server's timeout
+        self.clock.skip(31)  # longer than the server's timeout
+        await asyncio.sleep(0.001)  # timers fire in order
         return self.pop(0)
 
 
-def test_a_server_asks_the_user(server, minimal, inline, play):
+def test_a_server_asks_the_user(server, minimal, inline, play, clock):
     fields = {
         "age": {"type": "integer", "minimum": 1},
         "sure": {"type": "boolean"},
@@ -452,7 +464,8 @@ def test_a_server_asks_the_user(server, minimal, inline, play):
         ask={"message": "Who?", "requestedSchema": {"type": "object", "properties": fields, "required": ["age"]}},
     )
     link = use("echo", ask={"mode": "url", "message": "Pay", "url": "https://pay.example", "elicitationId": "1"})
-    person, words = Answers(["Yes", "0", "41", "no", "cat, Dog", None, "Yes", None, "No"]), inline(s=raw(timeout=1))
+    person = Answers(["Yes", "0", "41", "no", "cat, Dog", None, "Yes", None, "No"], clock)
+    words = inline(s=raw(timeout=30))
     converse(server, [*minimal, *words], form, form, link, person=person)
     filled = {"action": "accept", "content": {"age": 41, "sure": False, "pets": ["c", "d"], "town": "Oslo"}}
     assert [*map(json.loads, server.results)] == [filled, {"action": "decline"}, {"action": "decline"}]

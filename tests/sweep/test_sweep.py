@@ -9,7 +9,7 @@ import pytest
 import yaml
 from scripted import HANG, Raw, Reply, bash, call, failure
 from suites import add_task, messages, obey, rewards, rows, write
-from support import ROOT, wait_for
+from support import ROOT, running, unique_sleep, wait_for
 
 import dshconf
 from dshconf.apps.cli.sweep import main
@@ -79,13 +79,16 @@ def test_a_single_task_is_literal_and_runs_on_copies(cli, server, minimal, works
     assert [path.name for path in workspace.iterdir()] == ["n"] and (workspace / "n").read_text() == "start\n"
 
 
-def test_limits_and_a_full_context_are_verified_and_scored(sweep, server, suite):
+def test_limits_and_a_full_context_are_verified_and_scored(sweep, server, suite, clock):
+    sleep = unique_sleep()
+    clock.skip_when(lambda: running(sleep), 30)
     add_task(suite, "steps")
-    add_task(suite, "time", "touch done; sleep 60", **{"task.toml": "[agent]\ntimeout_sec = 1.5\n"})
+    add_task(suite, "time", f"touch done; {sleep}", **{"task.toml": "[agent]\ntimeout_sec = 30\n"})
     add_task(suite, "window", "overflow")
     full = failure(400, "maximum context length")
     server.fallback = lambda request: full if "overflow" in messages(request, "user") else obey(request)
-    ended = {row["task"]: (row["status"], row["reward"]) for row in sweep(f"suite={suite}", "limits.steps=1")}
+    found = sweep(f"suite={suite}", "limits.steps=1", "concurrency=1")
+    ended = {row["task"]: (row["status"], row["reward"]) for row in found}
     assert ended == {"steps": ("limit", 1), "time": ("limit", 1), "window": ("failed", 0)}
 
 
@@ -124,11 +127,12 @@ def test_one_rate_limit_holds_back_the_other_trials(sweep, server, suite, monkey
     assert min(times[2:]) >= min(times) + 1
 
 
-def test_time_lost_to_rate_limits_is_not_held_against_the_agent(sweep, server, suite, out):
+def test_time_lost_to_rate_limits_is_not_held_against_the_agent(sweep, server, suite, out, clock, monkeypatch):
     add_task(suite, "a")
     server.fallback = failure(429, retry_after="30")
+    monkeypatch.setattr(SharedLimits, "pause", lambda *_: clock.skip(25))
     with pytest.raises(Failure, match="not scored"):
-        sweep(f"suite={suite}", "limits.seconds=0.7", "retries=0")
+        sweep(f"suite={suite}", "limits.seconds=25", "retries=0")
     assert rewards(out) == {"a": None}
 
 

@@ -117,17 +117,18 @@ def test_pagers_and_editors_do_not_wait(shell):
         "yes",
     ],
 )
-def test_a_timeout_ends_the_command_and_keeps_the_rest(play, backend, workspace, command):
+def test_a_timeout_ends_the_command_and_keeps_the_rest(play, backend, workspace, clock, command):
     older, sleep = unique_sleep(), unique_sleep()
+    clock.skip_when(lambda: running(sleep) if "{sleep}" in command else (workspace / "begun").exists(), 29.8)
     count = "cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -c '{}'"
     _, result, after = play(
         bash(f"V=kept; {older} &"),
-        briefly(f"echo partial; {command.format(sleep=sleep)}; touch went-on", 0.5),
+        briefly(f"echo partial; : >begun; {command.format(sleep=sleep)}; touch went-on", 30),
         bash("echo $V; " + "; ".join(count.format(name.replace(".", "[.]")) for name in (older, sleep)) + "; true"),
         overrides=[backend, OWN_TIMEOUT],
     )
     assert result.startswith("partial\n")
-    assert "timed out after 0.5 s and was ended" in result
+    assert "timed out after 30 s and was ended" in result
     assert after == "kept\n1\n0"
     assert not (workspace / "went-on").exists()
 

@@ -71,9 +71,9 @@ def test_a_setting_gives_commands_a_terminal(shell, backend, terminal, answer):
     assert results == [f"{answer}\na\nb", "c"]
 
 
-def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(play, shell, workspace):
+def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(play, shell, workspace, clock):
     require("gcc"), require("perl")
-    body = 'puts("1"); fputs("2\\n", stderr); puts("3"); if (count > 1) pause();'
+    body = 'puts("1"); fputs("2\\n", stderr); puts("3"); if (count > 1) fopen("paused", "w"), pause();'
     (workspace / "a.c").write_text(f"#include <stdio.h>\n#include <unistd.h>\nint main(int count) {{ {body} }}")
     perl = r"""perl -e 'print "1\n"; warn "2\n"; print "3\n"; kill 9, $$'"""
     (workspace / "python").symlink_to(sys.executable)
@@ -81,7 +81,8 @@ def test_c_and_perl_keep_their_order_and_show_their_output_at_a_timeout(play, sh
     built, piped, killed, started = shell("gcc -w a.c && echo 0 && ./a.out && echo 4", "echo 5", perl, python)
     assert started == "1\n2\n3"
     assert (built, piped, killed[:6]) == ("0\n1\n2\n3\n4", "5", "1\n2\n3\n")
-    assert play(bash("true"), briefly("./a.out wait", 1), overrides=[OWN_TIMEOUT])[-1].startswith("1\n2\n3\n[timed out")
+    clock.skip_when((workspace / "paused").exists, 30)
+    assert play(briefly("./a.out paused", 30), overrides=[OWN_TIMEOUT])[-1].startswith("1\n2\n3\n[timed out")
 
 
 @pytest.mark.parametrize(
