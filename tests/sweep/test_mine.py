@@ -226,6 +226,24 @@ def test_a_model_describes_a_task_without_quoting_the_fix(repo, suite, mine, ser
     assert all(text in messages(server.requests[1], "user")[0] for text in ("wip", "+    return sum", "+grep -qx 1"))
 
 
+def test_describing_later_reaches_every_task_but_one_that_was_edited(repo, suite, mine, server):
+    for value in range(3):
+        commit(repo, f"To {value}", number(value))
+    mine(SHELL, "shortcuts=null")
+    write(tasks(suite)["To 2"], {"instruction.md": "My own words."})
+    server.fallback = "Change the value."
+    mine(SHELL, "shortcuts=null", "describe=true", "commits=1")
+    assert set(tasks(suite)) == {"My own words.", "Change the value."} and len(server.requests) == 1
+
+
+def test_a_search_in_the_wrong_folder_names_the_right_one_and_spoils_nothing(repo, mine):
+    commit(repo, "Begin", number(0) | number(0, "sub/"))
+    commit(repo, "One", number(1) | number(1, "sub/") | {"sub/value": "2"})
+    with pytest.raises(Failure, match=f"workspace={repo} reads"):
+        mine(SHELL, "shortcuts=null", f"workspace={repo}/sub")
+    assert mine(SHELL, "shortcuts=null")["One"]["status"] == "kept"
+
+
 def test_describing_stops_at_the_budget(repo, mine, server):
     for value in range(3):
         commit(repo, f"To {value}", number(value))

@@ -82,6 +82,14 @@ def test_a_rescore_from_python_takes_taggers(sweep, suite, out):
     assert row["tag:idle"] is False
 
 
+def test_a_sweep_with_no_trial_says_so(sweep, suite, out):
+    add_task(suite, "a")
+    sweep(f"suite={suite}")
+    (out / "results.jsonl").write_text("")
+    with pytest.raises(ConfigError, match="no finished trial"):
+        dshconf.rescore(out)
+
+
 def test_someone_elses_command_is_not_run(sweep, suite, out, tmp_path):
     add_task(suite, "a")
     sweep(f"suite={suite}")

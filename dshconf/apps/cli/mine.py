@@ -35,7 +35,10 @@ class Mine(MineSettings):
         if undescribed := [outcome for outcome in errors if outcome.task]:
             raise Failure(f"not every task has been described; run this again. {undescribed[0].detail}")
         if not mined.tasks:
-            raise Failure(f"no commit makes a task; {errors[0].detail if errors else 'commits=N searches further'}")
+            remedy = "commits=N searches further"
+            if mined.top:
+                remedy = f"only one folder was read, and workspace={shlex.quote(str(mined.top))} reads the repository"
+            raise Failure(f"no commit makes a task; {errors[0].detail if errors else remedy}")
         return 0
 
     def _summary(self, mined: Mined) -> str:
@@ -45,9 +48,10 @@ class Mine(MineSettings):
         for status, title in (("dropped", "Dropped:"), ("error", "Errors, which the same command tries again:")):
             reasons = collections.Counter(outcome.reason for outcome in mined.outcomes if outcome.status == status)
             lines += [title] * bool(reasons) + [f"{number:7}  {reason}" for reason, number in reasons.most_common()]
-        if self.describe and any(outcome.status == "kept" for outcome in mined.outcomes):
+        if mined.described:
             cost = sum(outcome.cost for outcome in mined.outcomes)
-            lines.append(f"The instructions are model-written{f', for ${cost:.4f} in this run' if cost else ''}.")
+            paid = f", for ${cost:.4f} in this run" if cost else ""
+            lines.append(f"Model-written instructions: {mined.described} of {len(mined.tasks)}{paid}.")
         if mined.tasks:
             lines.append(
                 f"Tasks in the suite: {len(mined.tasks)}. Run them: dshconf suite={shlex.quote(str(mined.out))}"

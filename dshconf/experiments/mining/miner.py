@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import re
 import time
@@ -30,7 +31,7 @@ from dshconf.experiments.tasks.suite import SuiteOptions
 from dshconf.experiments.tasks.task import SOLUTION_PATCH, TEST_PATCH, NamedTests
 from dshconf.session.config import Composer, Config
 from dshconf.util.errors import ConfigError, Failure
-from dshconf.util.text import first_line
+from dshconf.util.text import first_line, read_text, render
 from dshconf.util.threads import cancel_and_wait
 
 
@@ -41,6 +42,8 @@ class Mined:
     out: Path
     outcomes: list[Outcome]  # of each commit that it read, the newest first
     tasks: list[str]  # all that `out` holds now
+    described: int  # how many of those have a model-written instruction
+    top: Path | None  # the repository's top folder, if only one below it was read
 
 
 async def mine(settings: MineSettings, config: Config, composer: Composer, emit: Callable[[Event], None]) -> Mined:
@@ -59,7 +62,8 @@ async def mine(settings: MineSettings, config: Config, composer: Composer, emit:
         with Store.open(out) as store:
             outcomes = await _Search(settings, history, needs, store, runner, model, slots, emit).run()
             await asyncio.to_thread(store.pack)
-            return Mined(out, outcomes, store.tasks())
+            described = sum(map(store.is_described, store.tasks())) if model else 0
+            return Mined(out, outcomes, store.tasks(), described, history.places[0] if history.prefix else None)
 
 
 @attrs.frozen
@@ -86,13 +90,15 @@ class _Search:
                 before = stored.get(key) or "none"
                 raise ConfigError(f"out: its tasks were mined with another {key} ({before}); give a new out=")
         commits = await asyncio.to_thread(self.history.newest, self.settings.commits)
+        if self.model:
+            commits += await asyncio.to_thread(self._undescribed, {commit.id for commit in commits})
         outcomes = await asyncio.to_thread(self._sorted_out, commits)
         self.store.record(*outcomes.values())
         candidates = [commit for commit in commits if commit.id not in outcomes]
         self.emit(Searched(len(commits), len(candidates), any(commit.id in self.history.edge for commit in commits)))
         for outcome in outcomes.values():
             self.emit(outcome)
-        digest = self.settings.digest(self.needs)
+        digest = self._digest()
         progress = MiningProgress(time.time(), sum(not self._earlier(commit, digest) for commit in candidates))
         running = [asyncio.create_task(self._settle(commit, source, progress)) for commit in candidates]
         try:
@@ -100,6 +106,15 @@ class _Search:
         finally:
             await cancel_and_wait(*running)
         return [outcomes[commit.id] for commit in commits]
+
+    def _undescribed(self, read: set[str]) -> list[Commit]:
+        """The commits of the tasks that an earlier search found beyond this one's reach."""
+        commits, tasks = list[Commit](), set(self.store.tasks())
+        for known in self.store.known.values():
+            if known.task in tasks and known.commit not in read and not self.store.is_described(known.task):
+                with contextlib.suppress(Failure):  # the history has been rewritten
+                    commits += self.history.commits(known.commit, most=1)
+        return commits
 
     def _sorted_out(self, commits: list[Commit]) -> dict[str, Outcome]:
         """The commits that are dropped with no test run."""
@@ -122,13 +137,16 @@ class _Search:
                 )
         return dropped
 
+    def _digest(self) -> str:
+        return self.settings.digest(self.needs) + self.history.prefix
+
     def _earlier(self, commit: Commit, digest: str) -> Outcome | None:
         """What an earlier run found, if that still holds."""
         known = self.store.known.get(commit.id)
         return known if known and (known.task or (known.status == "dropped" and known.settings == digest)) else None
 
     async def _settle(self, commit: Commit, source: dict[str, str | None], progress: MiningProgress) -> Outcome:
-        known = self._earlier(commit, digest := self.settings.digest(self.needs))
+        known = self._earlier(commit, digest := self._digest())
         outcome = Outcome(commit=commit.id, subject=_subject(commit), status="kept", tried=True, settings=digest)
         costs: list[float] = []
         async with self.slots:
@@ -182,7 +200,11 @@ class _Search:
 
     async def _describe(self, commit: Commit, name: str, model: str, spend: Callable[[float], None]) -> None:
         folder = self.store.folder / name
-        if not folder.exists() or "model" in self.store.settings(name)["metadata"]:
+        if not folder.exists() or self.store.is_described(name):
+            return
+        message = await asyncio.to_thread(message_of, self.settings, self.history, commit)
+        mined = message, render(self.settings.instruction, message=message)
+        if read_text(folder / "instruction.md").split() not in map(str.split, mined):  # the user's own words
             return
         if self.settings.budget and (spent := sum(self._costs)) >= self.settings.budget:
             raise Failure(f"stopped at budget={self.settings.budget:g}, with ${spent:.4f} spent")
@@ -192,7 +214,6 @@ class _Search:
             spend(cost)
 
         self.emit(Step(commit.id, "describing"))
-        message = await asyncio.to_thread(message_of, self.settings, self.history, commit)
         change, tests = (self._text(folder / patch) for patch in (SOLUTION_PATCH, TEST_PATCH))
         self.store.describe(name, await self.settings.describer.write(self.runner, message, change, tests, pay), model)
 

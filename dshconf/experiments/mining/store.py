@@ -104,6 +104,9 @@ class Store:
         except MALFORMED as error:
             raise ConfigError(f"task {name}: task.toml: {error}") from error
 
+    def is_described(self, name: str) -> bool:
+        return "model" in self.settings(name).get("metadata", {})
+
     def describe(self, name: str, statement: str, model: str) -> None:
         tables = self.settings(name)
         tables["metadata"] |= {"instruction": "model-written", "model": model}

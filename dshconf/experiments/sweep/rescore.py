@@ -48,6 +48,8 @@ _LISTED = 10
 async def rescore(out: Path, overrides: Sequence[str], composer: Composer, progress: Progress) -> Failure | None:
     """The overrides go on top of the sweep's own command. Returns the failure to raise if some trials were left."""
     with Ledger.reopen(out) as ledger, scratch() as store:
+        if not ledger.rows:
+            raise ConfigError(f"{out} holds no finished trial to rescore")
         is_own = ran_here(ledger.manifest)
         if not (is_own or any(text.startswith(("suite=", "task=", "task_file=")) for text in overrides)):
             raise ConfigError(f"{out} was not run with this dshconf home, so its command is not used; give suite=DIR")
