@@ -56,6 +56,15 @@ def test_a_slow_program_in_a_pipeline_is_waited_for(pipe):
         assert task("go") == "go\n\nslow"
 
 
+def test_a_program_that_writes_and_ends_while_it_is_looked_for_is_heard(pipe, monkeypatch):
+    def gone():
+        pipe.write(b"just now"), pipe.close()
+        return ""
+
+    monkeypatch.setattr(stdin, "_producer", gone)
+    assert task("go") == "go\n\njust now"
+
+
 def test_a_dash_waits_for_a_slow_producer(pipe):
     finish_soon(pipe)
     assert task("go", "-") == "go\n\n late"

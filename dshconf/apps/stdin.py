@@ -34,6 +34,8 @@ class Stdin:
         started, is_told = time.monotonic(), False
         while not select.select([0], [], [], _GLANCE)[0]:
             waited, producer = time.monotonic() - started, _producer()
+            if select.select([0], [], [], 0)[0]:  # it wrote, and may have ended, while we looked for it
+                break
             if waited > (_BLIND if producer is None else _LONGEST if producer else 0):
                 self.is_pending = True
                 _say("stdin is open and silent, so the task starts without it. To wait for it, add task_file=-")
