@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from dshconf.models.base import ModelError
+from dshconf.models.base import Delta, ModelError
 from dshconf.models.failures import outcome_of
 from dshconf.session.events import AssistantMessage, Call, ToolResult, Usage
 from dshconf.session.history import Request
@@ -44,6 +44,14 @@ class Assembler(abc.ABC):
     def reply(self) -> AssistantMessage:
         """Called once the stream has ended. The caller judges `finish`."""
 
+    def take(self, events: Iterable[bytes]) -> Delta:
+        """Feed events that came together. What they add is returned, and kept in one piece to save memory."""
+        texts, thoughts = len(self.text), len(self.reasoning)
+        for data in events:
+            if not self.done:
+                self.feed(data)
+        return Delta(_joined(self.text, texts), _joined(self.reasoning, thoughts))
+
     def finished(self, reason: str | None) -> None:
         """A gateway's closing `stop` does not undo what the model's own server said before it."""
         if reason and outcome_of(self.finish) == "stop":
@@ -70,6 +78,12 @@ class Assembler(abc.ABC):
             taken.add(call_id)
             distinct.append(Call(call_id, sendable(call.name) or "unnamed", sendable(call.arguments) or "{}"))
         return distinct
+
+
+def _joined(pieces: list[str], start: int) -> str:
+    if text := "".join(pieces[start:]):
+        pieces[start:] = [text]
+    return text
 
 
 def new_call_id() -> str:

@@ -66,11 +66,7 @@ class Exchange:
         splitter, assembler, now, beginning = EventSplitter(), self.assembler, asyncio.get_running_loop().time, b""
 
         def take(events: list[bytes]) -> None:
-            texts, thoughts, progress = len(assembler.text), len(assembler.reasoning), assembler.progress
-            for data in events:
-                if not assembler.done:
-                    assembler.feed(data)
-            delta = Delta("".join(assembler.text[texts:]), "".join(assembler.reasoning[thoughts:]))
+            progress, delta = assembler.progress, assembler.take(events)
             if delta.text or delta.reasoning:
                 self.on_delta(delta)
             if assembler.done:
