@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from support import running, unavailable, unique_sleep
@@ -15,6 +16,8 @@ from dshconf.permissions.policy import Policy
 from dshconf.session.config import Config
 from dshconf.tools.shell import Shell
 from dshconf.world.base import World, run
+from dshconf.world.local import watchdog
+from dshconf.world.local.spawner import many_terminals
 from dshconf.world.local.world import Local
 from dshconf.world.sandbox.bubblewrap import Bubblewrap
 from dshconf.world.sandbox.landlock import Landlock
@@ -40,7 +43,8 @@ def use(request, workspace):
     return lambda function: asyncio.run(use(function))
 
 
-def test_a_shell_has_a_terminal_its_oddly_named_variables_and_no_signal_ignored(use, monkeypatch):
+@pytest.mark.parametrize("scope", [contextlib.nullcontext, many_terminals])
+def test_a_shell_has_a_terminal_its_oddly_named_variables_and_no_signal_ignored(use, monkeypatch, scope):
     monkeypatch.setenv("my.setting", "a 'b'")
     probe = "printenv my.setting; stty size </dev/tty; sh -c 'kill -HUP $$; echo survived'"
 
@@ -49,10 +53,34 @@ def test_a_shell_has_a_terminal_its_oddly_named_variables_and_no_signal_ignored(
 
     before = signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as under nohup
     try:
-        shown = use(check)
+        with scope():
+            shown = use(check)
     finally:
         signal.signal(signal.SIGHUP, before)
     assert shown.startswith("a 'b'\n40 160\n") and "survived\n" not in shown
+
+
+def test_shells_from_a_spawner_have_their_own_status_and_a_killed_spawner_is_replaced(use):
+    def spawners():
+        return [pid for pid in watchdog.descendants(os.getpid()) if "pty_spawn" in command_line(pid)]
+
+    def command_line(pid):
+        with contextlib.suppress(OSError):
+            return Path(f"/proc/{pid}/cmdline").read_text()
+        return ""
+
+    async def check(world):
+        ended = await asyncio.gather(*(Shell(world, 100).run(f"exit {status}", 30) for status in (3, 0, 200)))
+        assert [(outcome.ending, outcome.status) for outcome in ended] == [("exited", n) for n in (3, 0, 200)]
+        terminal, (first,) = await world.terminal(["sleep", "1000"], print), spawners()
+        os.kill(first, signal.SIGKILL)
+        assert await terminal.exited == 137
+        os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+        return (await Shell(world, 100).run("echo 日本", 30)).output.text(str)
+
+    with many_terminals():
+        assert use(check) == "日本\n"
+    assert not spawners()
 
 
 def test_a_program_is_looked_up_among_the_worlds_files(use):

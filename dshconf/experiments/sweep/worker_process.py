@@ -19,6 +19,7 @@ from dshconf.experiments.sweep.trial_state import SharedLimits
 from dshconf.experiments.tasks.pool import Pool
 from dshconf.experiments.tasks.working_copy import Copy
 from dshconf.world.local.folders import remove
+from dshconf.world.local.spawner import many_terminals
 
 
 @attrs.define
@@ -58,7 +59,8 @@ def main(fd: int) -> None:
     gc.freeze()
     gc.set_threshold(50_000)  # as in the command's own process
     os.set_inheritable(fd, False)
-    asyncio.run(_serve(socket.socket(fileno=fd)))
+    with many_terminals():
+        asyncio.run(_serve(socket.socket(fileno=fd)))
     gc.freeze()
 
 

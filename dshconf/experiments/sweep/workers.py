@@ -23,6 +23,7 @@ from dshconf.experiments.sweep.worker_process import Channel
 from dshconf.experiments.tasks.working_copy import Copy
 from dshconf.util.errors import Failure
 from dshconf.world.local.folders import remove
+from dshconf.world.local.spawner import many_terminals
 
 _TRIALS_EACH = 50  # fewer do not repay a worker's start
 _MOST = 8  # the sweep's own process cannot keep more supplied
@@ -60,7 +61,8 @@ class Workers:
         try:
             for _ in range(processes - 1):
                 workers.append(await _Worker.start(self._runner, self._live))
-            await work(lambda job: self._runner.attempt(job, self._work))
+            with many_terminals():
+                await work(lambda job: self._runner.attempt(job, self._work))
         finally:
             await asyncio.gather(*(worker.stop() for worker in workers))
 

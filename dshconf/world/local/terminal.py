@@ -9,15 +9,12 @@ import signal
 import subprocess
 import termios
 import threading
-import tty
 from collections.abc import Callable
 from typing import BinaryIO
 
-from dshconf.world.local import watchdog
+from dshconf.world.local import spawner, watchdog
 from dshconf.world.local.output import OutputReader
 from dshconf.world.local.process import Command, end_tree, script
-
-SIZE = (40, 160)
 
 
 class LocalTerminal:
@@ -26,40 +23,22 @@ class LocalTerminal:
     def __init__(
         self, command: Command, on_output: Callable[[bytes], None], stdin: int, writer: asyncio.WriteTransport
     ) -> None:
-        from ptyprocess import PtyProcess
-
         self._loop, self._command, self._input = asyncio.get_running_loop(), command, writer
         self._shell = b""  # its pid
         self._child_lists: list[int] = []  # of its parent and of itself; opening them costs far more than reading
         self.exited: asyncio.Future[int] = self._loop.create_future()
-
-        def prepare() -> None:
-            os.chdir(command.cwd)  # if ptyprocess failed to, its child would carry on as a second harness
-            _make_raw(0)
-            os.dup2(stdin, 0)
-            os.dup2(stdout, 1)
-            for fd in command.inherited:
-                os.set_inheritable(fd, True)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-                signal.signal(number, signal.SIG_DFL)
-
         self._pipe, stdout = os.pipe()
         try:
             with contextlib.suppress(OSError):
                 os.fchmod(stdout, 0o666)  # a command may open /dev/stdout as another user
-            self._pty = PtyProcess.spawn(
-                command.argv, None, command.env, False, prepare, SIZE, pass_fds=[stdin, stdout, *command.inherited]
-            )
+            self.pid, self._fd, wait = spawner.spawn(command, stdin, stdout)
         except BaseException:
             os.close(self._pipe)
             raise
         finally:
             os.close(stdout)
-        self._pty.delayafterclose = 0
-        self._fd: int = self._pty.fd
-        os.set_inheritable(self._fd, False)
         self._output = OutputReader(self._fd, self._pipe, on_output)
-        threading.Thread(target=self._wait, daemon=True).start()
+        threading.Thread(target=self._wait, args=[wait], daemon=True).start()
         self._raw = termios.tcgetattr(self._fd)
         self._handovers = [_leave_a_reader(fd) for fd in (self._fd, self._pipe) if command.detached]
 
@@ -84,15 +63,11 @@ class LocalTerminal:
         return os.tcgetpgrp(self._fd)
 
     @property
-    def pid(self) -> int:
-        return int(self._pty.pid)
-
-    @property
     def busy(self) -> bool:
         """Whether it holds a process besides its program. True where that cannot be told."""
         try:
             if not self._child_lists:
-                line = [self._pty.pid, *watchdog.descendants(self._pty.pid)]
+                line = [self.pid, *watchdog.descendants(self.pid)]
                 guards = 1 if self._command.inherited else 2  # our watchdog, or bubblewrap and its first process
                 guards += "supervised" in self._command.argv  # Landlock's supervisor of sockets
                 if len(line) != guards + 1 or line[-1] != os.tcgetpgrp(self._fd):
@@ -106,11 +81,11 @@ class LocalTerminal:
             return True
 
     async def signal(self, group: int, number: int) -> None:
-        ours = watchdog.descendants(self._pty.pid) if not self.exited.done() else []
+        ours = watchdog.descendants(self.pid) if not self.exited.done() else []
         if number == signal.SIGKILL:
             members = [pid for pid in ours if _group_of(pid) == group]
             watchdog.kill([pid for member in members for pid in (member, *watchdog.descendants(member))])
-        elif any(_group_of(pid) == group for pid in (self._pty.pid, *ours)):
+        elif any(_group_of(pid) == group for pid in (self.pid, *ours)):
             with contextlib.suppress(OSError):
                 os.killpg(group, number)
 
@@ -119,21 +94,21 @@ class LocalTerminal:
             self._input.abort()
         if self._command.detached:  # a shell leaves at the end of its input, and its background jobs stay
             await asyncio.wait([self.exited], timeout=1)
-        await end_tree(self._pty.pid, self.exited)
-        if not self._pty.closed:
+        await end_tree(self.pid, self.exited)
+        if self._fd >= 0:
             self._output.close()
             os.close(self._pipe)
-            self._pty.close()
+            os.close(self._fd)
+            self._fd = -1
         while self._child_lists:
             os.close(self._child_lists.pop())
         for handover in self._handovers:
             handover.close()
 
-    def _wait(self) -> None:
-        status = os.waitstatus_to_exitcode(os.waitpid(self._pty.pid, 0)[1])
-        self._pty.terminated = True
+    def _wait(self, wait: Callable[[], int]) -> None:
+        status = wait()
         with contextlib.suppress(RuntimeError):  # the event loop has closed
-            self._loop.call_soon_threadsafe(self._finish, status if status >= 0 else 128 - status)
+            self._loop.call_soon_threadsafe(self._finish, status)
 
     def _finish(self, status: int) -> None:
         self._output.read()
@@ -156,14 +131,6 @@ def _leave_a_reader(fd: int) -> BinaryIO:
             check=True,
         )
     return open(writing, "wb", 0)
-
-
-def _make_raw(fd: int) -> None:
-    """No translation of output, and a read of /dev/tty ends at once, as nobody is there to type."""
-    tty.setraw(fd)
-    mode = termios.tcgetattr(fd)
-    mode[tty.CC][termios.VMIN] = 0
-    termios.tcsetattr(fd, termios.TCSANOW, mode)
 
 
 def _group_of(pid: int) -> int | None:

@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
-from dshconf.world.local.terminal import SIZE
+from dshconf.world.local.pty_spawn import SIZE
 from dshconf.world.remote.channel import GREET_BOTH, Lost, detach
 from dshconf.world.remote.link import Link, RemoteProcess
 
