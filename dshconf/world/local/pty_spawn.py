@@ -1,7 +1,7 @@
 """Starts a program on a new PTY. It imports nothing of ours, so a small process can run it for a large one.
 
-`pty_spawn.py FOLDER` is that process, with ptyprocess in FOLDER. Each request is a socket that arrives on its standard
-input, with the program's descriptors. That socket brings the other arguments, and takes the pid and later the status.
+`pty_spawn.py FOLDER` is that process, with ptyprocess in FOLDER. A request is a list of descriptors on its standard
+input: a socket for the arguments and the answer, a pipe for the exit status, and then those of the program.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import termios
 import tty
 
 SIZE = (40, 160)
+LONGEST_ANSWER = 1000  # bytes
 _LIFELINE = 4  # its place in a watchdog's command
 
 
@@ -59,21 +60,21 @@ def _answer(caller: socket.socket, fds: list[int]) -> int:
         with caller.makefile("rb") as file:
             argv, cwd, env = json.loads(file.read())
         pid, pty = spawn(argv, cwd, env, fds)
+        with open(pty, "rb", 0):
+            socket.send_fds(caller, [b"%d" % pid], [pty])
+        return pid
     except Exception as error:  # ptyprocess raises no narrower kind
-        with contextlib.suppress(OSError), caller:
-            caller.send(b"!" + str(error).encode(errors="replace")[:1000])
+        with contextlib.suppress(OSError):
+            caller.send(str(error).encode(errors="replace")[:LONGEST_ANSWER])
         return 0
     finally:
+        caller.close()
         for fd in fds:
             os.close(fd)
-    with contextlib.suppress(OSError):
-        socket.send_fds(caller, [b"%10d" % pid], [pty])
-    os.close(pty)
-    return pid
 
 
 def _serve(requests: socket.socket) -> None:
-    callers: dict[int, socket.socket] = {}
+    status_pipes: dict[int, int] = {}
     woken, waking = socket.socketpair()
     waking.setblocking(False)
     signal.set_wakeup_fd(waking.fileno(), warn_on_full_buffer=False)
@@ -81,14 +82,16 @@ def _serve(requests: socket.socket) -> None:
     while True:
         if woken in select.select([requests, woken], [], [])[0]:
             woken.recv(4096)
-            while callers and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if caller := callers.pop(ended[0], None):
-                    with contextlib.suppress(OSError), caller:
-                        caller.send(bytes([exit_status(ended[1])]))
-        elif not (fds := socket.recv_fds(requests, 1, 4)[1]):
+            while status_pipes and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if pipe := status_pipes.pop(ended[0], None):
+                    with contextlib.suppress(OSError), open(pipe, "wb", 0) as file:
+                        file.write(bytes([exit_status(ended[1])]))
+        elif not (fds := socket.recv_fds(requests, 1, 5)[1]):
             return
-        elif pid := _answer(caller := socket.socket(fileno=fds[0]), fds[1:]):
-            callers[pid] = caller
+        elif pid := _answer(socket.socket(fileno=fds[0]), fds[2:]):
+            status_pipes[pid] = fds[1]
+        else:
+            os.close(fds[1])
 
 
 if __name__ == "__main__":

@@ -15,8 +15,6 @@ from typing import NamedTuple
 from dshconf.world.local import pty_spawn
 from dshconf.world.local.process import Command, script
 
-_PID_BYTES = 10
-
 
 class Child(NamedTuple):
     """A program on a PTY."""
@@ -37,22 +35,23 @@ class _Spawner:
             self.close()
             self._running = self._start()
         ours, theirs = socket.socketpair()
-        with contextlib.ExitStack() as unless_started:
-            unless_started.enter_context(ours)
+        with ours, contextlib.ExitStack() as unless_started:
             with theirs:
-                socket.send_fds(self._running[1], [b"."], [theirs.fileno(), *fds])
+                reading, writing = os.pipe()
+                status = unless_started.enter_context(open(reading, "rb", 0))
+                with open(writing, "wb", 0):
+                    socket.send_fds(self._running[1], [b"."], [theirs.fileno(), writing, *fds])
             ours.sendall(json.dumps([command.argv, command.cwd, command.env]).encode())
             ours.shutdown(socket.SHUT_WR)
-            answer, ptys, *_ = socket.recv_fds(ours, _PID_BYTES, 1)
+            answer, ptys, *_ = socket.recv_fds(ours, pty_spawn.LONGEST_ANSWER, 1)
             if not ptys:
-                why = (answer[1:] + ours.recv(1000)).decode(errors="replace") if answer[:1] == b"!" else "no PTY came"
-                raise OSError(f"the terminal did not start: {why}")
+                raise OSError(f"the terminal did not start: {answer.decode(errors='replace') or 'its spawner ended'}")
             unless_started.pop_all()
         os.set_inheritable(ptys[0], False)
 
         def wait() -> int:
-            with ours:
-                return (ours.recv(1) or [128 + signal.SIGKILL])[0]
+            with status:
+                return (status.read(1) or [128 + signal.SIGKILL])[0]
 
         return Child(int(answer), ptys[0], wait)
 
@@ -63,7 +62,7 @@ class _Spawner:
         argv = [*script(pty_spawn), os.path.dirname(ptyprocess.__path__[0])]
         ours, theirs = socket.socketpair()
         with theirs:
-            return subprocess.Popen(argv, stdin=theirs, cwd="/", start_new_session=True), ours
+            return subprocess.Popen(argv, stdin=theirs.fileno(), cwd="/", start_new_session=True), ours
 
     def close(self) -> None:
         if running := self._running:
