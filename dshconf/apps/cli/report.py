@@ -38,6 +38,8 @@ class Report:
             folder = user_path(launch.config["out"])
             if (folder / results.MANIFEST).exists() and (first or not folder.samefile(last)):
                 raise ConfigError(f"out={folder} is a sweep, whose own report this one would replace")
+            if (folder / results.JOURNAL).exists():
+                raise ConfigError(f"out={folder} is a tune, whose own report this one would replace")
             results.check_out(folder)
         summary = report.write(sweep, folder, self.transcripts, self.megabytes)
         report.show(summary, folder, output)

@@ -16,7 +16,7 @@ from dshconf.experiments.results import Trial, read_spent
 from dshconf.experiments.sweep.adaptive_run import forget_if_whole, run_race
 from dshconf.experiments.sweep.continuation import Continuation
 from dshconf.experiments.sweep.isolation import secrets
-from dshconf.experiments.sweep.ledger import Ledger
+from dshconf.experiments.sweep.ledger import Ledger, making
 from dshconf.experiments.sweep.multirun import Multirun
 from dshconf.experiments.sweep.open_files import fit_concurrency
 from dshconf.experiments.sweep.overrides import SweepOverrides
@@ -61,7 +61,7 @@ def open_sweep(
     out = out_folder(config)
     progress = progress or Progress()
     concurrency = fit_concurrency(concurrency, progress.say)
-    with scratch() as store:
+    with scratch() as store, making(out.parent):  # inside the workspace, it is part of the task from the first run on
         (notes := store / "hydra").mkdir(0o700)  # not `out`, which a refused sweep must leave as it was
         hydra = Multirun(config.folders, overrides.hydra, settings.plugin_defaults, notes)
         tasks = (suite := settings.read_tasks(config, instruction, out, store)).tasks
@@ -112,6 +112,9 @@ class SweepRun:
         def batch(values: list[Values]) -> list[tuple[float, float]]:
             if self.settings.adaptive:
                 self.settings.check_adaptive(self._hydra.is_grid, len({tuple(each.items()) for each in values}))
+            known = {tuple(each.items()) for each in (*values, *(old.values for old in self.ledger.manifest.variants))}
+            if self.config["app"].get("gate") and self._hydra.is_grid and len(known) < 2:
+                raise ConfigError("gate=true needs two variants; for two sweeps, use dshconf report A B gate=true")
             variants = self.add(values)
             (run or (self._race if self.settings.adaptive else self._run_grid))(variants)
             return [self.ledger.score(each.name) for each in variants]

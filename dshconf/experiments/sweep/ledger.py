@@ -45,6 +45,8 @@ class Ledger:
         tasks = {task.name: task.digest() for task in picked}
         if out.exists() and not out.is_dir():
             raise ConfigError(f"out: {out} is not a folder")
+        if (out / results.JOURNAL).exists():
+            raise ConfigError(f"out: {out} holds a tune; give the sweep a folder of its own")
         results.check_out(out)
         with _locked(out):
             resumed = (out / results.MANIFEST).exists() or (out / results.RESULTS).exists()
@@ -169,19 +171,27 @@ def _mean(values: Sequence[float]) -> float:
 
 
 @contextlib.contextmanager
-def _locked(out: Path) -> Iterator[None]:
+def making(folder: Path, mode: int = 0o777) -> Iterator[None]:
     """The folders made for a sweep that is then refused are removed again."""
-    made = [folder for folder in (out, *out.parents) if not folder.exists()]
-    out.mkdir(0o700, parents=True, exist_ok=True)
-    fd = os.open(out, os.O_RDONLY)
+    made = [each for each in (folder, *folder.parents) if not each.exists()]
+    folder.mkdir(mode, parents=True, exist_ok=True)
     try:
-        try:
-            lock(fd, out)
-        except InUse:
-            raise ConfigError(f"out: another sweep is running in {out}") from None
         yield
     finally:
-        os.close(fd)
         with contextlib.suppress(OSError):
-            for folder in made:
-                folder.rmdir()
+            for each in made:
+                each.rmdir()
+
+
+@contextlib.contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    with making(out, 0o700):
+        fd = os.open(out, os.O_RDONLY)
+        try:
+            try:
+                lock(fd, out)
+            except InUse:
+                raise ConfigError(f"out: another sweep is running in {out}") from None
+            yield
+        finally:
+            os.close(fd)

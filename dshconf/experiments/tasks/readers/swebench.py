@@ -65,7 +65,9 @@ class SweBench:
         if not folder.is_dir():
             raise ConfigError(f"readers.swebench.clones: {folder} is not a folder")
         clone_of, entries = functools.cache(functools.partial(_clone, folder)), []
-        for row in _instances(suite):
+        for number, row in enumerate(_instances(suite), 1):
+            if not (row.instance_id or row.repo):
+                raise ConfigError(f"suite: record {number} of {suite} is no SWE-bench instance: it has no repo")
             load = functools.partial(self._task, row, next(iter(paths := clone_of(row.repo)), None))
             entries.append(Entry(row.name, load, tuple(map(str, paths))))
         return entries
