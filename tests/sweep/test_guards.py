@@ -43,3 +43,11 @@ def test_a_trusted_project_gives_its_guards_and_nothing_else(sweep, server, work
     assert row["reward"] == 0 and "nobody to ask" in server.results[0]
     sent = b"".join(request.body for request in server.requests)
     assert b"[secret:API_TOKEN]" in sent and b"4f9a27c1d8" not in sent and b"OURS" not in sent
+
+
+def test_the_judge_does_not_take_the_agents_key_to_another_host(sweep, server, suite):
+    add_task(suite, "a")
+    elsewhere = server.url.replace("127.0.0.1", "localhost")
+    with pytest.raises(ConfigError, match="DEEPSEEK_API_KEY and the transcripts to localhost"):
+        sweep(f"suite={suite}", "+bundle=[judge]", f"scorers.rubric.model.base_url={elsewhere}")
+    assert not server.requests

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import attrs
 import msgspec
@@ -22,7 +23,7 @@ from dshconf.experiments.sweep.variants import flat, short_hash
 from dshconf.experiments.tags.store import checked
 from dshconf.experiments.tasks.suite import Suite, SuiteOptions
 from dshconf.experiments.tasks.task import Task
-from dshconf.session.config import Composer, Config
+from dshconf.session.config import Composer, Config, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import private_folder
 from dshconf.util.settings import typed
@@ -68,6 +69,8 @@ class SweepSettings(SuiteOptions):
             raise ConfigError("without the verifier, say which metric is the reward: reward=NAME")
         if kinds == [ScriptVerifier]:
             return Panel(scorers, self.reward, "" if self.reward == VERIFIER else self.reward)
+        for name in scorers:
+            _check_address(name, config["app"]["scorers"][name].get("model"), config["model"])
         rows = config.saved()["app"]["scorers"]
         return Panel(scorers, self.reward, short_hash(msgspec.json.encode([rows, self.reward], order="sorted")))
 
@@ -118,6 +121,17 @@ def variant_args(overrides: SweepOverrides, values: dict[str, str]) -> list[str]
 def scorers_keys(config: Config) -> list[str]:
     """The variables that hold the API keys of the app's own models, such as a scorer's or a proposer's."""
     return [name for key, name in flat(config["app"]) if key.endswith(".key_env") and name]
+
+
+def _check_address(scorer: str, own: Any, agents: Tree) -> None:
+    """A scorer's model starts from its option, so it knows nothing of the gateway that the user's key is for."""
+    if isinstance(own, dict) and (key := own.get("key_env")) and key == agents.get("key_env"):
+        ours, theirs = (urlsplit(model.get("base_url") or "").hostname for model in (own, agents))
+        if ours != theirs:
+            raise ConfigError(
+                f"the scorer {scorer} would send {key} and the transcripts to {ours}, but the agent uses it at "
+                f"{theirs}.\nGive scorers.{scorer}.model.base_url=URL, or a key_env of its own."
+            )
 
 
 def count(config: Config, key: str) -> int:
