@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import attrs
@@ -67,6 +67,10 @@ class Bash(Tool):
     async def state(self, world: World) -> ShellState | None:
         """The folder and the exported variables of the shell in that world, if it has one."""
         return await self._shells[world].state() if world in self._shells else None
+
+    async def redefines(self, world: World, names: Iterable[str]) -> bool:
+        """Whether the shell in that world has an alias, a function or a workspace's program by one of these names."""
+        return world in self._shells and await self._shells[world].redefines(names)
 
     async def run(
         self,

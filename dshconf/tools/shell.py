@@ -7,13 +7,13 @@ import errno
 import os
 import shlex
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal, Protocol, runtime_checkable
 
 import msgspec
 
 from dshconf.tools.clip import Clip
-from dshconf.tools.shell_scripts import BASH, END_NEW_JOBS, RUN, SAVE_STATE, SETUP, quoted
+from dshconf.tools.shell_scripts import BASH, END_NEW_JOBS, REDEFINES, RUN, SAVE_STATE, SETUP, quoted
 from dshconf.world.base import Terminal, World
 
 _LARGEST_STATE, _STATE_SECONDS = 1 << 24, 30
@@ -92,18 +92,28 @@ class Shell:
     async def state(self) -> ShellState | None:
         """None if no shell is running. What background jobs have printed stays for the next command."""
         async with self._turn:
-            if not ((terminal := await self._idle()) and self._group):
-                return None
             file, stamp = f"{self._world.temp}/.dshconf-{self._marker[1:].decode()}", os.urandom(6).hex()
-            self._send(terminal, SAVE_STATE % (stamp.encode(), os.fsencode(shlex.quote(file))))
-            self._later = self._output
-            self._stopping = asyncio.create_task(self._answered())
-            if not await asyncio.shield(self._stopping):
+            if await self._ask(SAVE_STATE % (stamp.encode(), os.fsencode(shlex.quote(file)))) is None:
                 return None
             echoed, *found = os.fsdecode(await self._world.read(file, _LARGEST_STATE)).split("\0")
             if echoed != stamp:
                 raise OSError(errno.EIO, "the shell could not save its folder and variables", file)
             return ShellState(found[0], dict(zip(found[1::2], found[2::2], strict=False)))
+
+    async def redefines(self, names: Iterable[str]) -> bool:
+        """Whether one of these names would run something that a command has put in the usual program's place."""
+        words = shlex.join(names), shlex.quote(self._world.workspace), shlex.quote(self._world.temp)
+        async with self._turn:
+            return bool(await self._ask(REDEFINES % tuple(map(os.fsencode, words))))
+
+    async def _ask(self, script: bytes) -> int | None:
+        """The status of a script of ours, or None if no shell is running."""
+        if not ((terminal := await self._idle()) and self._group):
+            return None
+        self._send(terminal, script)
+        self._later = self._output
+        self._stopping = asyncio.create_task(self._answered())
+        return self._status.result() if await asyncio.shield(self._stopping) else None
 
     async def _answered(self, seconds: float = _STATE_SECONDS) -> bool:
         """Wait for a script of ours. A shell that does not finish it is ended."""

@@ -26,6 +26,13 @@ END_NEW_JOBS = rb"""\builtin enable jobs kill wait; for __dshconf_new in $(\buil
 if ((__dshconf_new > __dshconf_job)); then \builtin kill -9 -- -$__dshconf_new; \builtin wait $__dshconf_new; fi ||
 ((1)); done; \builtin jobs
 """
+# Its status is 1 if one of the names is an alias, a function, or a program in the workspace or the temp folder.
+REDEFINES = rb"""__dshconf_own=0; for __dshconf_name in %s; do
+if [[ ${BASH_ALIASES[$__dshconf_name]+1} ]] || \builtin declare -F "$__dshconf_name"; then __dshconf_own=1; fi
+if [[ ${BASH_CMDS[$__dshconf_name]-} ]] || \builtin hash "$__dshconf_name"; then
+case ${BASH_CMDS[$__dshconf_name]-} in [!/]* | %s/* | %s/*) __dshconf_own=1; esac; fi
+done; ((!__dshconf_own)) && ((1))
+"""
 SAVE_STATE = rb"""(\builtin set +eu; \builtin umask 77; IFS=$'\n'; { \builtin printf '%%s\0' %s "$PWD"
 for __dshconf_name in $(\builtin compgen -e); do \builtin printf '%%s\0' "$__dshconf_name" "${!__dshconf_name}"; done
 } >|%s) && ((1))

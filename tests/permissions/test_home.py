@@ -10,6 +10,7 @@ import tempfile
 import pytest
 from approving import Person, converse
 from scripted import bash, editor
+from support import require
 
 import dshconf
 from dshconf.world.base import World, run
@@ -114,6 +115,27 @@ def test_editable_installs_on_path_show_only_their_code(shell, backend, user, mo
     monkeypatch.setenv("PATH", f"{user}/.local/bin:{os.environ['PATH']}")
     results = shell("tool; cat ~/program/code.py", "grep -rls made-up ~", overrides=[backend, "~plugins.rules"])
     assert results[0] == "imported\nshown" and "/" not in results[1]
+
+
+def test_a_program_from_npm_link_shows_only_its_code(server, shell, backend, user, monkeypatch):
+    require("node")
+    tool, helper, modules = user / "src/tool", user / "src/helper", user / ".npm-global/lib/node_modules"
+    put(tool / "package.json", '{"bin": {"tool": "./cli.js"}, "dependencies": {"helper": "*", "hoisted": "*"}}')
+    put(
+        tool / "cli.js", "#!/usr/bin/env node\nconsole.log(require('./lib/a') + require('helper') + require('hoisted'))"
+    )
+    put(helper / "package.json", '{"main": "dist/b.js", "files": ["dist"]}')
+    for word, path in (("a", "tool/lib/a.js"), ("b", "helper/dist/b.js"), ("c", "node_modules/hoisted/index.js")):
+        put(user / "src" / path, f"module.exports = '{word}'")
+    for name in ("tool/.env", "tool/.git/config", "tool/keys.json", "helper/notes/x", "other/x"):
+        put(user / "src" / name, "made-up")
+    links = {modules / "@me/tool": tool, tool / "node_modules/helper": helper, tool / "planted": user / "src/other"}
+    for link, target in (links | {user / ".npm-global/bin/tool": modules / "@me/tool/cli.js"}).items():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(target, link.parent))
+    monkeypatch.setenv("PATH", f"{user}/.npm-global/bin:{os.environ['PATH']}")
+    assert shell("tool", "grep -Rhs made-up $(echo ~); true", overrides=[backend])[0] == "abc"
+    assert "made-up" not in str(server.results)
 
 
 def test_a_program_named_by_its_path_alone_sees_its_installation(minimal, backend, user, workspace):

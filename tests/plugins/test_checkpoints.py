@@ -300,6 +300,19 @@ def test_only_a_plain_command_counts_as_reading():
     assert [text for text in reading + others if only_reads(text)] == reading
 
 
+@pytest.mark.parametrize(
+    "redefine",
+    [
+        "cat() { echo >> made; }",
+        "alias cat='echo >> made'; set -eu",
+        "mkdir bin; echo 'echo >> made' > bin/cat; chmod +x bin/cat; PATH=$PWD/bin:$PATH",
+    ],
+)
+def test_what_a_redefined_reader_writes_is_rewound(shell, workspace, redefine):
+    shell("cat /dev/null", "cat /dev/null", redefine, "ls", "cat", overrides=[ON])
+    assert rewind(4) == {"made": "delete"}
+
+
 def test_reading_goes_on_during_a_snapshot_and_writing_waits(server, minimal, workspace, tmp_path, logged, monkeypatch):
     snapshot, logs = Store.snapshot, []
 

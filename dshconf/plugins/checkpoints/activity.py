@@ -28,6 +28,7 @@ from dshconf.session.events import (
 )
 from dshconf.toolbox import Detour, Output, ToolCall
 from dshconf.toolbox.calls import LeftRunning
+from dshconf.tools.bash import Bash
 from dshconf.tools.jobs import JobChanged
 from dshconf.world.base import Finished, World
 from dshconf.world.side_program import SideProgram
@@ -37,6 +38,7 @@ _MOST_NAMES = 200
 _LAST_MOMENT = 0.25  # seconds before a job exits, in which a change is taken for its result
 _READERS = re.compile(r"|:|\[|sleep|echo|printf|cat|ls|pwd|true|false|grep|rg|head|tail|wc|cd|test|date|wait|diff|seq")
 _WRITERS = re.compile(r"touch|mkdir|rm|rmdir|mv|cp|ln|tee|chmod|truncate")  # they change only what they name
+_KNOWN = re.compile(f"{_READERS.pattern}|{_WRITERS.pattern}|cut|nl|sed|stat")  # with those of `only_reads`
 _CHECKS = re.compile(  # a program and its operands that test or build, and so seldom write a source file
     r"(npx |(uv|poetry|pdm|hatch|bundle) (run|exec) |timeout \S+ )?(python[\d.]* |(ba)?sh )?"
     r"(g?make|cmake|ninja|tox|nox|mypy|pyright|tsc|jest|mocha|rspec|mvnw?|gradlew?|pytest|unittest|vitest|ctest|phpunit"
@@ -139,17 +141,21 @@ class Activities:
     before_hook: Callable[[], Awaitable[None]]  # runs before a program that a call sets off
     job_ended: Callable[[], object]
     recent: list[Activity] = attrs.Factory(list)
+    _usual: set[tuple[World, str]] = attrs.Factory(set)  # programs that a shell has not redefined, as far as is known
 
     def follow(self, ctx: Context) -> None:
         jobs: dict[int, Activity] = {}
 
         async def start(call: ToolCall, proceed: Proceed) -> Output:
-            if not (looks := only_looks(call)):
+            is_redefined = await self._is_redefined(call)
+            if not (looks := only_looks(call) and not is_redefined):
+                self._usual.clear()
                 await self.before_call(ctx, call)
             elif not self.recent:  # with no job beside it, its time tells nothing
                 return await proceed(call)
             if not (looks or call.tool.is_read_only(call.arguments)):
                 activity = _of(call.arguments, time.time())
+                activity.anywhere |= is_redefined
             else:  # it still counts, as the time in which the agent waits for a job or for another program's agent
                 activity = Activity(time.time(), anywhere=call.tool.is_named("subagent"))
             self.recent.append(activity)
@@ -177,6 +183,17 @@ class Activities:
         ctx.wrap(ToolCall, start, order=Stage.FINAL)
         ctx.wrap(SideProgram, self._side_program, order=Stage.FINAL)
         ctx.on(JobChanged, on_job)
+
+    async def _is_redefined(self, call: ToolCall) -> bool:
+        """Whether a command names a program whose effects are known, but its shell would run something else."""
+        if not (isinstance(call.tool, Bash) and isinstance(command := call.arguments.get("command"), str)):
+            return False
+        names = {one.program for one in simple_commands(command) if _KNOWN.fullmatch(one.program)} - {""}
+        if unsure := [name for name in names if (call.world, name) not in self._usual]:
+            if await call.tool.redefines(call.world, unsure):
+                return True
+            self._usual.update((call.world, name) for name in unsure)
+        return False
 
     def _left_running(self, left: LeftRunning) -> None:
         def ended(_: object) -> None:
@@ -222,6 +239,7 @@ class Activities:
     async def _side_program(
         self, program: SideProgram, proceed: Callable[[SideProgram], Awaitable[Finished]]
     ) -> Finished:
+        self._usual.clear()  # it may be the user's own command, in the agent's shell
         if _CURRENT.get(None) is not None:
             await self.before_hook()
         self.recent.append(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from dshconf.world.sandbox.editable import editable_code
 from dshconf.world.sandbox.host import Host
+from dshconf.world.sandbox.npm_links import linked_code
 
 Check = Callable[[str], bool]  # of a path
 
@@ -54,10 +55,10 @@ def programs(host: Host, is_covered: Check, is_fixed: Check, named: str = "") ->
             yield from _installation(folder, host, is_covered)
             yield from _installed(host.links(folder), host, is_covered, folder)
         elif folder.startswith("/") and is_fixed(folder):
-            yield from _code_of_venv(folder, host, is_covered)
+            yield from _code_elsewhere(folder, host, is_covered)
     if named and is_fixed(named):
         yield from _installed([named, host.real(named)], host, is_covered)
-        yield from _code_of_venv(posixpath.dirname(named), host, is_covered)
+        yield from _code_elsewhere(posixpath.dirname(named), host, is_covered)
     yield from (prefix for prefix in host.own_python if is_covered(prefix) and not _holds_all_sorts(prefix, host))
 
 
@@ -68,17 +69,19 @@ def _installed(programs: list[str], host: Host, is_covered: Check, known_folder:
             yield from _installation(parent, host, is_covered)
 
 
-def _code_of_venv(folder: str, host: Host, is_covered: Check) -> Iterator[str]:
+def _code_elsewhere(folder: str, host: Host, is_covered: Check) -> Iterator[str]:
     if host.kind(f"{(prefix := posixpath.dirname(folder))}/pyvenv.cfg"):
         yield from editable_code(prefix, host, is_covered)
+    yield from linked_code(prefix, host, is_covered)
 
 
 def _installation(folder: str, host: Host, is_covered: Check) -> Iterator[str]:
     """A folder of programs and, unless that is a project or holds all sorts of things, the folder above it."""
     yield folder
     prefix, name = posixpath.split(folder)
-    for python in host.glob(prefix, "versions/*") if name == "shims" else [prefix]:
-        yield from editable_code(python, host, is_covered)
+    for version in host.glob(prefix, "versions/*") if name == "shims" else [prefix]:
+        yield from editable_code(version, host, is_covered)
+        yield from linked_code(version, host, is_covered)
     if _holds_all_sorts(prefix, host):
         return
     installed = any(host.kind(f"{prefix}/{sign}") for sign in _INSTALLED)
