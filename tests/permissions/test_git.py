@@ -227,6 +227,22 @@ def test_git_leaves_denied_files_alone(bubblewrap, shell, workspace):
     assert git(workspace, "rev-list", "--count", "HEAD") == "2\n"
 
 
+def test_from_a_subfolder_path_rules_hold_in_the_whole_repository(server, minimal, workspace):
+    require("bwrap")
+    (workspace / "conf").mkdir()
+    for name in ("conf/private", "conf/asked"):
+        (workspace / name).write_text("made-up")
+    rules = [
+        "plugins.rules.deny=[{path: secrets.yaml}, {path: conf/private}]",
+        "plugins.rules.ask=[{path: conf/asked}]",
+    ]
+    named = [f"cat ../{name}" for name in ("secrets.yaml", "conf/private", "conf/asked")]
+    steps = *named, "cd ..; echo top secrets.* conf/priv* | xargs -n1 sh -c 'cat $0' 2>&-; git status -s secrets*"
+    result = converse(server, [*minimal, *rules, f"workspace={workspace}/app"], *map(bash, steps))
+    assert result.denied[:3] == named
+    assert server.results[3] == "old"
+
+
 def test_from_a_subfolder_git_works_and_one_approval_opens_the_rest(server, minimal, backend, workspace):
     words, person = [*minimal, backend, f"workspace={workspace}/app"], Person("no", "once")
     edit = editor("str_replace", "../top", old_str="old", new_str="new")

@@ -15,7 +15,7 @@ from dshconf.plugins.rules.beyond import diff_of, need_of
 from dshconf.plugins.rules.programs import Programs
 from dshconf.plugins.rules.reading import Arguments, ParsedCall
 from dshconf.plugins.rules.repository import Repository, RepositoryWrite
-from dshconf.plugins.rules.rule import Rule, lies_in, split_pattern
+from dshconf.plugins.rules.rule import Rule, lies_in, parts_of, split_pattern
 from dshconf.plugins.rules.tool_rules import ToolRules
 from dshconf.session.events import ApprovalDecided, TurnStart
 from dshconf.session.log import Log
@@ -53,7 +53,11 @@ class Rules:
     async def mount(self, ctx: Context) -> None:
         ctx.need(Log)
         self._ctx, self._enclosing = ctx, await Repository.of(ctx)
-        if (world := ctx.need(World)).policy.mode != "full-access":
+        world = ctx.need(World)
+        levels = len(parts_of(world.workspace)) - len(parts_of(self._enclosing.top))
+        for rules in (self.ask, self.deny):  # what guards a repository does so from its subfolders too
+            rules += [wider for rule in rules for wider in rule.from_above(levels) if wider not in rules]
+        if world.policy.mode != "full-access":
             await self.without_denied(world)  # refuses now what the sandbox cannot hide
         ctx.on(TurnStart, lambda _: self._narrowed.clear())
         ctx.wrap(ToolCall, self._guard, order=Stage.GUARD)

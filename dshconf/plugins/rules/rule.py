@@ -49,6 +49,15 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         names = ("tool", "command", "path", "url")
         return ", ".join(f"{name}: {getattr(self, name)}" for name in names if getattr(self, name))
 
+    def from_above(self, levels: int) -> list[Rule]:
+        """The same rule as read in each of so many folders above the workspace, if its path is relative."""
+        if not self.path or self.path.partition("/")[0] in ("", "~", ".."):
+            return []
+        is_bare = split_pattern(self.path)[1][:1] == ["**"] and "/" not in self.path.rstrip("/")
+        path = f"**/{self.path}" if is_bare else self.path.removeprefix("./")
+        ups = range(1, levels + 1)
+        return [msgspec.structs.replace(self, path="../" * up + path) for up in (ups[-1:] if is_bare else ups)]
+
     def names_program(self, program: str) -> bool:
         return bool(self.command) and _pattern(self.command)[0].fullmatch(program) is not None
 
