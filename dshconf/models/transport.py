@@ -23,6 +23,7 @@ _IDLE_SECONDS = 50  # servers and gateways commonly drop a connection that has b
 _MAX_HEAD = 1 << 20
 _ONE_WRITE = 1 << 16  # bytes that cost less to copy than to send apart
 CONNECT_SECONDS = 30
+LOOPBACK = ("localhost", "127.0.0.1", "::1")  # never reached through a proxy
 
 
 class _Pieces(httpx.SyncByteStream, httpx.AsyncByteStream):
@@ -52,7 +53,7 @@ def has_arrived(response: httpx.Response) -> bool:
 def transport_for(url: httpx.URL) -> httpx.AsyncBaseTransport:
     proxies = urllib.request.getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.netloc.decode()):
+    if not proxy or url.host in LOOPBACK or urllib.request.proxy_bypass(url.netloc.decode()):
         return DirectTransport()
     try:
         address = proxy.replace("socks://", "socks5://") if "://" in proxy else f"http://{proxy}"

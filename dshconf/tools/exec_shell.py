@@ -14,7 +14,9 @@ import tree_sitter
 from dshconf.tools.bash_syntax import syntax_tree
 
 _NEW_SHELL = re.compile(
-    rb"""exec(\s+(-l|--))*\s+(env\s+)?["']?((\S*/)?(ba|z|da|k)?sh|\$\{?(SHELL|BASH|0)(:-[\w/]+)?\}?)["']?"""
+    rb"""((builtin|command)\s+)?exec(\s+(-l|--|-a\s+\S+))*\s+((/usr/bin/)?env\s+)?["']?"""
+    rb"""((\S*/)?(ba|z|da|k)?sh|\$\{?(SHELL|BASH|0)(:-[\w/]+)?\}?"""
+    rb"""|(\$\(|`)(which|command -v|type -[pP]) \w*sh[)`])["']?"""
     rb"(\s+(-[il]+|--login|--norc|--noprofile))*"
 )
 _LOGIN = re.compile(rb"\s(-i*l|--login)")

@@ -164,7 +164,9 @@ def test_a_prompt_hook_asks_the_model(server, hooked, workspace, logged):
     assert "Risky." in server.results[0] and logged("model/spend") and not list(workspace.iterdir())
 
 
-def test_an_http_hook_is_posted_the_call(server, hooked):
+def test_an_http_hook_is_posted_the_call(server, hooked, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))  # loopback is reached without it
+    monkeypatch.setenv("no_proxy", "other.example")
     with ModelServer() as policy:
         policy.script(Raw([b'{"decision": "block", "reason": "Not today."}']))
         converse(server, hooked(PreToolUse=[{"hooks": [{"type": "http", "url": policy.url}]}]), bash("ls"))

@@ -70,7 +70,9 @@ def shape(spans):
     return sorted((s.name, s.trace_id, s.span_id, s.parent_span_id, s.end_time_unix_nano) for s in spans)
 
 
-def test_a_turn_is_a_tree_of_spans(play, on, collector, logged):
+def test_a_turn_is_a_tree_of_spans(play, on, collector, logged, server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))  # loopback is reached without it
+    monkeypatch.setenv("no_proxy", "other.example")
     play(
         failure(503), bash("true"), editor("view", "absent"), overrides=[*on, "+plugins.telemetry.headers.x-api-key=k"]
     )

@@ -40,7 +40,16 @@ def test_exec_of_a_shell_reads_its_files_and_keeps_the_state(shell, tmp_path):
     assert results[1::2] == ["kept /usr yes", "kept /usr yes yes"]
 
 
-@pytest.mark.parametrize("command", ["exec -l /bin/bash", "a; exec $SHELL --login 2>&1", "if a; then exec zsh -il; fi"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "exec -l /bin/bash",
+        "a; exec $SHELL --login 2>&1",
+        "if a; then exec zsh -il; fi",
+        'command exec "$(which bash)" -l',
+        "exec -a x /usr/bin/env bash -l",
+    ],
+)
 def test_other_spellings_of_it(command):
     assert "/etc/profile" in in_place(command) and "exec" not in in_place(command)
 

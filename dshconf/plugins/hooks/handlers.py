@@ -20,6 +20,7 @@ from dshconf.commands import FindCommands
 from dshconf.kernel import Context
 from dshconf.loop import ask
 from dshconf.models.base import ModelCall, ModelError
+from dshconf.models.transport import transport_for
 from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import Answer, Hook
 from dshconf.session.config import Config, mapped
@@ -125,7 +126,7 @@ class Handlers:
         body, plain = bytearray(), {"content-type": "application/json", "accept-encoding": "identity"}
         try:
             async with (
-                httpx.AsyncClient(timeout=None, headers=plain) as client,
+                httpx.AsyncClient(transport=transport_for(httpx.URL(hook.url)), timeout=None, headers=plain) as client,
                 client.stream("POST", hook.url, content=data, headers=headers) as response,
             ):
                 async for chunk in response.aiter_bytes():

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from dshconf.models.transport import LOOPBACK
 from dshconf.session.config import mapped
 from dshconf.util.errors import ConfigError
 from dshconf.util.home import SECRET_NAME
@@ -70,7 +71,7 @@ class Server(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     @property
     def is_local(self) -> bool:
         """Such a server is never reached through a proxy."""
-        return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
+        return urlsplit(self.url).hostname in LOOPBACK
 
     def secrets(self) -> list[str]:
         """What looks like a credential, longest first. Masking every value would mangle the paths in a session."""

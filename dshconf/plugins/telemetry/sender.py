@@ -17,6 +17,8 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
+from dshconf.models.transport import LOOPBACK
+
 logging.getLogger("opentelemetry.exporter").addHandler(logging.NullHandler())  # or it prints a line for each attempt
 
 _BATCH = 64
@@ -31,10 +33,12 @@ class _Connection(requests.Session):
     is_down = False
     silent_since = math.inf
 
-    def request(self, *args: Any, **options: Any) -> requests.Response:
+    def request(self, method: str, url: Any, *args: Any, **options: Any) -> requests.Response:  # type: ignore[override]
+        if (host := urlsplit(url).hostname) in LOOPBACK:
+            options["proxies"] = {"no_proxy": host}
         self.silent_since, response = time.monotonic(), None
         try:
-            response = super().request(*args, **options)
+            response = super().request(method, url, *args, **options)
             return response
         finally:
             self.is_down, self.silent_since = response is None or response.status_code in _UNAVAILABLE, math.inf
