@@ -18,7 +18,8 @@ from dshconf.world.base import Terminal, World
 
 _LARGEST_STATE, _STATE_SECONDS = 1 << 24, 30
 _GRACE = 0.5  # seconds that a command gets to obey each signal
-_MARK_ON_PTY = b" 29>/dev/tty"  # the marker must take the way of the output, or it could overtake it
+# The marker must take the way of the output, or it could overtake it. After `set -r` it cannot, so the shell is ended.
+_MARK_ON_PTY = rb" 29>/dev/tty || \builtin kill -9 $$"
 
 
 class Outcome(msgspec.Struct, frozen=True):

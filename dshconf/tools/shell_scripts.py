@@ -14,7 +14,7 @@ __dshconf_ok() { __dshconf_ok=; builtin eval '\builtin printf -v __dshconf_ok 1'
 __dshconf_end() {
   __dshconf_ok || {
     POSIXLY_CORRECT=1; unset -f builtin enable; unset POSIXLY_CORRECT; enable builtin eval printf; __dshconf_ok
-  } && builtin printf '\036%s%03d' "$1" "$2" >&29 || /bin/sh -c 'kill -9 $PPID'
+  } && builtin printf '\036%s%03d' "$1" "$2" >&29 || /bin/sh -c 'kill -9 $PPID' || builtin kill -9 $$
 }
 readonly -f __dshconf_ok __dshconf_end
 """

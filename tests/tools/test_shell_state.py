@@ -25,8 +25,9 @@ def test_the_shell_outlives_commands_that_break_its_builtins(shell):
     assert shell("V=kept", *steps, overrides=["tools.bash.timeout=20"])[2::2] == ["kept"] * len(breaking)
 
 
-def test_a_shell_that_is_past_repair_is_replaced_without_a_wait(shell):
-    result, after = shell("enable -n $(compgen -b)", "echo new", overrides=["tools.bash.timeout=20"])
+@pytest.mark.parametrize("command", ["enable -n $(compgen -b)", "set -r", "ls -d . | sed 1d; set -r"])
+def test_a_shell_that_is_past_repair_is_replaced_without_a_wait(shell, command):
+    result, after = shell(command, "echo new", overrides=["tools.bash.timeout=20"])
     assert ("[shell exited" in result, after) == (True, "new")
 
 
