@@ -10,7 +10,7 @@ BASH = ["env", "HISTFILE=/dev/null", "bash", "--noprofile", "--norc", "--noediti
 # stands in for `unset`. A shell that is past repair is ended, so that nobody waits for its marker.
 SETUP = rb"""exec 29>&1 >/dev/null 2>&1; unset HISTFILE MAILCHECK PROMPT_COMMAND TMOUT; PS1=; shopt -u checkwinsize
 less() { command less "$@" | cat; }; more() { command more "$@" | cat; }
-__dshconf_ok() { __dshconf_ok=; builtin eval '\builtin printf -v __dshconf_ok 1' && [[ $__dshconf_ok ]]; }
+__dshconf_ok() { __dshconf_ok=; builtin eval '\builtin printf -v __dshconf_ok 1' && [[ $__dshconf_ok && $- != *r* ]]; }
 __dshconf_end() {
   __dshconf_ok || {
     POSIXLY_CORRECT=1; unset -f builtin enable; unset POSIXLY_CORRECT; enable builtin eval printf; __dshconf_ok

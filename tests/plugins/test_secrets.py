@@ -179,13 +179,23 @@ def test_live_output_holds_back_half_a_secret(server, minimal, dotenv, workspace
     assert shown == ["DEBUG=true\nDB_PASSWORD=", f"{MASK}\n"]
 
 
+@pytest.mark.parametrize("place", ["web", ".worktrees/fix", ".worktrees/fix/web"])
+def test_the_rest_of_the_project_counts_from_a_subfolder_or_a_worktree(server, minimal, workspace, place):
+    for folder in (".git", "api", ".worktrees/fix/.git", place):
+        (workspace / folder).mkdir(parents=True, exist_ok=True)
+    (workspace / "api/.env").write_text("API_KEY=Zq7w9Xk2Vb5nLp3t")
+    server.script(bash(f"cat {workspace}/api/.env"), "done")
+    dshconf.run("go", *minimal, f"workspace={workspace / place}", "permissions=full-access")
+    assert server.results == ["API_KEY=[secret:API_KEY]"]
+
+
 def test_a_remote_world_is_searched_by_a_command(server, minimal, dotenv, workspace):
     (workspace / "node_modules").mkdir()
     (workspace / "node_modules/.env").write_text("A=b")
 
     async def main():
         async with dshconf.agent_for(*minimal, "+world.env.THERE=1") as agent:
-            files = RemoteFiles(agent.ctx.need(World), [".env"], ["node_modules"])
+            files = RemoteFiles(agent.ctx.need(World), [".env"], ["node_modules"], [str(workspace)])
             return await files.changed(), await files.changed()
 
     (variables, files), (_, again) = asyncio.run(main())
@@ -199,7 +209,9 @@ def test_that_command_looks_up_to_the_top_of_the_repository(minimal, dotenv, wor
 
     async def main():
         async with dshconf.agent_for(*minimal, f"workspace={workspace}/app/src", "permissions=full-access") as agent:
-            return (await RemoteFiles(agent.ctx.need(World), [".env"], []).changed())[1]
+            return (
+                await RemoteFiles(agent.ctx.need(World), [".env"], [], [agent.ctx.need(World).workspace]).changed()
+            )[1]
 
     assert asyncio.run(main()) == []
     (workspace / ".git").mkdir()
@@ -210,7 +222,7 @@ def test_that_command_looks_up_to_the_top_of_the_repository(minimal, dotenv, wor
 def test_that_command_reads_any_file_whole(minimal, workspace, data):
     async def main():
         async with dshconf.agent_for(*minimal) as agent:
-            return await RemoteFiles(agent.ctx.need(World), [".env"], []).changed()
+            return await RemoteFiles(agent.ctx.need(World), [".env"], [], [str(workspace)]).changed()
 
     (workspace / ".env").write_bytes(data)
     assert [content for _, content in asyncio.run(main())[1]] == [data.replace(b"\0", b"")]

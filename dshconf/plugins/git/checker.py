@@ -43,6 +43,7 @@ class Checker:
         self._watch: RepositoryWatch | None = None
         self._idle_watch: IdleWatch | None = None  # between turns, while a process of the agent's is left
         self._top = ""
+        self._reported = ""  # why the last check failed
         self._worlds: dict[World, None] = {}  # in which calls have run
         self._hidden: dict[World, list[str]] = {}  # in the repository; marked in this turn
         self._calls = 0  # under way
@@ -204,9 +205,11 @@ class Checker:
                 if search:
                     await self._tracked.note_commits(watch)
                 self._save(watch)
+            self._reported = ""
         except OSError as error:  # as when a remote world is out of reach; the next check starts from the same state
             watch.complete = False
-            if search:
+            if search and str(error) != self._reported:
+                self._reported = str(error)
                 warn(self._ctx, f"git's hooks and settings cannot be checked now, and will be later: {error}")
         return "\n".join(filter(None, notes))
 

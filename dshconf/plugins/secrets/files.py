@@ -1,4 +1,4 @@
-"""The `.env` files of a workspace, read again whenever they change."""
+"""The `.env` files of a workspace and its repository, read again whenever they change."""
 
 from __future__ import annotations
 
@@ -14,17 +14,20 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
+from dshconf.session.config import WORKTREES
 from dshconf.util.threads import in_daemon_thread
-from dshconf.world.base import World, query
+from dshconf.world.base import OtherMachine, World, query
+from dshconf.world.repository import top_folder
+from dshconf.world.sandbox.layout import inside
 
 _LARGEST_FILE = 1_000_000  # bytes that are read of each
 _MOST_FOLDERS = 50_000  # the nearest to the top
 _FEW_FOLDERS = 1000  # so many are checked without leaving the event loop
 # Prints the exported variables, then the path and content of each file. Only a long or binary one costs processes.
-# As on this machine, the folders up to the top of the repository are looked at, but not their other subfolders.
+# As on this machine, the folders above the outermost root are looked at up to a `.git`, but not their other subfolders.
 _LIST = rf"""local file text top=$folder; export -p; printf '\0'
 while [[ $top == */* && ! -e $top/.git ]]; do top=${{top%/*}}; done
-{{ find "$folder/." "${{skipped[@]}}" -prune -o "${{wanted[@]}}" -print0
+{{ find "${{roots[@]}}" "${{skipped[@]}}" -prune -o "${{wanted[@]}}" -print0
   while [[ $folder != "$top" && -e $top/.git ]]; do
     folder=${{folder%/*}}; find "$folder/." -maxdepth 1 "${{wanted[@]}}" -print0
   done
@@ -39,15 +42,26 @@ done; :"""
 _Stamp = tuple[int, int, int] | None
 
 
+async def finder(world: World, patterns: Sequence[str], skipped: Sequence[str]) -> LocalFiles | RemoteFiles:
+    """It searches the workspace and then all else of the project: its repository, or what holds its worktree."""
+    top = await top_folder(world)
+    outer, in_worktree, _ = top.partition(f"/{WORKTREES}/")
+    skipped = [*skipped, WORKTREES] if in_worktree else skipped
+    roots = [*dict.fromkeys([world.workspace, top, outer or top])]
+    if isinstance(world, OtherMachine):
+        return RemoteFiles(world, patterns, skipped, roots)
+    return LocalFiles(roots, patterns, skipped)
+
+
 class LocalFiles:
     """Lists a folder again only when its stamp has changed, so a look costs one `stat` for each folder."""
 
-    def __init__(self, workspace: str, patterns: Sequence[str], skipped: Sequence[str]) -> None:
-        self._workspace, self._skipped = workspace, set(skipped)
+    def __init__(self, roots: Sequence[str], patterns: Sequence[str], skipped: Sequence[str]) -> None:
+        self._roots, self._skipped = roots, set(skipped)
         self._wanted = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
         self._folders: dict[str, _Stamp] = {}
         self._files: dict[str, _Stamp] = {}
-        self._above: set[str] = set()  # up to the top of the repository; their other subfolders are not entered
+        self._above: set[str] = set()  # the roots, up to a `.git`; their other subfolders are not entered
         self._read: list[tuple[str, bytes]] = []  # kept here, so that a cancelled look loses nothing
         self._looking = threading.Lock()
 
@@ -63,9 +77,9 @@ class LocalFiles:
     def _look(self) -> None:
         with self._looking:
             if not self._folders:
-                chain = [self._workspace, *map(str, Path(self._workspace).parents)]
+                chain = [self._roots[-1], *map(str, Path(self._roots[-1]).parents)]
                 top = next((index for index, path in enumerate(chain) if os.path.exists(f"{path}/.git")), 0)
-                self._above, self._folders = set(chain[1 : top + 1]), dict.fromkeys(chain[: top + 1])
+                self._above, self._folders = set(chain[1 : top + 1]), dict.fromkeys([*self._roots, *chain[: top + 1]])
             waiting = deque(self._folders)
             while waiting:
                 folder = waiting.popleft()
@@ -93,7 +107,9 @@ class LocalFiles:
                         new.append(entry.path)
         except OSError:
             del self._folders[folder]
-        new = [] if folder in self._above else new[: max(_MOST_FOLDERS - len(self._folders), 0)]
+        has_reserve = len(self._roots) > 1 and inside(folder, self._roots[0])  # the rest cannot crowd the workspace out
+        room = 0 if folder in self._above else _MOST_FOLDERS * (1 + has_reserve) - len(self._folders)
+        new = new[: max(room, 0)]
         self._folders.update(dict.fromkeys(new))
         return new
 
@@ -115,11 +131,12 @@ def _stamp(path: str, kind: int, old: _Stamp) -> _Stamp:
 class RemoteFiles:
     """Asks a world that is not this machine, with one round trip for each look."""
 
-    def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str]) -> None:
+    def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str], roots: Sequence[str]) -> None:
         def any_of(names: Sequence[str]) -> str:
             return shlex.join(["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"])
 
-        given = f"folder={shlex.quote(world.workspace)} skipped=({any_of(skipped)}) wanted=({any_of(patterns)})"
+        given = f"folder={shlex.quote(roots[-1])} roots=({shlex.join(f'{root}/.' for root in roots)})"
+        given += f" skipped=({any_of(skipped)}) wanted=({any_of(patterns)})"
         self._world, self._script = world, f"local {given}; {_LIST}"
         self._exports, self._seen = b"", set[bytes]()
 

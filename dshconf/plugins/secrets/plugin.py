@@ -15,7 +15,7 @@ from dshconf.agent import Agent, Turn
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, Step
 from dshconf.models.base import ModelCall
-from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles
+from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles, finder
 from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.log import Log
@@ -23,7 +23,7 @@ from dshconf.toolbox import Output, ToolCall, ToolError
 from dshconf.util import secret_detection
 from dshconf.util.secrets import MASK, Secrets
 from dshconf.util.text import render
-from dshconf.world.base import OtherMachine, World
+from dshconf.world.base import World
 
 _LARGEST_EDITED = 100_000_000  # bytes
 
@@ -51,10 +51,7 @@ class SecretMasking:
         if ctx.need(Agent).dry:
             return
         self._workspace = world.workspace
-        if isinstance(world, OtherMachine):
-            self._finder = RemoteFiles(world, self.files, self.skip)
-        else:
-            self._finder = LocalFiles(world.workspace, self.files, self.skip)
+        self._finder = await finder(world, self.files, self.skip)
         self._take_variables(os.environ)
         self._take_variables({name: str(value) for name, value in config["world"].get("env", {}).items()})
         self._secrets.discover = self._discover  # it outlasts the session, since a verifier runs afterwards

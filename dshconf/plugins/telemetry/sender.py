@@ -33,7 +33,7 @@ class _Connection(requests.Session):
     is_down = False
     silent_since = math.inf
 
-    def request(self, method: str, url: Any, *args: Any, **options: Any) -> requests.Response:  # type: ignore[override]
+    def request(self, method: str, url: Any, *args: Any, **options: Any) -> requests.Response:
         if (host := urlsplit(url).hostname) in LOOPBACK:
             options["proxies"] = {"no_proxy": host}
         self.silent_since, response = time.monotonic(), None
