@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dshconf.session.config import Composer, Config, escaped
+from dshconf.session.config import Composer, Config, Tree, escaped
 
 CHOICES = {
     "--cfg": ("job", "hydra", "all"),
@@ -34,7 +34,7 @@ def extended(composer: Composer, launched: Config, args: Sequence[str], more: Se
     Their address, key variable and headers were given for the provider of that time, and must not meet another's.
     """
     args, picks = joined(args), [arg for arg in joined(more) if _chooses(arg)]
-    own = composer.compose([*filter(_chooses, args), *picks])["model"]
+    own = own_model(composer, [*args, *picks])
     if not any(key_of(pick) == "model" for pick in picks):
         now, then = composer.compose([*args, *picks])["model"], launched["model"]
         if not any(then.get(name) != now.get(name) == own.get(name) for name in _RECIPIENT):
@@ -45,6 +45,11 @@ def extended(composer: Composer, launched: Config, args: Sequence[str], more: Se
     headers = (patched.get("headers") or {}).items()
     pins += [literal(f"model.headers.{name}", None) for name, value in headers if value != own["headers"].get(name)]
     return [*args, *pins, *more]
+
+
+def own_model(composer: Composer, args: Sequence[str]) -> Tree:
+    """The model that a command line picks, without the settings that it gives it."""
+    return dict(composer.compose([*filter(_chooses, joined(args))])["model"])
 
 
 def literal(key: str, value: str | None) -> str:

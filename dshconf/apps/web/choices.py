@@ -6,7 +6,8 @@ import msgspec
 
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.default_model import default_model
-from dshconf.session.overrides import extended, joined, key_of
+from dshconf.session.config import Config, Tree
+from dshconf.session.overrides import extended, joined, key_of, own_model
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import split_command
 
@@ -42,17 +43,27 @@ class Choices(msgspec.Struct, kw_only=True):
         """The server's own overrides come first, less its settings for a model that is no longer the one."""
         own, config = self.as_overrides(manager), manager.launch.config
         replaced = {key_of(override) for override in own} & {*_GROUPS, "workspace"}
-
-        def is_kept(override: str) -> bool:
-            is_for_server = key_of(override).partition(".")[0] in (*_NOT_INHERITED, *config["app"])
-            return not (is_for_server or override in ("web", "profile=web") or key_of(override) in replaced)
-
-        kept = [*filter(is_kept, joined(config.args))]
+        kept = _inherited(config, replaced)
         if "model" not in replaced and any(override.lstrip("+~").startswith(_ABOUT_MODEL) for override in kept):
             now = default_model(manager.composer, [] if manager.has_new_default else kept)
             if now != manager.launch_model:
                 kept, own = [override for override in kept if key_of(override) != "model"], [f"model={now}", *own]
         return extended(manager.composer, config, kept, own)
+
+
+def _inherited(launched: Config, replaced: set[str]) -> list[str]:
+    """The server's overrides that are meant for its sessions, less those of the replaced keys."""
+
+    def is_kept(override: str) -> bool:
+        is_for_server = key_of(override).partition(".")[0] in (*_NOT_INHERITED, *launched["app"])
+        return not (is_for_server or override in ("web", "profile=web") or key_of(override) in replaced)
+
+    return [*filter(is_kept, joined(launched.args))]
+
+
+def picked_model(manager: SessionManager, option: str) -> Tree:
+    """A row with the name, the address and the key variable that a session gets when it picks this option."""
+    return own_model(manager.composer, [*_inherited(manager.launch.config, {"model"}), f"model={option}"])
 
 
 def options(manager: SessionManager) -> dict[str, list[str]]:

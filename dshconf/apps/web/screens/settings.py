@@ -12,7 +12,7 @@ import msgspec
 
 from dshconf.apps.connection import check_connection
 from dshconf.apps.web import saved
-from dshconf.apps.web.choices import Choices, options
+from dshconf.apps.web.choices import Choices, options, picked_model
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.compose.default_model import default_model
@@ -62,9 +62,9 @@ class Provider:
 
 
 async def page(manager: SessionManager, given: Option) -> str:
-    providers, in_use = [], _in_use(manager)
+    providers, in_use = [], default_model(manager.composer, usual := Choices().for_new_session(manager))
     for option in sorted(options(manager)["model"], key=lambda option: option != in_use):
-        providers.append(_provider(manager, option, in_use))
+        providers.append(_provider(manager, option, usual if option == in_use else None))
         await asyncio.sleep(0.001)  # composing takes a while, and replies may be streaming
     default = default_model(manager.composer)
     return draw("settings.page", providers, saved.PROTOCOLS, str(home()), given.option, in_use, default)
@@ -75,16 +75,17 @@ def _in_use(manager: SessionManager) -> str:
     return default_model(manager.composer, Choices().for_new_session(manager))
 
 
-def _config(manager: SessionManager, option: str, in_use: str = "") -> Config:
+def _config(manager: SessionManager, option: str) -> Config:
     """What a session gets when it picks that model. The one in use is tuned by the home patch and the launch."""
-    picked = "" if option == (in_use or _in_use(manager)) else option
+    picked = "" if option == _in_use(manager) else option
     return manager.composer.compose(Choices(model=picked).for_new_session(manager))
 
 
-def _provider(manager: SessionManager, option: str, in_use: str) -> Provider:
+def _provider(manager: SessionManager, option: str, overrides: list[str] | None) -> Provider:
+    """The option in use comes with the overrides of a new session, which may tune it."""
     is_own = bool(saved.own_provider(option))
     try:
-        row = _config(manager, option, in_use)["model"]
+        row = picked_model(manager, option) if overrides is None else manager.composer.compose(overrides)["model"]
     except ConfigError as error:
         return Provider(option, "broken", is_own=is_own, error=str(error))
     is_saved = bool(stored_keys().get(variable := row.get("key_env") or ""))
