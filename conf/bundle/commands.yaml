@@ -1,5 +1,5 @@
 # @package _global_
-# The slash commands /help, /cost, /new, /resume, /fork, /model and /permissions, for every front end.
+# The slash commands /help, /cost, /context, /new, /resume, /fork, /model and /permissions, for every front end.
 plugins:
   session_commands:
     _target_: dshconf.plugins.session_commands.SessionCommands

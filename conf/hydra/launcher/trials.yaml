@@ -1,2 +1,2 @@
-# The default launcher of a sweep: every trial runs in this process.
+# The default launcher of a sweep: trials run on this machine, in as many processes as processes= says.
 _target_: hydra_plugins.dshconf_launcher.TrialLauncher

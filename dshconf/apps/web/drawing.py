@@ -19,7 +19,7 @@ from dshconf.permissions.effective import planning
 from dshconf.session import store
 from dshconf.transcript import html, markup
 from dshconf.transcript.entries import as_json
-from dshconf.transcript.view import Block, Transcript
+from dshconf.transcript.view import Block
 from dshconf.util.text import printable, roughly
 
 PAGE = 20  # blocks that are drawn at a time
@@ -35,7 +35,7 @@ def warm() -> None:
     """Compile what a conversation needs, while the browser is still starting."""
     for file in ("shell", "conversation", "trajectory"):
         _environment().get_template(f"{file}.html.j2")
-    html.summary(Transcript())
+    html.fragment([])
     markup.prose("```python\npass\n```")
 
 

@@ -70,7 +70,7 @@ async def fork_form(manager: SessionManager, at: At) -> str:
     config, workspace = manager.composer.compose([_reference(view, step, is_whole)]), _workspace(manager, view)
     taken = next((one for one in select(view.events, Checkpoint) if one.step == step and one.at != "between"), None)
     folder = unused_folder(str(manager.launch.config["workspace"]) if view.is_trial else workspace)
-    return draw("trajectory.fork", view, step, is_whole, config, workspace, folder, taken, options(manager))
+    return draw("branching.fork", view, step, is_whole, config, workspace, folder, taken, options(manager))
 
 
 async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
@@ -104,9 +104,9 @@ async def fork(manager: SessionManager, given: Fork) -> dict[str, Any]:
 async def rewind_form(manager: SessionManager, given: Point) -> str:
     async with timeline_of(manager, view := _idle(manager, given)) as timeline:
         if given.point == "list":
-            return draw("trajectory.saved", view, await timeline.saved())
+            return draw("branching.saved", view, await timeline.saved())
         preview, conflicts = await _preview(timeline, given)
-    return draw("trajectory.rewind", view, given, preview, conflicts, _digest(preview))
+    return draw("branching.rewind", view, given, preview, conflicts, _digest(preview))
 
 
 async def rewind(manager: SessionManager, given: Point) -> dict[str, Any]:

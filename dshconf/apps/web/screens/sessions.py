@@ -40,7 +40,7 @@ async def search(manager: SessionManager, query: Query) -> str:
     excerpts = ((entry, excerpt(entry, query.q)) for entry in store.entries(library.folder))
     found = ((entry, library.title(entry), text) for entry, text in excerpts if text is not None)
     newest = await asyncio.to_thread(lambda: [*itertools.islice(found, _FOUND)])
-    return draw("start.found", query.q, words_of(query.q), newest, _FOUND)
+    return draw("sessions.found", query.q, words_of(query.q), newest, _FOUND)
 
 
 def _changeable(manager: SessionManager, given: Session) -> SessionView:
@@ -50,7 +50,7 @@ def _changeable(manager: SessionManager, given: Session) -> SessionView:
 
 
 async def rename_form(manager: SessionManager, given: Session) -> str:
-    return draw("start.rename", _changeable(manager, given), store.LONGEST_TITLE)
+    return draw("sessions.rename", _changeable(manager, given), store.LONGEST_TITLE)
 
 
 async def rename(manager: SessionManager, given: Title) -> dict[str, Any]:
@@ -63,7 +63,7 @@ async def rename(manager: SessionManager, given: Title) -> dict[str, Any]:
 
 async def delete_form(manager: SessionManager, given: Session) -> str:
     view = _changeable(manager, given)
-    return draw("start.delete", view, len(store.with_subagents(view.path)) - 1)
+    return draw("sessions.delete", view, len(store.with_subagents(view.path)) - 1)
 
 
 async def delete(manager: SessionManager, given: Session) -> dict[str, Any]:
