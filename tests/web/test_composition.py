@@ -33,6 +33,7 @@ def test_switches_and_overrides_hold_until_they_start_one_session(visit):
     page.get_by_label("Overrides").fill("permissions=read-only")
     click(page, "Start a session")
     expect(page.get_by_label("Overrides")).to_have_value("permissions=read-only '~tools.editor'")
+    expect(page.locator(".start [name=permissions] option:checked")).to_have_text("read-only")
     page.go_back()
     expect(page.get_by_role("switch", name="editor")).not_to_be_checked()
     click(page, "New session", "link")

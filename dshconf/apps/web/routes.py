@@ -79,6 +79,7 @@ _READS: dict[str, Handler] = {
 }
 _ACTIONS: dict[str, Handler] = {
     "/stream": stream,
+    "/defaults": start.defaults,
     "/sessions": start.begin,
     "/s/{session}/send": conversation.send,
     "/s/{session}/stop": conversation.stop,

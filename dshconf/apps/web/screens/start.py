@@ -11,6 +11,7 @@ from dshconf.apps.web.choices import Choices, options
 from dshconf.apps.web.drawing import draw
 from dshconf.apps.web.manager import SessionManager
 from dshconf.apps.web.screens.conversation import Message, deliver, taken_before
+from dshconf.session.config import Config
 from dshconf.session.events import Image
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import find_key
@@ -35,8 +36,17 @@ async def page(manager: SessionManager, _: Folder) -> str:
     config = manager.composer.compose(Choices().for_new_session(manager))
     variable = config["model"].get("key_env")
     recent = dict.fromkeys(entry.workspace for entry, _ in manager.library.recent())
-    missing = variable if variable and not find_key(variable) else ""
-    return draw("start.page", config, options(manager), list(recent), missing)
+    lacks_key = bool(variable) and not find_key(variable)
+    return draw("start.page", config["workspace"], options(manager), _names(config), list(recent), lacks_key)
+
+
+async def defaults(manager: SessionManager, given: Choices) -> dict[str, Any]:
+    return _names(manager.composer.compose(given.for_new_session(manager)))
+
+
+def _names(config: Config) -> dict[str, Any]:
+    """What an empty picker stands for."""
+    return {"model": config["model"].get("name"), "permissions": config["permissions"].get("mode")}
 
 
 async def begin(manager: SessionManager, opening: Opening) -> dict[str, Any]:

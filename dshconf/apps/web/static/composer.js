@@ -1,6 +1,7 @@
 // The message box: its draft, its images and its commands.
 
 import { attempt, byId, call, newId } from "./api.js";
+import { mountChoices } from "./choices.js";
 import { fields, obey } from "./controls.js";
 import { stored, storedImages } from "./drafts.js";
 
@@ -11,7 +12,7 @@ export function mountComposer(form, signal) {
   const [draft, draftImages] = [stored(localStorage, slot), storedImages(slot)];
   const unconfirmed = stored(localStorage, `sent:${form.dataset.draft}`); // a message that may have arrived, with its id
   const commands = form.dataset.commands && commandMenu(form, box, changed);
-  const forgetChoices = form.elements.workspace && rememberChoices(form);
+  const forgetChoices = form.elements.workspace && mountChoices(form);
   const question = () => document.querySelector("[data-question]")?.dataset.question;
   const usualPlaceholder = box.placeholder;
   const complain = (text) => (form.querySelector(".problem").textContent = text);
@@ -111,23 +112,6 @@ export function mountComposer(form, signal) {
   addEventListener("drawn", () => (box.placeholder = question() ? "Your answer" : usualPlaceholder), { signal });
   restore();
   if (matchMedia("(hover: hover)").matches) box.focus();
-}
-
-/**
- * A new session's settings last until it starts, and its folder as long as the tab. Those that came from the
- * composition screen belong to this one entry of the history. Returns what to call when the session has started.
- */
-function rememberChoices(form) {
-  const inHistory = { get: () => history.state.choices, set: (choices) => history.replaceState({ choices }, "") };
-  const inTab = stored(sessionStorage, "choices");
-  const kept = history.state?.choices ? inHistory : inTab;
-  for (const [name, value] of Object.entries(kept.get() ?? {})) form.elements[name].value = value;
-  form.querySelector("details").open = Boolean(form.elements.overrides.value);
-  form.oninput = ({ target }) => {
-    const { text, ...choices } = fields(form);
-    if (target.name in choices) kept.set(choices);
-  };
-  return () => inTab.set({ workspace: form.elements.workspace.value });
 }
 
 /** Lists the commands that begin with what is typed. Returns a key handler, which says whether it took the key. */

@@ -95,7 +95,7 @@ const clicks = {
   "[data-dialog]": openDialog,
   "[data-fill]"(button) {
     byId(button.dataset.fill).value = button.value;
-    byId(button.dataset.fill).dispatchEvent(new Event("input", { bubbles: true }));
+    for (const name of ["input", "change"]) byId(button.dataset.fill).dispatchEvent(new Event(name, { bubbles: true }));
     byId("dialog").close();
   },
   async "[data-download]"({ dataset }) {
