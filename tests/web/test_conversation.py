@@ -134,6 +134,7 @@ def test_attachments_are_kept_or_explained_and_warnings_reach_the_page(visit, se
 
 
 def test_a_long_approval_shows_its_diff_and_its_buttons_on_a_phone(visit, server, workspace):
+    server.script(Reply(calls=[("job", {"action": "start", "command": "sleep 600"})] * 8))
     server.script(editor("create", "long.txt", file_text="".join(f"line {n}\n" for n in range(200))), "Made.")
     page = visit("+bundle=[rules]", "plugins.rules.ask=[{tool:editor}]")
     page.set_viewport_size(PHONE)
@@ -144,6 +145,20 @@ def test_a_long_approval_shows_its_diff_and_its_buttons_on_a_phone(visit, server
         assert button.bounding_box()["height"] >= 44
     click(page, "Allow once")
     wait_for((workspace / "long.txt").exists)
+
+
+def test_the_response_to_a_message_closes_no_dialog(visit, server):
+    server.script("Hello.")
+    page, held = visit("profile=minimal"), []
+    say(page, "go")
+    ends(page)
+    page.route("**/send", lambda route: held.append(route))
+    say(page, "/nothing")
+    menu(page, "Rename…")
+    page.get_by_label("Title").fill("half-typed")
+    held[0].fulfill(json={"output": "late"})
+    shows(page, "late", "#output")
+    expect(page.get_by_label("Title")).to_have_value("half-typed")
 
 
 def test_a_subagent_leads_to_the_card_that_waits(visit, server):

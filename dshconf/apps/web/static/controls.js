@@ -6,7 +6,6 @@ import { go } from "./router.js";
 
 /** Does what the server's answer to an action asks for. */
 export async function obey(answer) {
-  if (!answer.go) byId("dialog").close(); // else once the next screen is there, so that no click goes to the old one
   if (answer.notice) toast(answer.notice);
   if (answer.changed) dispatchEvent(new Event("changed"));
   if (answer.go) await go(answer.go);
@@ -24,6 +23,7 @@ async function post(element, body) {
     const answer = await call(element.dataset.post, body, newId());
     if (element.dataset.into) return fill(byId(element.dataset.into), answer);
     element.reset?.();
+    if (!answer.go) element.closest("dialog")?.close(); // else once the next screen is there, so that no click goes to the old one
     await obey(answer);
   } finally {
     element.ariaBusy = null;
