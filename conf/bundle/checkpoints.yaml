@@ -17,9 +17,9 @@ plugins:
     rebuildable: [] # names or *.endings that need no backup when ignored, besides node_modules, .venv, build and the like
     notes:
       rewound: >-
-        The user put the workspace's files back as they were
+        The user put the workspace's files that are listed here back as they were
         {{ {'turn': 'before the previous turn', 'undo': 'before the last rewind', '0': 'before your first reply'}.get(to, 'after your reply number ' ~ to) }}.
-        These paths changed, so read them again before you rely on them:
+        Read them again before you rely on them:
         {{ paths[:30] | join(', ') }}{{ ' and %d more' % (paths | length - 30) if paths[30:] else '' }}
       forked: >-
         The workspace is now {{ workspace }}, a copy of the earlier one without

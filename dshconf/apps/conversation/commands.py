@@ -48,7 +48,8 @@ class SettingsCommands:
             raise ConfigError(f"/default saves the model in use; choose it first, with /model {rest}")
         config = self._ctx.need(Config)
         option = save_model(config)
-        return f"New sessions use {config['model'].get('name')} (model={option}), unless their project picks another."
+        name = config["model"].get("name")
+        return f"New sessions use {name} (model={option}), unless their command line or project picks another."
 
     async def _trust(self, code: str) -> str | Switch:
         config = self._ctx.need(Config)
