@@ -94,7 +94,8 @@ def environment(loader: jinja2.BaseLoader | None = None) -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: markup.plain(value) if type(value) is str else value,
     )
-    made.filters |= {name: getattr(markup, name) for name in ("prose", "growing", "code", "diff", "terminal")}
+    filters = markup.prose, markup.growing, markup.code, markup.diff, markup.terminal, markup.breakable
+    made.filters |= {each.__name__: each for each in filters}
     made.filters["json"] = lambda event: printable_json(codec.encode(event))
     made.globals |= {"words": words, "session_facts": facts.session_facts, "step_facts": facts.step_facts}
     return made

@@ -28,6 +28,11 @@ def plain(text: str) -> Markup:
     return escape(printable(text))
 
 
+def breakable(name: str) -> Markup:
+    """A key or a value that wraps after its dots, commas and slashes."""
+    return Markup("<wbr>").join(map(plain, re.split(r"(?<=[.,/=])(?!\d)", name)))
+
+
 @functools.lru_cache(1024)  # a live page draws a step again for each of its events
 def prose(text: str) -> Markup:
     """Markdown without raw HTML or images, whose links go to the web or to mail only."""

@@ -26,7 +26,7 @@ from dshconf.experiments.results import Trial
 from dshconf.experiments.sweep.stored_command import without_secrets
 from dshconf.experiments.tags.base import UNKNOWN
 from dshconf.session import codec
-from dshconf.transcript import html, markup
+from dshconf.transcript import html
 from dshconf.util.errors import Failure
 from dshconf.util.text import printable
 
@@ -177,18 +177,13 @@ def _request_diff(before: Standing, after: Standing) -> str:
     return "\n".join(itertools.islice(lines, 2, None))  # without the two file names
 
 
-def _breakable(name: str) -> Markup:
-    """A key or a value that wraps after its dots, commas and slashes."""
-    return Markup("<wbr>").join(map(markup.plain, re.split(r"(?<=[.,/=])(?!\d)", name)))
-
-
 @functools.cache
 def _macros() -> Any:
     environment = html.environment(jinja2.FileSystemLoader(_FOLDER))
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {name: getattr(wording, name) for name in ("percent", "dollars", "amount", "evidence")}
     environment.filters |= {"count": wording.count, "dots": _dots, "mean": statistics.mean}
-    environment.filters |= {"shortened": results.shortened, "breakable": _breakable}
+    environment.filters |= {"shortened": results.shortened}
     environment.globals |= {
         "charts": charts,
         "wording": wording,

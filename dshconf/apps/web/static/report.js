@@ -9,6 +9,7 @@ export function mountReport(frame, signal) {
     if (source === frame.contentWindow && /^#(read\?|tasks$)/.test(data?.hash)) history.replaceState(null, "", data.hash);
   };
   const themes = new MutationObserver(tellTheme);
+  if (location.hash.startsWith("#read?")) document.querySelector("[aria-controls=report]").click();
   themes.observe(root, { attributeFilter: ["data-theme"] });
   signal.addEventListener("abort", () => themes.disconnect());
   frame.addEventListener("load", () => (tellTheme(), tellView()), { signal });
