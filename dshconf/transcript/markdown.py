@@ -38,7 +38,8 @@ def _entry(entry: Entry, subagents: Subagents | None = None) -> Iterator[str]:
             if reply.text.strip():
                 yield from ("**Assistant**", fence(reply.text, "markdown"))
         case Note():
-            yield from (f"**{entry.label.capitalize()}** {_span(entry.title)}".strip(), fence(entry.body))
+            label = entry.label.capitalize() if re.fullmatch("[A-Za-z][A-Za-z ]*", entry.label) else _span(entry.label)
+            yield from (f"**{label}** {_span(entry.title)}".strip(), fence(entry.body))
         case Card():
             yield from _card(entry, subagents)
 

@@ -12,6 +12,7 @@ from dshconf.permissions.effective import PlanChanged
 from dshconf.plugins.checkpoints.events import Checkpoint, CheckpointFailed
 from dshconf.plugins.hooks.dispatch import HookRan
 from dshconf.session import codec
+from dshconf.session.events import DISPLAY, Extension
 from dshconf.transcript import html, markdown, markup
 from dshconf.transcript.terminal import Terminal
 from dshconf.transcript.view import Transcript
@@ -89,7 +90,8 @@ def test_hostile_text_stays_text_in_html():
 
 
 def test_hostile_text_stays_text_in_markdown():
-    page = Page(MarkdownIt("commonmark", {"html": True}).render(markdown.document(eventful(HOSTILE))))
+    events = [*eventful(HOSTILE), Extension({"type": "own/event", DISPLAY: {"label": HOSTILE, "title": "t"}})]
+    page = Page(MarkdownIt("commonmark", {"html": True}).render(markdown.document(events)))
     tags = [tag for tag, _ in page.tags]
     assert {*tags} == {"h1", "h2", "h3", "p", "ul", "li", "pre", "code", "em", "strong"}
     assert (tags.count("h1"), tags.count("h3")) == (1, 5)
