@@ -33,6 +33,14 @@ def test_a_gate_with_nothing_to_compare_costs_nothing(sweep, server, suite, out)
     assert not server.requests and not out.parent.exists()
 
 
+@pytest.mark.parametrize("below", ["", "a", "a/b"])
+def test_a_file_in_the_way_is_named(sweep, suite, tmp_path, below):
+    add_task(suite, "a")
+    write(tmp_path, {"notes": "mine"})
+    with pytest.raises(ConfigError, match="notes is not a folder"):
+        sweep(f"suite={suite}", f"out={tmp_path / 'notes' / below}")
+
+
 def test_other_json_lines_are_named_as_such(sweep, tmp_path):
     write(tmp_path, {"train.jsonl": '{"messages": []}\n' * 2})
     with pytest.raises(ConfigError, match=r"record 1 of .* is no SWE-bench instance"):

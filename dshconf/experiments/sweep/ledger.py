@@ -43,8 +43,6 @@ class Ledger:
     def open(cls, out: Path, command: Sequence[str], picked: Sequence[Task], trials: int) -> Iterator[Ledger]:
         """Nothing is written until `enrol`."""
         tasks = {task.name: task.digest() for task in picked}
-        if out.exists() and not out.is_dir():
-            raise ConfigError(f"out: {out} is not a folder")
         if (out / results.JOURNAL).exists():
             raise ConfigError(f"out: {out} holds a tune; give the sweep a folder of its own")
         results.check_out(out)
@@ -174,6 +172,8 @@ def _mean(values: Sequence[float]) -> float:
 def making(folder: Path, mode: int = 0o777) -> Iterator[None]:
     """The folders made for a sweep that is then refused are removed again."""
     made = [each for each in (folder, *folder.parents) if not each.exists()]
+    if not (nearest := made[-1].parent if made else folder).is_dir():
+        raise ConfigError(f"out: {nearest} is not a folder")
     folder.mkdir(mode, parents=True, exist_ok=True)
     try:
         yield
