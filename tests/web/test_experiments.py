@@ -199,7 +199,10 @@ def test_a_suite_is_mined_and_text_is_tuned(visit, server, workspace, out, tmp_p
     page.locator("[data-theme-switch]").click()
     expect(page.frame_locator("iframe").locator("body")).to_have_css("background-color", "rgb(20, 22, 25)")
     click(page.frame_locator("iframe"), "The held-out comparison", "link")
-    expect(page.frame_locator("iframe").locator(".grid")).to_be_visible()
+    page.frame_locator("iframe").locator(".grid button").first.click()
+    page.wait_for_url(lambda url: url.endswith("phase=held-out"))
+    page.reload()
+    expect(page.frame_locator("iframe").get_by_role("dialog")).to_contain_text("Trial 1: failed")
 
 
 def test_the_command_keeps_one_providers_address_from_the_others_and_hides_the_link(site, server, tmp_path):

@@ -66,7 +66,7 @@ function mark(reading, step) {
 
 function setAddress(hash) {
   history.replaceState(null, "", hash);
-  if (parent !== window) parent.postMessage({ hash }, "*");
+  if (parent !== window) parent.postMessage({ hash, path: location.pathname }, "*");
 }
 
 function draw() {
