@@ -29,6 +29,20 @@ def test_a_session_works_in_its_worktree_and_is_found_there_again(server, minima
     assert dshconf.run("more", "worktree=fix", "resume=last").session == session and server.results[-1] == "new"
 
 
+@pytest.mark.parametrize("worktree", [[], ["worktree=w"]])
+def test_from_a_subfolder_what_is_hidden_at_the_top_is_hidden(shell, repository, bubblewrap, worktree):
+    for name in ("private", "keys"):
+        (repository / name).mkdir()
+        (repository / name / "x").write_text("made-up-0451")
+    closed = [
+        "permissions.hidden=[private,inner]",
+        "plugins.rules.deny=[{path: keys/x}]",
+        f"permissions.readable=[{repository}]",
+    ]
+    results = shell(f"cd {repository}; cat a */x", overrides=[f"workspace={repository}/inner", *worktree, *closed])
+    assert results[0].startswith("old") and "0451" not in results[0]
+
+
 def test_from_a_subfolder_what_was_hidden_stays_hidden(shell, repository, bubblewrap):
     inner = repository / "inner"
     for name in ("hidden", "denied"):

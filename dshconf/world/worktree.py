@@ -13,6 +13,8 @@ from dshconf.session.config import WORKTREES, Composer, Config, Tree
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import last_line
 from dshconf.world.base import OtherMachine, World, run, world_of
+from dshconf.world.repository import top_folder
+from dshconf.world.sandbox.layout import folders_above, from_above
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each script gets the folder and the branch, and runs in the workspace.
@@ -58,7 +60,8 @@ class Worktree:
         if await origin.resolve(path) != path:  # the workspace would be wherever the link leads, and writable
             raise ConfigError(f"cannot use the worktree {name}: {path} is behind a symbolic link")
         place = {"world.folder" if isinstance(origin, OtherMachine) else "workspace": path}
-        return cls(name, origin, config.changed(place | _still_closed(config, origin.workspace)))
+        closed = _still_closed(config, origin.workspace, await top_folder(origin))
+        return cls(name, origin, config.changed(place | closed))
 
     async def tidy(self) -> str:
         """Remove it if it holds no work. Gives `removed`, or what it holds: `uncommitted`, `committed` or `ignored`."""
@@ -89,21 +92,26 @@ async def _git(world: World, script: str, folder: str, name: str) -> str:
     return done.stdout.decode(errors="surrogateescape")
 
 
-def _still_closed(config: Config, workspace: str) -> Tree:
-    """A relative path will name the worktree's file, and must go on covering the workspace's too."""
+def _still_closed(config: Config, workspace: str, top: str) -> Tree:
+    """A relative path will name the worktree's file, and must go on covering the first checkout's too."""
 
     def is_relative(path: str | None) -> bool:
         return bool(path) and not str(path).startswith(("/", "~"))
 
-    def anchored(pattern: str) -> str:
-        is_bare_name = "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", "..")
-        return f"{workspace}/{'**/' * is_bare_name}{pattern}"
+    def anchored(pattern: str) -> list[str]:
+        if "/" not in pattern.rstrip("/") and pattern.rstrip("/") not in (".", ".."):
+            return [f"{top}/**/{pattern}"]
+        above = [] if pattern.startswith("..") else folders_above(workspace, top)
+        return [f"{folder}/{pattern}" for folder in (workspace, *above)]
 
     hidden = list(config["permissions"].get("hidden", ()))
-    values: Tree = {"permissions.hidden": hidden + [f"{workspace}/{path}" for path in hidden if is_relative(path)]}
-    if deny := config["plugins"].get("rules", {}).get("deny"):
-        pinned = [rule | {"path": anchored(rule["path"])} for rule in deny if is_relative(rule.get("path"))]
-        values["plugins.rules.deny"] = [*deny, *pinned]
+    pinned = [f"{workspace}/{path}" for path in hidden if is_relative(path)] + from_above(hidden, workspace, top)
+    values: Tree = {"permissions.hidden": hidden + pinned}
+    for kind in ("deny", "ask"):
+        if rules := config["plugins"].get("rules", {}).get(kind):
+            relative = [rule for rule in rules if is_relative(rule.get("path"))]
+            more = [rule | {"path": path} for rule in relative for path in anchored(rule["path"])]
+            values[f"plugins.rules.{kind}"] = [*rules, *more]
     return values
 
 

@@ -15,7 +15,7 @@ from dshconf.util.errors import ConfigError
 from dshconf.util.home import home
 from dshconf.util.text import read_text
 from dshconf.world.base import World
-from dshconf.world.sandbox.layout import inside
+from dshconf.world.sandbox.layout import from_above, inside
 
 _LARGEST = 4 << 20  # bytes
 _PROSE = (".md", ".mdc", ".markdown", "rules")  # how the name of a link's target must end
@@ -75,5 +75,7 @@ class ProjectFileReader:
 
     async def is_hidden(self, real: str, root: str) -> bool:
         """Whether the permissions hide this part of the project."""
-        hidden = [await self.world.resolve(path) for path in (str(home()), *self.world.policy.hidden)]
+        named = self.world.policy.hidden
+        paths = str(home()), *named, *from_above(named, self.world.workspace, root)
+        hidden = [await self.world.resolve(path) for path in paths]
         return any(inside(real, folder) and inside(folder, root) for folder in hidden)

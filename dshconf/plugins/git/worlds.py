@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dshconf.world.base import World, also_writing
 from dshconf.world.local.world import LocalWorld
 from dshconf.world.repository import top_folder
-from dshconf.world.sandbox.layout import inside
+from dshconf.world.sandbox.layout import from_above, inside
 
 
 async def roots_of(world: World, top: str) -> list[str]:
@@ -33,7 +33,8 @@ async def covering(world: World, roots: list[str]) -> World:
 
 async def hidden_in(world: World, top: str) -> list[str]:
     """The paths in the repository that the world hides."""
-    named = (path for path in world.policy.hidden if not path.startswith(("~", "/")) or inside(path, top))
+    named = [path for path in world.policy.hidden if not path.startswith(("~", "/")) or inside(path, top)]
+    named += from_above(named, world.workspace, top)
     return [real for path in named if inside(real := await world.resolve(path), top)]
 
 

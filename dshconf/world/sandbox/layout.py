@@ -7,7 +7,7 @@ import errno
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -123,6 +123,7 @@ def plan(
 
     hidden = [host.state, *map(real, policy.hidden)]
     top = workspace if alone else repository_top(workspace, hidden, host)
+    hidden += map(resolve, from_above(policy.hidden, workspace, top))
     access: Access = "write" if policy.mode == "workspace-write" else "read"
     rules: dict[str, Access] = {"/": "read", top: "read", workspace: access}
     if access == "write":
@@ -153,6 +154,22 @@ def plan(
     layout = attrs.evolve(layout, rules=shown | layout.rules)
     named = [*wanted, *map(full, (*policy.readable, *policy.writable))]
     return attrs.evolve(layout, links=_hidden_links(named, layout, resolve))
+
+
+def folders_above(workspace: str, top: str) -> list[str]:
+    """Those that hold the workspace, up to the top of its repository."""
+    return [] if workspace == top else [up for up in map(str, Path(workspace).parents) if inside(up, top)]
+
+
+def from_above(hidden: Sequence[str], workspace: str, top: str) -> list[str]:
+    """What the relative paths would hide from each of the `folders_above`, unless that is the workspace itself."""
+    paths = (
+        os.path.normpath(f"{folder}/{path}")
+        for folder in folders_above(workspace, top)
+        for path in hidden
+        if not path.startswith(("/", "~", "../"))
+    )
+    return [path for path in paths if not inside(workspace, path)]
 
 
 def outermost(paths: Iterable[str]) -> tuple[str, ...]:
