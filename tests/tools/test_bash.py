@@ -162,6 +162,15 @@ def test_the_harness_venv_is_left_out_and_a_projects_is_kept(shell, monkeypatch,
     assert shell("echo $VIRTUAL_ENV") == ["/project"]
 
 
+@pytest.mark.parametrize("place", ["src", ".worktrees/fix"])
+def test_a_harness_in_the_repositorys_venv_keeps_that_venv(shell, monkeypatch, workspace, place):
+    for folder in (".git", place, ".worktrees/fix/.git"):
+        (workspace / folder).mkdir(parents=True, exist_ok=True)
+    monkeypatch.setattr(sys, "prefix", venv := f"{workspace}/.venv")
+    monkeypatch.setenv("VIRTUAL_ENV", venv)
+    assert shell("echo $VIRTUAL_ENV", overrides=[f"workspace={workspace / place}"]) == [venv]
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_clipping_does_not_depend_on_how_the_bytes_arrive(seed):
     rng = random.Random(seed)

@@ -14,7 +14,7 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
-from dshconf.session.config import Config
+from dshconf.session.config import WORKTREES, Config
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World
@@ -22,8 +22,8 @@ from dshconf.world.local import folders, ports, watchdog
 from dshconf.world.local.files import LocalFiles
 from dshconf.world.local.process import ON_A_PTY, Command, LocalProcess, script
 from dshconf.world.local.terminal import LocalTerminal
-from dshconf.world.sandbox.host import RememberedHost
-from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox, plan, resolver
+from dshconf.world.sandbox.host import HERE, RememberedHost
+from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox, plan, repository_top, resolver
 
 _Child = TypeVar("_Child", bound=Process | Terminal)
 
@@ -237,10 +237,11 @@ def _passing(policy: Policy, variables: tuple[str, ...]) -> list[str]:
 
 
 def _leave_own_venv(env: dict[str, str], workspace: str) -> None:
-    """`python` must not name the harness's private venv. One inside the workspace is the project's, and stays."""
+    """`python` must not name the harness's private venv. One in the repository is the project's, and stays."""
     real = resolver()
     venv = real(sys.prefix)
-    if sys.prefix == sys.base_prefix or inside(venv, workspace):
+    checkout = workspace.partition(f"/{WORKTREES}/")[0]
+    if sys.prefix == sys.base_prefix or inside(venv, repository_top(checkout, [HERE.state])):
         return
     for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"):
         entries = env.pop(name).split(":") if name in env else []
