@@ -1,3 +1,4 @@
+# @agent false
 # Write a session as one document, or a sweep's trials as JSONL. Try: dshconf export last out=session.html
 _target_: dshconf.apps.cli.export.Export
 format: null # by the extension of out=, or else the default; for a sweep, messages

@@ -1,3 +1,4 @@
+# @agent false
 # Rebuild a sweep's report, or compare two sweeps. Try: dshconf report runs/main runs/branch gate=true
 defaults: [_taggers, _self_]
 _target_: dshconf.apps.cli.report.Report

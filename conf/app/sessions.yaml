@@ -1,3 +1,4 @@
+# @agent false
 # List sessions, newest first. Try: dshconf sessions | sessions search TEXT | sessions delete|salvage|trust ID
 _target_: dshconf.apps.cli.sessions.Sessions
 limit: null # the most that are listed

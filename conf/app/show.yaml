@@ -1,3 +1,4 @@
+# @agent false
 # Read a session. Try: dshconf show last, or dshconf show last step=1 for that step's exact request
 _target_: dshconf.apps.cli.show.Show
 step: null

@@ -54,6 +54,8 @@ class Arguments:
                 parsed.switches.add(_SWITCHES[arg])
             elif key in TAKE_A_VALUE:
                 parsed._add_option(key, value)
+            elif arg.startswith("--") and (name := key[2:].replace("-", "_")) in FREE_TEXT:
+                raise ConfigError(f"unknown option {key}; write {name}={value or '...'}")
             elif arg.startswith("-"):
                 raise ConfigError(f"unknown option {key}; {nearest(key, OPTIONS)}")
             elif equals and key.lstrip("+") in FREE_TEXT:

@@ -52,6 +52,14 @@ def _spelled(value: Any) -> str:
     return "null" if value is None else str(value).lower()
 
 
+def _in_hydras_grammar(override: str) -> str:
+    """It rejects text that ours takes literally, such as a path with a tilde or a space."""
+    change = parse_override(override)
+    if override.lstrip("+").startswith("hydra.") and not change.is_sweep_override() and type(change.value()) is str:
+        return f"{override.partition('=')[0]}={_spelled(change.value())}"
+    return override
+
+
 class HydraLoader(ConfigLoaderImpl):
     """Hydra's own loader, for the `hydra` node alone."""
 
@@ -62,7 +70,8 @@ class HydraLoader(ConfigLoaderImpl):
     def load(self, overrides: Sequence[str], mode: RunMode = RunMode.MULTIRUN) -> DictConfig:
         params = [override for override in overrides if key_of(override) == "hydra.sweeper.params"]
         try:
-            node = self.load_configuration(None, [*_QUIET, *(each for each in overrides if each not in params)], mode)
+            others = [_in_hydras_grammar(each) for each in overrides if each not in params]
+            node = self.load_configuration(None, [*_QUIET, *others], mode)
             for override in params:  # Hydra 1.3 cannot override a mapping that is null
                 before = OmegaConf.to_container(node.hydra.sweeper.params or OmegaConf.create())
                 node.hydra.sweeper.params = OmegaConf.merge(before, parse_override(override).value())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from dshconf.compose import merge
 from dshconf.compose.hydra_private import DefaultsList
 from dshconf.compose.recorded import over_recorded
 from dshconf.compose.sources import BUILT_IN, HOME_PATCH, LAYER_GROUPS, PROJECT_PATCH, ROOT, Repository
-from dshconf.session.config import FREE_TEXT, Tree, escaped
+from dshconf.session.config import FREE_TEXT, ROW_TABLES, Tree, escaped, mapped
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import user_path
 
@@ -87,6 +88,8 @@ class Layers:
         removed = {c.key_or_group for c in self.defaults.config_overrides if c.is_delete() or c.value() is None}
         self.unused = [unused for unused in self.unused if unused.row not in removed]
         check_required(tree, self.repository)
+        if any(self.repository.header(path, "agent") == "false" for path, _ in self.in_order()):
+            tree |= {key: mapped(tree[key], _as_text_if_unset) for key in ("model", *ROW_TABLES)}
         return resolved(tree | texts)
 
     def _without_outvoted(self, layer: Tree, path: str) -> Tree:
@@ -107,6 +110,11 @@ class Layers:
             named = defaults.overrides.override_choices["tools"] or ()
             layer["tools"] = {name: row for name, row in layer["tools"].items() if row is not None or name not in named}
         return layer
+
+
+def _as_text_if_unset(text: str) -> str:
+    """A command that runs no agent does without the variables that the agent's rows need."""
+    return text if all(name in os.environ for name in re.findall(r"\$\{oc\.env:(\w+)\}", text)) else escaped(text)
 
 
 def _is_standing(path: str) -> bool:

@@ -83,7 +83,8 @@ class Project(msgspec.Struct, frozen=True):
         old, new = Settings.read(copy).texts if (copy := self.trusted()) else {}, settings.texts
         lines = [f"The settings in {self.root}{', against those that you trusted' if old else ''}:"]
         for name in sorted(name for name in old | new if old.get(name) != new.get(name)):
-            changes = difflib.unified_diff(old.get(name, "").split("\n"), new.get(name, "").split("\n"), lineterm="")
+            before, after = (text[name].removesuffix("\n").split("\n") if name in text else [] for text in (old, new))
+            changes = difflib.unified_diff(before, after, lineterm="")
             state = "removed" if name not in new else "changed" if name in old else "new"
             lines += ["", f"{name!r} ({state})", *(f"  {line}" for line in [*changes][2:])]
         return printable("\n".join([*lines, "", _WARNING]).replace("\x1b", r"\x1b"))

@@ -63,6 +63,17 @@ def test_a_run_keeps_its_config_in_the_run_dir(cli, server, own, workspace):
     assert yaml.safe_load((workspace / "runs/qwen3-coder/.hydra/config.yaml").read_text())["task"] == "say ok"
 
 
+def test_a_folder_of_hydras_may_have_a_tilde_and_a_space(printed):
+    assert printed("hydra.run.dir=~/my runs", "-c", "hydra", "-p", "hydra.run.dir") == "~/my runs\n"
+
+
+def test_only_a_command_that_runs_an_agent_needs_its_variables(printed, home):
+    write(home, {"patch.yaml": "model: {base_url: 'http://127.0.0.1:9/${oc.env:NOT_SET}'}"})
+    printed("sessions")
+    with pytest.raises(ConfigError, match="NOT_SET is not set"):
+        dispatch(["request", "task=go"])
+
+
 def test_the_example_experiment_sweeps(printed, server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     server.fallback = obey
@@ -96,6 +107,7 @@ def test_info_and_help(printed, own):
         ("--cfg jb", "did you mean job"),
         ("--cfg job -p modl", "did you mean model"),
         ("--config-name confg", "did you mean config"),
+        ("--resume last", "write resume="),
         ("hydra.verbos=true", "hydra.verbos"),
         ("hydra/launcher=joblib", "add -m"),
         ("hydra.job.chdir=true", "no use"),
