@@ -104,7 +104,8 @@ class SavedState(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         when = time.strftime("%Y-%m-%d %H:%M:%S  ", time.localtime(self.time)) if self.time else ""
         unfinished = "" if self.finished else ", which was cut short"
-        return f"{self.point}  {when}before the rewind to {one_line(self.to)}{unfinished} (paths: {len(self.paths)})"
+        what = one_line(self.paths[0]) if len(self.paths) == 1 else f"{len(self.paths)} paths"
+        return f"{self.point}  {when}before the rewind of {what} to {one_line(self.to)}{unfinished}"
 
 
 class FileDiff(msgspec.Struct, frozen=True):
