@@ -22,7 +22,7 @@ T = TypeVar("T")
 EXIT_STATUS = {"completed": 0, "failed": 1, "limit": 1, "interrupted": 130}
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(eq=False, repr=False)
 class Launch:
     """A command's config, and the rest of its command line."""
 

@@ -32,7 +32,7 @@ _SWITCHES = {
 OPTIONS = [name for name in (*_SWITCHES, *TAKE_A_VALUE) if name.startswith("--")]
 
 
-@attrs.define
+@attrs.define(eq=False, repr=False)
 class Arguments:
     """The parts of a command line."""
 

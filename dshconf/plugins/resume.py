@@ -19,7 +19,7 @@ from dshconf.toolbox.recovery import never_started
 _SOURCE = "resume"
 
 
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Resumed:
     """The row that tells a reopened session which of its tools lost their state."""
 

@@ -14,7 +14,7 @@ from dshconf.session.events import AssistantMessage, AttemptFailed, UserMessage
 from dshconf.session.log import Log
 
 
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Retry:
     """The row that repeats a failed request, with the error's advice for the model if it has any."""
 

@@ -8,7 +8,7 @@ import heapq
 import re
 from collections.abc import Iterable, Iterator
 
-import attrs
+import msgspec
 
 _MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _LINE_END = re.compile(r"\r\n|\n")
@@ -18,8 +18,7 @@ _CONTEXT = 3
 _MOST_COMPARED = 2000  # lines; a diff of more could take seconds
 
 
-@attrs.frozen
-class Document:
+class Document(msgspec.Struct, frozen=True):
     """A decoded text file, with what is needed to encode it the same way again."""
 
     text: str  # bytes that are not UTF-8 are kept as lone surrogates
@@ -87,7 +86,7 @@ class Document:
             ending = "\r\n" if near > 0 and self.text[near - 1] == "\r" else "\n"
             pieces += self.text[done:start], ending.join(lines)
             done = end
-        return attrs.evolve(self, text="".join([*pieces, self.text[done:]]))
+        return msgspec.structs.replace(self, text="".join([*pieces, self.text[done:]]))
 
     def nearest(self, old: str) -> tuple[int, list[str]] | None:
         """The number and the text of the lines that look most like `old`."""

@@ -22,7 +22,7 @@ from dshconf.util.text import print_json, printable_json
 from dshconf.world.base import World
 
 
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Run:
     """The default command: one task, or else the chat."""
 

@@ -28,7 +28,7 @@ from dshconf.world.sandbox.layout import Layout, Sandbox, inside, needs_sandbox,
 _Child = TypeVar("_Child", bound=Process | Terminal)
 
 
-@attrs.frozen(kw_only=True, repr=False, field_transformer=typed)
+@attrs.frozen(kw_only=True, eq=False, repr=False, field_transformer=typed)
 class Settings:
     """What every built-in world takes."""
 
@@ -72,7 +72,7 @@ class Settings:
         )
 
 
-@attrs.frozen(kw_only=True, repr=False)
+@attrs.frozen(kw_only=True, eq=False, repr=False)
 class Local(Settings):
     """The `world=local` row."""
 

@@ -17,7 +17,7 @@ _OWN = {"/dev": "--dev", "/proc": "--proc"}  # commands get new ones, which file
 _ROOT_KEEPS = ("CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER")  # to work on files that another user owns
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(eq=False, repr=False)
 class Bubblewrap:
     """The sandbox that uses Linux namespaces."""
 

@@ -16,7 +16,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 _SHARED_TEMP = ("/tmp", "/dev/shm")
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(eq=False, repr=False)
 class Landlock:
     """The sandbox that needs no user namespaces."""
 

@@ -23,7 +23,7 @@ _RULES = {
 }
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(eq=False, repr=False)
 class Seatbelt:
     """The sandbox of macOS."""
 
