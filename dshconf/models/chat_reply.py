@@ -92,6 +92,7 @@ class _Chunk(msgspec.Struct):
     usage: _Usage | None = None
     error: Any = None
     object: Any = None
+    type: Any = None
     x_groq: _Groq | None = None
     base_resp: _MiniMax | None = None
 
@@ -124,7 +125,7 @@ class ChatReply(Assembler):
             self.done = True
             return
         chunk = decode_event(_CHUNKS, data)
-        if chunk.error or chunk.object == "error":
+        if chunk.error or chunk.object == "error" or chunk.type == "error":
             raise stream_error(chunk.error or decode_event(ANY_JSON, data))
         if chunk.base_resp and chunk.base_resp.status_code:
             raise stream_error(msgspec.to_builtins(chunk.base_resp))
@@ -133,7 +134,7 @@ class ChatReply(Assembler):
             if choice.error:
                 raise stream_error(choice.error)
             if choice.finish_reason:
-                if (native := choice.native_finish_reason) and outcome_of(str(native)) in ("bad_call", "refused"):
+                if (native := choice.native_finish_reason) and outcome_of(str(native)) not in ("stop", "server"):
                     self.finished(str(native))
                 self.finished(choice.finish_reason)
             self._usage = choice.usage or self._usage

@@ -55,18 +55,23 @@ class _Items(Encoder):
         )
 
     def assistant(self, message: AssistantMessage, calls: list[Call], opaque: Json) -> None:
-        pieces = list(in_order(message.text, calls, opaque.get("layout", [])))
-        while pieces and pieces[-1][0] is None:  # reasoning is rejected unless what it led to follows
+        # Reasoning is rejected unless the item that it led to follows, which a call recovered from text is not.
+        pieces = list(in_order(message.text, calls, [] if message.recovered else opaque.get("layout", [])))
+        while pieces and pieces[-1][0] is None:
             pieces.pop()
         for piece, fields in pieces:
             if isinstance(piece, str):
-                content = [{"type": "output_text", "text": piece, "annotations": []}]
-                self.add({"type": "message", "role": "assistant", "status": "completed", "content": content, **fields})
+                self.add(_said(piece, fields))
             elif piece:
                 call = {"call_id": piece.id, "name": piece.name, "arguments": piece.arguments}
                 self.add({"type": "function_call", **call, **fields})
             else:
                 self.add(fields)
+
+
+def _said(text: str, fields: Json) -> Json:
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", "content": content, **fields}
 
 
 def _content(text: str, images: list[Image]) -> list[Json]:
@@ -83,6 +88,7 @@ class _Part(msgspec.Struct, omit_defaults=True):
 class _Item(msgspec.Struct):
     type: str = ""
     id: str | None = None
+    status: str | None = None
     phase: str | None = None
     content: list[_Part] | None = None
     summary: list[_Part] | None = None
@@ -120,6 +126,7 @@ class _Event(msgspec.Struct):
 
 
 _EVENTS = msgspec.json.Decoder(_Event, strict=False)
+_CALLS = ("function_call", "custom_tool_call")  # the items that wait for us
 
 
 class _Reply(Assembler):
@@ -128,6 +135,7 @@ class _Reply(Assembler):
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self._items: list[_Item] = []
+        self._began_call = False
         self._usage = _Usage()
 
     def feed(self, data: bytes) -> None:
@@ -143,8 +151,11 @@ class _Reply(Assembler):
             self.reasoning.append("\n\n")
         elif event.item:
             self.progress += 1
+            self._began_call |= event.item.type in _CALLS
             if kind == "output_item.done":
                 self._items.append(event.item)
+            elif event.item.type == "message" and self.text:
+                self.text.append("\n\n")
         elif kind in ("completed", "incomplete", "failed"):
             self._end(kind, event.response or _Response())
         elif kind == "error" or event.error:
@@ -153,29 +164,42 @@ class _Reply(Assembler):
     def _end(self, kind: str, response: _Response) -> None:
         if kind == "failed" or response.error:
             raise stream_error(response.error or "the response failed")
-        if "incomplete" in (kind, response.status):
+        self._items = max(self._items, response.output or [], key=len)
+        statuses = [item.status for item in self._items if item.type in ("message", *_CALLS)]
+        if "incomplete" in (kind, response.status, *statuses):
             self.finish = str((response.incomplete_details or {}).get("reason") or "max_output_tokens")
         else:
             self.finish = response.status or kind
+            if self._began_call or any(item.type in _CALLS for item in self._items):
+                self.finished("function_call")
         self.done, self.served, self._usage = True, response.model or "", response.usage or _Usage()
-        self._items = max(self._items, response.output or [], key=len)
         if not self.text:  # the server sent no deltas
-            self.text += [_text(item.content) for item in self._items if item.type == "message"]
+            self.text.append("\n\n".join(_text(item.content) for item in self._items if item.type == "message"))
         if not self.reasoning:
             self.reasoning += [_text(item.summary or item.content) for item in self._items if item.type == "reasoning"]
 
     def reply(self) -> AssistantMessage:
         calls: list[Call] = []
         layout: list[Json] = []
+        texts: list[str] = []
+        has_answer = any(item.phase == "final_answer" and _text(item.content).strip() for item in self._items)
         for item in self._items:
             if item.type == "message":
-                layout.append({"text": len(_text(item.content)), "fields": item.fields("id", "phase")})
+                text, fields = _text(item.content), item.fields("id", "phase")
+                if has_answer and item.phase == "commentary":  # no part of the answer, but it goes back as it came
+                    self.reasoning += ["\n\n" * any(self.reasoning), text]
+                    layout.append({"fields": _said(text, fields)})
+                elif text:
+                    layout += [{"text": 2}] * bool(texts) + [{"text": len(text), "fields": fields}]
+                    texts.append(text)
             elif item.type == "function_call":
                 calls.append(Call(item.call_id or "", item.name or "", item.arguments or ""))
                 layout.append({"call": True, "fields": item.fields("id")})
             elif item.type == "reasoning" and (item.encrypted_content or item.content):  # a bare id names nothing
                 fields = item.fields("type", "id", "summary", "content", "encrypted_content")
                 layout.append({"fields": {"summary": [], **fields}})
+        if texts:
+            self.text = ["\n\n".join(texts)]
         used = self._usage
         usage = usage_of(used.input_tokens, used.output_tokens, used.input_tokens_details, used.output_tokens_details)
         return self.message(calls, usage, {"layout": layout})

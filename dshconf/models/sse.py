@@ -4,6 +4,7 @@ from dshconf.models.base import ModelError
 
 MAX_EVENT = 64 << 20
 MAX_STREAM = 1 << 30  # several times the longest reply that any model may give
+_ERROR = (b"error:", b"event: error\n", b"event:error\n", b'{"error"')  # how an event that reports one begins
 
 
 class EventSplitter:
@@ -15,7 +16,7 @@ class EventSplitter:
         self._size = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        """The data of each event that this chunk completes. Names are dropped: every provider repeats them inside."""
+        """The data of each event that this chunk completes. Providers repeat its name inside, unless it is an error."""
         self._size += len(chunk)
         if self._size > MAX_STREAM:
             raise ModelError("refused", f"the model's stream is over {MAX_STREAM >> 20} MB; set model.max_tokens")
@@ -42,4 +43,8 @@ class EventSplitter:
 def _data(event: bytes) -> bytes:
     if event[:6] == b"data: " and b"\n" not in event:
         return event[6:]
-    return b"\n".join(line[5:].removeprefix(b" ") for line in event.split(b"\n") if line[:5] == b"data:")
+    data = b"\n".join(line[5:].removeprefix(b" ") for line in event.split(b"\n") if line[:5] == b"data:")
+    if not event.startswith(_ERROR):
+        return data
+    data = data or event.removeprefix(b"error:")  # llama.cpp had a field of its own, and proxies pass on a bare body
+    return data if b'"error":' in data else b'{"error":%s}' % data

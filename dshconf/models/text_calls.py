@@ -17,27 +17,30 @@ from dshconf.session.events import AssistantMessage, Call, UserMessage
 from dshconf.session.history import Request
 from dshconf.util.text import sendable
 
-_DSML = r"(?: ?[｜|]{1,2} ?DSML ?[｜|]{1,2} ?)"
+_DSML = r"(?: ?[｜|]{0,2} ?DSML ?[｜|]{1,2} ?)"
 _PREFIX = rf"(?:{_DSML}|\w{{1,20}}:)?"
-_WRAPPER = rf"{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use|calls)"
+_WRAPPER = rf"{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use|tools|calls)"
 _OPENER = (
-    rf"<{_DSML}[^<>]{{0,200}}>?|<{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use)>"
-    rf"|<{_PREFIX}invoke name=[^<>]{{0,200}}>|<\|(?:tool_call(?:_start)?|python_tag)\|?>"
-    r"|(?:<\|start\|>assistant)?<\|channel\|>\w+ to=(?=functions\.)"
+    rf"</?{_DSML}[^<>]{{0,200}}>?|<{_PREFIX}(?:(?i:tool_?calls?)|function_calls?|tool_use)>"
+    rf"|<{_PREFIX}(?:invoke|function_call) name=[^<>]{{0,200}}>|<\|(?:tool_call(?:_start)?|python_tag)\|?>"
+    r"|(?:<\|start\|>assistant)?<\|channel\|>\w+ to=(?=\w)|<tools>(?=\s*\{)"
     r"|<function=[^<>]{1,200}>|<[｜|]tool[▁_]calls?[▁_](?:section_)?begin[｜|]>|\[TOOL_CALLS\]"
 )
 _CODE = (
     r"^[ \t]*(?P<fence>`{3,}+|~{3,}+).*?(?:^[ \t]*(?P=fence)|\Z)|(?<!`)(?P<ticks>`{1,20}+)(?!`)[^\n]{1,2000}?(?P=ticks)"
 )
-_CODE_OR_OPENER = re.compile(rf"{_CODE}|(?P<opener>{_OPENER})", re.DOTALL | re.MULTILINE)
+_BARE = r'^(?=\{\s*"name"\s*:)'
+_CODE_OR_OPENER = re.compile(rf"{_CODE}|(?P<opener>{_OPENER})|(?P<bare>{_BARE})", re.DOTALL | re.MULTILINE)
 _BEGINS_A_CALL = re.compile(r"\s*(?:\Z|[<{\[])|\n?[\w.:-]+ ?(?:\Z|[\n<{\[(])")  # what follows an opener, unlike prose
+_IS_A_CALL = re.compile(r'\s*(?:<[^<>]{0,40}(?:name=|function=|begin)|\[?\{\s*"|[\w.:-]+(?:\[ARGS\]|\{|<))')
+_PROSE_AFTER = re.compile(r"(?:</[^<>]{1,40}>|\|>|[}\]])[.,;]?(?: \w[^<>{}\[\]]*)?(?<![>}\]])\Z")
 _BEGINS_A_SENTENCE = re.compile(r"(?:\A|\n) {0,3}\Z|(?:[.!?…:。！？：]|</think>) ?\Z")
 _INTRODUCES = re.compile(r"[:：][\s*_]*\Z|example|e\.g\.|markup|syntax|format\b|like (this|so)|例|格式", re.IGNORECASE)
 _NAMES_MARKUP = re.compile("tool.?call|DSML", re.IGNORECASE)
 _WRAPPERS = re.compile(rf"(?:\s+|</?{_WRAPPER}>)*+")
 _NAME = r"""(?:=| +name=)["']?(?P<name>[^<>"'\s]+)["']?"""
-_CALL = re.compile(rf"<{_PREFIX}(?:invoke|function){_NAME} *>|(?P<bare>[\w.-]+)\s*(?=<arg_key>|</tool_call>)")
-_CALL_END = re.compile(rf"\s*</{_PREFIX}(?:invoke|function|tool_call)>")
+_CALL = re.compile(rf"<{_PREFIX}(?:invoke|function(?:_call)?){_NAME} *>|(?P<bare>[\w.-]+)\s*(?=<arg_key>|</tool_call>)")
+_CALL_END = re.compile(rf"\s*</{_PREFIX}(?:invoke|function(?:_call)?|tool_call)>")
 _PARAMETER = re.compile(
     rf"""\s*<{_PREFIX}parameter{_NAME}(?: +string=["'](?P<string>true|false)["'])? *>"""
     rf"(?P<value>(?:(?!<{_PREFIX}parameter[ =]).)*?)</{_PREFIX}parameter>"
@@ -85,13 +88,18 @@ def _find(text: str, schemas: Mapping[str, Any]) -> _Markup | None:
     """The first markup that is neither code nor a mention within a sentence."""
     if calls := _bare_calls(text, schemas):
         return _Markup(0, calls, True)
-    openers = (found for found in _CODE_OR_OPENER.finditer(text) if found["opener"])
+    openers = (found for found in _CODE_OR_OPENER.finditer(text) if found.lastgroup in ("opener", "bare"))
     for opener in itertools.islice(openers, _MOST_OPENERS):
         start, calls = opener.start(), []
+        if not opener["opener"]:
+            if calls := _bare_calls(text[start:], schemas):
+                return _Markup(start, calls, False)
+            continue
         with contextlib.suppress(ValueError, RecursionError):
             calls = list(_calls(text, start, schemas))
         is_first = bool(_BEGINS_A_SENTENCE.search(text, max(start - 10, 0), start))
-        if calls or (is_first and _BEGINS_A_CALL.match(text, opener.end())):
+        ends_the_text = _IS_A_CALL.match(text, opener.end()) and not _PROSE_AFTER.search(text[-2000:].rstrip())
+        if calls or ends_the_text or (is_first and _BEGINS_A_CALL.match(text, opener.end())):
             return _Markup(start, calls, is_first and not _INTRODUCES.search(text, max(start - 300, 0), start))
     return None
 

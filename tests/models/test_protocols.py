@@ -218,7 +218,8 @@ def test_a_reply_does_not_depend_on_how_it_is_split(option):
         rng = random.Random(seed)
         say = random_reply(rng)
         reply = assembled(model, say, Request("", [], []), lambda rng=rng: rng.randint(1, 200))
-        assert reply.text == "".join(block[1] for block in say.blocks if block[0] == "text"), seed
+        between = "\n\n" if option == "openai" else ""  # there each text is a message of its own
+        assert reply.text == between.join(block[1] for block in say.blocks if block[0] == "text"), seed
         assert reply.reasoning == "".join(block[1] for block in say.blocks if block[0] == "think"), seed
         assert [(c.name, c.arguments) for c in reply.calls] == [b[2:] for b in say.blocks if b[0] == "call"], seed
         assert len({call.id for call in reply.calls}) == len(reply.calls), seed

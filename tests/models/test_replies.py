@@ -58,6 +58,62 @@ def test_the_other_protocols_know_their_reasons_too(server, minimal, option, end
 
 
 @pytest.mark.parametrize(
+    "error",
+    [
+        b'error: {"code": 500, "message": "it died"}',
+        b'event: error\ndata: {"message": "it died"}',
+        b'data: {"type": "error", "message": "it died"}',
+        b'{"error": {"message": "it died"}}',
+    ],
+)
+def test_an_error_in_any_framing_is_not_hidden_by_the_done_after_it(server, minimal, error):
+    server.script(Raw([chunk({"content": "The fix is to cha"}), error + b"\n\n", DONE]))
+    result = dshconf.run("go", *minimal, "plugins.retry.retries=0")
+    assert (result.status, result.error) == ("failed", "the stream reported an error: it died")
+
+
+def said(text, phase, **more):
+    return {"type": "message", "id": text, "phase": phase, "content": [{"type": "output_text", "text": text}], **more}
+
+
+def response(*items, unfinished=()):
+    events = [event("response.output_item.done", item=item) for item in items]
+    events += [event("response.output_item.added", item=item) for item in unfinished]
+    return Raw([*events, event("response.completed", response={})])
+
+
+@pytest.mark.parametrize(
+    ("option", "reply", "cause"),
+    [
+        ("openrouter", Raw([choice(finish_reason="stop", native_finish_reason="MAX_TOKENS")]), "output"),
+        ("openai", response(said("half", None, status="incomplete")), "output"),
+        ("openai", response(said("I will.", None), unfinished=[{"type": "function_call"}]), "bad_call"),
+        ("openai", response(said("I will.", None), {"type": "custom_tool_call", "name": "bash"}), "bad_call"),
+    ],
+)
+def test_a_reply_whose_parts_are_not_whole_is_not_completed(server, minimal, option, reply, cause):
+    server.script(reply)
+    words = f"model={option}", "model.key_env=null", "model.catalogue=null", "plugins.retry.retries=0"
+    assert dshconf.run("go", *minimal, *words).cause == cause
+
+
+@pytest.mark.parametrize(("phase", "answer"), [("commentary", "42"), (None, "Adding.\n\n42")])
+def test_commentary_is_no_part_of_the_answer_and_messages_go_back_as_they_came(server, minimal, phase, answer):
+    server.script(response(said("Adding.", phase), said("42", "final_answer")), Say([("text", "whole")]))
+    result = dshconf.run("go", *minimal, "model=openai", "model.key_env=null")
+    dshconf.run("again", f"resume={result.session}")
+    sent = [(item["content"][0]["text"], item.get("phase")) for item in server.requests[1].json["input"][1:3]]
+    assert (result.text, sent) == (answer, [("Adding.", phase), ("42", "final_answer")])
+
+
+@pytest.mark.parametrize("option", ["anthropic", "openai"])
+def test_the_session_goes_on_after_a_call_is_recovered_behind_reasoning(server, minimal, workspace, option):
+    server.script(Say([("think", "hm"), ("text", HERMES)]), Say([("text", "whole")]))
+    assert dshconf.run("go", *minimal, f"model={option}", "model.key_env=null").text == "whole"
+    assert (workspace / "a").exists()
+
+
+@pytest.mark.parametrize(
     "markup",
     [
         DSML,
@@ -69,6 +125,9 @@ def test_the_other_protocols_know_their_reasons_too(server, minimal, option, end
         HERMES,
         HERMES.replace("tool_call", "TOOLCALL"),
         HERMES.replace("tool_call", "tool_use"),
+        HERMES.replace("tool_call", "tools"),
+        DSML.replace("｜DSML", "DSML"),
+        '<xai:function_call name="bash"><xai:parameter name="command">touch a</xai:parameter></xai:function_call>',
         '<tool_call>{"name": "bash", "parameters": "{\\"command\\": \\"touch a\\"}"}</tool_call>\n',
         "<tool_call>\n<function=bash>\n<parameter=command>\ntouch a\n</parameter>\n</function>\n</tool_call>",
         "<tool_call>bash\n<arg_key>command</arg_key>\n<arg_value>touch a</arg_value>\n</tool_call>",
@@ -94,6 +153,9 @@ def test_values_keep_their_text_and_take_their_type():
         '{"name": "Ada", "arguments": {}}',
         '{"name": "bash", "description": "Runs it.", "parameters": {}}',
         "[]",
+        'Her record:\n{"name": "Ada", "arguments": {}}',
+        "Maven has\n<tools>\n<tool>javac</tool>\n</tools>",
+        f"A model may write {HERMES}.",
         "There are two tags. <tool_call> and </tool_call> go around the JSON.",
         "Write `{}`".format(HERMES.replace("\n", "")),
         f"A model may write {HERMES} when its server has no parser.",
@@ -114,6 +176,12 @@ def test_talk_about_markup_is_an_answer(text):
         f"For example:\n{HERMES}",
         f"A model may write {DSML}",
         f"Qwen has its own, e.g. {HERMES}",
+        f"Let me look{DSML[:-50]}",
+        'Let me run `ls`<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0{"a": 1}<|tool_call_end|>',
+        'I will list it[TOOL_CALLS]bash[ARGS]{"command": "ls"}',
+        "I will run it.\n</｜DSML｜invoke></｜DSML｜tool_calls>",
+        'I will make it.\n{"name": "bash", "arguments": {"command": "touch a"}}',
+        '<|channel|>commentary to=bash <|constrain|>json<|message|>{"command": "ls"}',
         f"Here is the markup.\n\n{HERMES}",
         "Next.\n<｜DSML｜toolcall>Read\n```json\n{}\n```",
         "<|tool_calls_section_begin|><|tool_call_begin|>functions.bash:0",
