@@ -72,6 +72,10 @@ class Bash(Tool):
         """Whether the shell in that world has an alias, a function or a workspace's program by one of these names."""
         return world in self._shells and await self._shells[world].redefines(names)
 
+    def has_traps(self, world: World) -> bool:
+        """Whether the shell in that world runs a trap or a PROMPT_COMMAND beside each command."""
+        return world in self._shells and self._shells[world].has_traps
+
     async def run(
         self,
         world: World,

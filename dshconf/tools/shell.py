@@ -13,7 +13,17 @@ from typing import Literal, Protocol, runtime_checkable
 import msgspec
 
 from dshconf.tools.clip import Clip
-from dshconf.tools.shell_scripts import BASH, END_NEW_JOBS, REDEFINES, RUN, SAVE_STATE, SETUP, quoted
+from dshconf.tools.shell_scripts import (
+    BASH,
+    END,
+    END_NEW_JOBS,
+    REDEFINES,
+    RESTORE_PROMPT,
+    RUN,
+    SAVE_STATE,
+    SETUP,
+    quoted,
+)
 from dshconf.world.base import Terminal, World
 
 _LARGEST_STATE, _STATE_SECONDS = 1 << 24, 30
@@ -68,6 +78,7 @@ class Shell:
         self._turn = asyncio.Lock()
         self._stopping: asyncio.Task[bool] | None = None  # goes on if its caller is cancelled
         self._used = self._restarted = False  # both count since the last outcome that told of a loss
+        self.has_traps = False  # or a PROMPT_COMMAND, so that any command may run more than it names
 
     async def close(self) -> None:
         if terminal := self._terminal:
@@ -168,7 +179,7 @@ class Shell:
             self._group, self._later = await terminal.foreground(), self._new_clip()
         self._on_output, self._used = on_output, True
         target, marking = (b"/dev/tty", _MARK_ON_PTY) if self._tty and self._tty(command) else (b"/dev/fd/29", b"")
-        self._send(terminal, RUN % (quoted(command), target), marking)
+        self._send(terminal, RESTORE_PROMPT * self.has_traps + RUN % (quoted(command), target), marking)
         output = self._output
         try:
             await self._wait(timeout)
@@ -220,7 +231,7 @@ class Shell:
         """Output that background jobs printed since the last command opens the output of this one."""
         self._output, self._later = self._later, self._new_clip()
         self._status = asyncio.get_running_loop().create_future()
-        terminal.write(b"%s\\__dshconf_end %s $?%s\n" % (script, self._marker[1:], redirection))
+        terminal.write(script + END % (self._marker[1:], redirection))
 
     def _receive(self, data: bytes) -> None:
         data, self._held = self._held + data, b""
@@ -233,7 +244,9 @@ class Shell:
             if start >= 0 and self._marker.startswith(data[start : start + len(self._marker)]):
                 data, self._held = data[:start], data[start:]
         else:
-            self._status.set_result(int(data[start + len(self._marker) : start + full]))
+            traps, status = divmod(int(data[start + len(self._marker) : start + full]), 256)
+            self.has_traps = bool(traps)
+            self._status.set_result(status)
             self._wake()
             self._later.add(data[start + full :])
             data = data[:start]

@@ -313,6 +313,27 @@ def test_what_a_redefined_reader_writes_is_rewound(shell, workspace, redefine):
     assert rewind(4) == {"made": "delete"}
 
 
+@pytest.mark.parametrize(
+    "trap",
+    [
+        "trap 'echo >> made' DEBUG",
+        "trap 'echo >> made' ERR",
+        "PROMPT_COMMAND='sleep 0.05; echo >> made'",
+        "set -u; PROMPT_COMMAND=('echo >> made' true)",
+    ],
+)
+def test_what_a_trap_writes_during_a_read_is_rewound(shell, workspace, trap):
+    results = shell("cat /dev/null", trap, "cat missing", "cat missing", overrides=[ON])
+    assert results[3].endswith("[exit code: 1]")
+    assert rewind(3) == {"made": "change"} and rewind(0) == {"made": "delete"}
+
+
+def test_a_cache_that_ignores_itself_is_left_out(shell, workspace):
+    cache = "mkdir -p .pytest_cache/v build; printf '# Made by pytest\\n*\\n' > .pytest_cache/.gitignore"
+    shell(f"{cache}; touch .pytest_cache/v/a build/kept; printf '*\\n!kept' > build/.gitignore", overrides=[ON])
+    assert set(rewind(0)) == {"build/", "build/.gitignore", "build/kept"}
+
+
 def test_reading_goes_on_during_a_snapshot_and_writing_waits(server, minimal, workspace, tmp_path, logged, monkeypatch):
     snapshot, logs = Store.snapshot, []
 

@@ -25,7 +25,18 @@ def test_the_shell_outlives_commands_that_break_its_builtins(shell):
     assert shell("V=kept", *steps, overrides=["tools.bash.timeout=20"])[2::2] == ["kept"] * len(breaking)
 
 
-@pytest.mark.parametrize("command", ["enable -n $(compgen -b)", "set -r", "ls -d . | sed 1d; set -r"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "enable -n $(compgen -b)",
+        "set -r",
+        "ls -d . | sed 1d; set -r",
+        "readonly __dshconf_job",
+        "readonly __dshconf_ok",
+        "declare -r __dshconf_status",
+        "readonly $(compgen -v)",
+    ],
+)
 def test_a_shell_that_is_past_repair_is_replaced_without_a_wait(shell, command):
     result, after = shell(command, "echo new", overrides=["tools.bash.timeout=20"])
     assert ("[shell exited" in result, after) == (True, "new")

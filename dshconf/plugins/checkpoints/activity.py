@@ -101,6 +101,10 @@ def only_looks(call: ToolCall) -> bool:
     return tool.is_read_only(arguments) and tool.call_display(arguments).kind in ("read", "search")
 
 
+def _has_traps(call: ToolCall) -> bool:
+    return isinstance(call.tool, Bash) and call.tool.has_traps(call.world)
+
+
 def _of(arguments: dict[str, Any], start: float) -> Activity:
     """A call, told by the arguments of the built-in tools. Any other may change anything."""
     command, path = arguments.get("command"), arguments.get("path")
@@ -147,7 +151,7 @@ class Activities:
         jobs: dict[int, Activity] = {}
 
         async def start(call: ToolCall, proceed: Proceed) -> Output:
-            is_redefined = await self._is_redefined(call)
+            is_redefined = _has_traps(call) or await self._is_redefined(call)
             if not (looks := only_looks(call) and not is_redefined):
                 self._usual.clear()
                 await self.before_call(ctx, call)
@@ -160,7 +164,9 @@ class Activities:
                 activity = Activity(time.time(), anywhere=call.tool.is_named("subagent"))
             self.recent.append(activity)
             _CURRENT.get([]).append(activity)
-            return await proceed(call)
+            output = await proceed(call)
+            activity.anywhere |= _has_traps(call)  # one that it set has run already
+            return output
 
         def on_job(changed: JobChanged) -> None:
             job, now = changed.job, time.time()

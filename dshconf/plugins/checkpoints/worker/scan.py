@@ -128,7 +128,7 @@ class Scanner:
         undecided = {f"{path}/{name}": name for name in listing if new_rules or before.get(name) != listing[name]}
         ignored = self.ignore.among(list(undecided)) if any_rules and not (backup or self._only) else set()
         for full, name in undecided.items():
-            is_ignored = full in ignored or name == ".git"
+            is_ignored = full in ignored or name == ".git" or (listing[name] and self._ignores_itself(full, name))
             (folder["ignored"].add if is_ignored else folder["ignored"].discard)(name)
             too_deep = listing[name] and (depth >= self._limits["depth"] or len(os.fsencode(full)) > _LONGEST_PATH)
             unwanted = full in self._scope.hidden or (self._only and not depth and name != self._only)
@@ -140,6 +140,11 @@ class Scanner:
             else:
                 files.setdefault(name, ())
         folder["listing"], folder["tree"] = listing, b""
+
+    def _ignores_itself(self, path: str, name: str) -> bool:
+        """As the caches of pytest, mypy and ruff do, which the project's own rules then need not name."""
+        rules = content(f"{path}/.gitignore").splitlines() if self._scope.can_rebuild(name) else []
+        return [rule for rule in rules if rule and not rule.startswith(b"#")] == [b"*"]
 
     def _rebuildable(self, path: str, name: str, is_folder: bool) -> bool:
         if "/.git/" in path[len(self.root) :]:  # a branch may be called `build`
