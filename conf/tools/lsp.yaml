@@ -27,9 +27,15 @@ lsp:
       command: [typescript-language-server, --stdio]
       languages: {ts: typescript, tsx: typescriptreact, js: javascript, mjs: javascript, jsx: javascriptreact}
       watch: [tsconfig.json, package.json]
+      options: {tsserver: {useSyntaxServer: never}} # which answers from the open files alone while the project loads
     gopls: {command: [gopls], languages: {go: go}, watch: [go.mod]}
-    rust: {command: [rust-analyzer], languages: {rs: rust}, watch: [Cargo.toml]}
-    clangd: {command: [clangd], languages: {c: c, h: c, cc: cpp, cpp: cpp, hpp: cpp}, watch: [compile_commands.json]}
+    rust: {command: [rust-analyzer], languages: {rs: rust}, watch: [Cargo.toml], indexes: true}
+    clangd:
+      command: [clangd]
+      languages: {c: c, h: c, cc: cpp, cpp: cpp, hpp: cpp}
+      watch: [compile_commands.json]
+      indexes: true
+      change: {forceRebuild: true} # or it says nothing about a text that it has seen
   description: >-
     Ask a language server about a source file. definition, references and hover need line and symbol; symbols outlines
     the file, and diagnostics lists its problems.

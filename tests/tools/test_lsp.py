@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -85,6 +86,33 @@ def test_the_first_answer_covers_files_that_nothing_imports(play, workspace):
     assert found.split("\n")[3:] == ["[30 more left out]"]
 
 
+def test_typescript_answers_for_the_whole_project_and_for_a_file_that_stays_clean(play, workspace):
+    require("typescript-language-server")
+    (workspace / "tsconfig.json").write_text('{"compilerOptions": {"lib": ["es5"], "types": []}}')
+    (workspace / "a.ts").write_text("export function tide() { return 1 }\n")
+    (workspace / "b.ts").write_text('import {tide} from "./a"\nexport const x: string = tide()\n')
+    uses, wrong, clean, _, again = play(
+        lsp("references", "a.ts", line=1, symbol="tide"),
+        lsp("diagnostics", "b.ts"),
+        lsp("diagnostics", "a.ts"),
+        bash("echo // >>a.ts"),
+        lsp("diagnostics", "a.ts"),
+        overrides=["+tools=[lsp]"],
+    )
+    assert "b.ts:2:" in uses and wrong.startswith("2: error: ") and clean == again == "No problems found."
+
+
+@pytest.mark.skipif(not shutil.which("clangd"), reason="clangd is too large to install for each run")
+def test_clangd_answers_from_its_whole_index_and_about_a_text_that_it_has_seen(play, workspace):
+    (workspace / "a.c").write_text("int tide(void) { return 1; }\n")
+    (workspace / "b.c").write_text("int tide(void);\nint main(void) { return tide(); }\n")
+    units = [{"directory": str(workspace), "file": name, "command": f"cc -c {name}"} for name in ("a.c", "b.c")]
+    (workspace / "compile_commands.json").write_text(json.dumps(units))
+    asked = lsp("references", "a.c", line=1, symbol="tide"), lsp("diagnostics", "b.c")
+    uses, problems = play(*asked, overrides=["+tools=[lsp]"])
+    assert "b.c:2:" in uses and problems == "No problems found."
+
+
 def test_bad_questions(play, workspace):
     require(COMMANDS["pylsp"][0])
     (workspace / "notes.txt").touch()
@@ -109,9 +137,9 @@ def test_a_missing_server(play):
 
 
 def test_a_server_that_dies_is_started_again(play, workspace):
-    command = ["sh", "-c", "echo >>starts; echo no licence >&2"]
+    command = ["sh", "-c", "echo >>starts; echo Error: no licence >&2; echo '  at main.js:1' >&2"]
     results = play(lsp("symbols"), lsp("symbols"), overrides=using("pylsp", command))
-    assert results == ["Error: the language server ended (no licence). The next call starts it again."] * 2
+    assert results == ["Error: the language server ended (Error: no licence). The next call starts it again."] * 2
     assert (workspace / "starts").read_text() == "\n\n"
 
 

@@ -76,7 +76,8 @@ class Connection:
             if self._headers.overran:
                 raise Ended(f"it sent {TOO_LONG}")
             await asyncio.wait([self._draining], timeout=1)
-            raise Ended(last_line(self._complaints.decode(errors="replace")))
+            said = self._complaints.decode(errors="replace")  # a stack trace may follow the cause
+            raise Ended(last_line("\n".join(re.findall(r"(?im)^\w*error\b.*", said)) or said)[:500])
         return future.done()
 
     async def close(self) -> None:
@@ -107,4 +108,4 @@ class Connection:
     async def _drain(self) -> None:
         with contextlib.suppress(OSError):
             while data := await self._process.stderr.read(65536):
-                self._complaints = (self._complaints + data)[-500:]
+                self._complaints = (self._complaints + data)[-8192:]

@@ -81,6 +81,29 @@ class Report(msgspec.Struct):
     items: list[Diagnostic]
 
 
+class _TsserverPlace(msgspec.Struct):
+    line: int  # from 1
+
+
+class _TsserverDiagnostic(msgspec.Struct):
+    start: _TsserverPlace
+    text: str
+    category: str
+
+
+class TsserverReport(msgspec.Struct):
+    """The diagnostics of one kind, in the protocol of TypeScript's own server."""
+
+    body: list[_TsserverDiagnostic]
+
+    @property
+    def items(self) -> list[Diagnostic]:
+        return [
+            Diagnostic(Range(Position(item.start.line - 1, 0)), item.text, 1 if item.category == "error" else 2)
+            for item in self.body
+        ]
+
+
 class Markup(msgspec.Struct):
     """Formatted text in a hover."""
 

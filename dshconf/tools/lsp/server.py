@@ -25,6 +25,7 @@ _LARGEST = 10_000_000
 _MOST_OPEN = 32
 _LISTING = 10  # the longest wait for `Settings.ready`
 _QUIET = 0.3  # a server may publish its diagnostics in several rounds
+_TSSERVER = "typescript.tsserverRequest"
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,6 +36,8 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     watch: list[str] = []  # names of more files whose changes it must hear of
     encoding: Encoding = "utf-16"  # what it counts columns in
     ready: str = ""  # words that it logs each time it has listed the files; until then its answers would be partial
+    indexes: bool = False  # it answers while it still indexes, and reports that work as progress
+    change: dict[str, Any] = {}  # more fields of `didChange`
     options: dict[str, Any] = {}
     settings: dict[str, Any] = {}
 
@@ -72,6 +75,8 @@ class Server:
         self._news: asyncio.Future[None] = asyncio.Future()
         self._listed: asyncio.Future[None] = asyncio.Future()
         self._can: dict[str, Any] = {}
+        self._work: dict[object, asyncio.Future[None]] = {}  # by its progress token
+        self._began = 0
 
     async def start(self) -> None:
         root, self._sums = uri_of(self.world.workspace), await self._scan()
@@ -79,7 +84,7 @@ class Server:
             "processId": None,  # it may run on another machine
             "rootUri": root,
             "workspaceFolders": [{"uri": root, "name": "workspace"}],
-            "capabilities": protocol.CAPABILITIES,
+            "capabilities": protocol.CAPABILITIES | {"window": {"workDoneProgress": self.settings.indexes}},
             "initializationOptions": self.settings.options,
         }
         answer = msgspec.convert(await self.connection.request("initialize", greeting), dict[str, Any])
@@ -114,10 +119,22 @@ class Server:
     async def ask(self, method: str, path: str, **more: object) -> Any:
         return await self.connection.request(f"textDocument/{method}", {"textDocument": {"uri": uri_of(path)}, **more})
 
+    async def ask_index(self, method: str, path: str, **more: object) -> Any:
+        """For an answer that depends on other files. It is asked for again if indexing overlapped it."""
+        while True:
+            while self._work:
+                await self.connection.wait(next(iter(self._work.values())))
+            began, answer = self._began, await self.ask(method, path, **more)
+            if began == self._began:
+                return answer
+
     async def diagnostics(self, path: str, seconds: float) -> list[Diagnostic] | None:
         """None if the server says nothing about the present text in that time."""
         if self._can.get("diagnosticProvider"):
-            return msgspec.convert(await self.ask("diagnostic", path), protocol.Report).items
+            return msgspec.convert(await self.ask_index("diagnostic", path), protocol.Report).items
+        if _TSSERVER in (self._can.get("executeCommandProvider") or {}).get("commands", ()):
+            # It publishes an empty list once the syntax is checked, and the type errors any time later.
+            return [item for kind in ("syntactic", "semantic") for item in await self._from_tsserver(kind, path)]
         file, clock = self._open[path], asyncio.get_running_loop().time
         if file.diagnostics is None:
             self._send(path)  # a new version, so that an answer about older files can be told apart
@@ -127,6 +144,11 @@ class Server:
             if not await self.connection.wait(self._news, left if file.diagnostics is None else _QUIET):
                 break
         return file.diagnostics
+
+    async def _from_tsserver(self, kind: str, path: str) -> list[Diagnostic]:
+        command = {"command": _TSSERVER, "arguments": [f"{kind}DiagnosticsSync", {"file": uri_of(path)}]}
+        answer = await self.connection.request("workspace/executeCommand", command)
+        return msgspec.convert(answer, protocol.TsserverReport).items
 
     async def _scan(self) -> dict[str, bytes]:
         """Checksums, since a tool may keep a file's size and time."""
@@ -154,7 +176,7 @@ class Server:
     def _send(self, path: str) -> None:
         file = self._open[path]
         file.version = next(self._versions)
-        change = {"textDocument": {"uri": uri_of(path), "version": file.version}}
+        change = {"textDocument": {"uri": uri_of(path), "version": file.version}} | self.settings.change
         self.connection.notify("textDocument/didChange", change | {"contentChanges": [{"text": file.text}]})
 
     def _close(self, path: str) -> None:
@@ -175,6 +197,12 @@ class Server:
                 _settle(self._news)
         if method == "window/logMessage" and self.settings.ready in params["message"]:
             _settle(self._listed)
+        if method in ("window/workDoneProgress/create", "$/progress") and self.settings.indexes:
+            token, has_ended = params["token"], params.get("value", {}).get("kind") == "end"
+            if has_ended and token in self._work:
+                _settle(self._work.pop(token))
+            elif not has_ended and token not in self._work:
+                self._work[token], self._began = asyncio.Future(), self._began + 1
         return None
 
     def _section(self, name: str | None) -> object:

@@ -114,7 +114,9 @@ class Lsp(Tool):
 
     async def _at(self, server: Server, operation: Operation, path: str, position: Position) -> list[str]:
         more: dict[str, Any] = {"context": {"includeDeclaration": True}} if operation == "references" else {}
-        result = await server.ask(operation, path, position=position, **more)
+        result = await (server.ask if operation == "hover" else server.ask_index)(
+            operation, path, position=position, **more
+        )
         if operation == "hover":
             return [msgspec.convert(result or {}, protocol.Hover).text]
         rows: list[str] = []
