@@ -5,6 +5,7 @@ from scripted import bash, call, failure
 from support import running, unique_sleep
 
 import dshconf
+from dshconf.plugins.goals.plugin import claim_in
 from dshconf.session.trust import FOREIGN
 
 
@@ -35,6 +36,26 @@ def test_an_unmet_goal_is_never_completed(server, minimal, steps, overrides, cau
     server.script(*steps)
     result = dshconf.run("go", *minimal, *overrides)
     assert (result.status, result.cause, len(server.requests)) == ("limit", cause, len(steps))
+
+
+@pytest.mark.parametrize(
+    ("text", "is_met"),
+    [
+        ("Done.\n\n**GOAL MET**\r\n", True),
+        ("__GOAL MET__: no test fails", True),
+        ("## ✅ GOAL MET - all pass", True),
+        ("Done.\n```\nGOAL MET\n```\n", True),
+        ("GOAL MET? Two tests still fail.", False),
+        ("GOAL MET: no", False),
+        ("**GOAL MET:** not yet, sorry", False),
+        ("`GOAL MET` would be untrue.", False),
+        ("- [ ] GOAL MET", False),
+        ("You asked for\n> GOAL MET\nbut it fails.", False),
+        ("I will write\n```\nGOAL MET\n```\nlater.", False),
+    ],
+)
+def test_only_a_plain_claim_meets_the_goal(text, is_met):
+    assert bool(claim_in(text, "GOAL MET", "GOAL BLOCKED")) == is_met
 
 
 def test_the_command_is_sandboxed_and_timed(server, minimal, workspace, tmp_path, bubblewrap):

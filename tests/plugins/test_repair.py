@@ -22,12 +22,12 @@ def test_plain_calls_run_and_the_repair_is_logged(play, server, workspace, logge
     (workspace / "a").write_text("1\n2\n3\n")
     results = play(
         call("Bash", command="echo hi", description="Greets"),
-        editor("view", "a", view_range="[2, 3]"),
+        call("str-replace-editor", command="view", path="a", view_range="[2, 3]"),
         editor("insert", "a", insert_line=0, insert_text="[0]"),
     )
     assert results[0] == "hi" and "lines 2-3 of 3" in results[1]
     assert (workspace / "a").read_text() == "[0]\n1\n2\n3\n"
-    assert repairs(logged) == [["tool_alias", "ignored_argument"], ["decoded_string"], ["argument_alias"]]
+    assert repairs(logged) == [["tool_alias", "ignored_argument"], ["tool_alias", "decoded_string"], ["argument_alias"]]
     assert logged("assistant/message")[2]["calls"][0]["display"]["new"] == "[0]"
     sent = next(message for message in server.requests[-1].json["messages"] if message.get("tool_calls"))
     assert sent["tool_calls"][0]["function"]["name"] == "Bash"

@@ -202,10 +202,14 @@ class Goals:
         return f"The goal is {goal.state}."
 
 
-def claim_in(text: str, *claims: str) -> tuple[str, str] | None:
-    """The last of these words to open a line, and the rest of that line."""
-    found = re.findall(rf"(?m)^(?:[^\w\n]|_)*({'|'.join(map(re.escape, claims))})\b[*_:. ]*(.*)", text)
-    return (found[-1][0], found[-1][1].strip()) if found else None
+def claim_in(text: str, met: str, blocked: str) -> tuple[str, str] | None:
+    """The last claim to open a line, and the rest of that line. One that is quoted, doubted or denied is none."""
+    text = re.sub(r"(?ms)^[ \t]*```.*?^[ \t]*```(?=\s*\S)", "", text)
+    opening = rf"(?m)^(?![ \t]*>|[^\w\n]*?\[ \])(?:[^\w\n]|_)*({re.escape(met)}|{re.escape(blocked)})(?![^\W_])(.*)"
+    for claim, rest in reversed(re.findall(opening, text)):
+        if claim == blocked or not re.match(r"(?i)[\W_]*(\?|(no|not|false)\b(?! (?!yet)\w))|[*_`\"' ]*[^\W_]", rest):
+            return claim, rest.lstrip("*_:.-–— ").strip()
+    return None
 
 
 def _checked(text: str, verify: str) -> Goal:

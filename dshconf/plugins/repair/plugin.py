@@ -67,7 +67,7 @@ class Repair:
         if alias := self.tool_aliases.get(name):
             found = [tool for tool in tools.values() if tool.is_named(alias)]
         else:
-            found = [tool for tool in tools.values() if tool.name.lower() == name.lower()]
+            found = [tool for tool in tools.values() if _spelling(tool.name) == _spelling(name)]
         return found[0] if len(found) == 1 else None
 
     def _schema(self, tool: Tool) -> Schema:
@@ -131,6 +131,10 @@ class Repair:
         repairs = [_repair("lookalike_path", f"{paths[key]!a} → {real!a}") for key, real in used.items()]
         meta = output.meta | {"repairs": repairs} if repairs else output.meta
         return attrs.evolve(output, text="\n".join([output.text, *notes]), meta=meta)
+
+
+def _spelling(name: str) -> str:
+    return name.lower().replace("-", "_")
 
 
 def _repair(kind: str, detail: str) -> dict[str, str]:
