@@ -31,6 +31,7 @@ editor:
     created: Created {{ path }}.
     edited: "Edited {{ path }}{% if count > 1 %} in {{ count }} places{% endif %}."
     missing: "{{ command }} needs a value for {{ parameter }}."
+    misplaced: "{{ command }} does not take {{ parameter }}, so nothing was changed."
     not_found: "{{ path }} does not exist."
     exists: >-
       {{ path }} already exists{{ '. View it first, and then create can replace it.' if overwrite

@@ -256,7 +256,7 @@ class HttpModel(abc.ABC):
         if outcome == "stop" and not reply.calls:
             if not reply.text.strip():
                 raise ModelError("empty", "the model's reply was empty")
-            if self.text_calls and any(mark in reply.text for mark in "<[{"):
+            if self.text_calls and any(mark in reply.text for mark in ("<", "[", '"name"')):
                 from dshconf.models.text_calls import recover_calls  # its patterns are slow to compile
 
                 recover_calls(reply, request, self.notes.bad_call)

@@ -94,6 +94,7 @@ class Editor(Tool):
             info = await world.stat(path)
             if command == "create":
                 file_text = self._required(command, file_text=file_text)
+                self._refuse(command, new_str=not file_text and new_str)
                 if not (info and self._may_overwrite(path)):
                     return await self._create(world, path, info, file_text)
             if info is None:
@@ -106,11 +107,15 @@ class Editor(Tool):
             if command == "view":
                 return await self._view(path, document, view_range)
             if command == "create":
+                self._refuse(command, old_str=old_str, insert_line=insert_line)
                 return await self._edit(world, path, info, document, [(0, len(document.text))], file_text or "")
+            self._refuse(command, file_text=not new_str and file_text)
             if command == "insert":
+                self._refuse(command, old_str=old_str)
                 line, new = self._required(command, insert_line=insert_line), self._required(command, new_str=new_str)
                 start, new = self._insertion(document, line, new)
                 return await self._edit(world, path, info, document, [(start, start)], new)
+            self._refuse(command, view_range=replace_all and view_range not in ([0, 0], [1, -1]) and view_range)
             spans = self._matches(path, document, self._required(command, old_str=old_str or None), bool(replace_all))
             return await self._edit(world, path, info, document, spans, new_str or "")
         except OSError as error:
@@ -123,6 +128,11 @@ class Editor(Tool):
         if value is None:
             raise ToolError(self.note("missing", command=command, parameter=name), cause="bad_arguments")
         return value
+
+    def _refuse(self, command: str, **arguments: object) -> None:
+        """Another command's arguments that show another edit to be meant. Models fill unused ones with empty values."""
+        if name := next((name for name, value in arguments.items() if value), None):
+            raise ToolError(self.note("misplaced", command=command, parameter=name), cause="bad_arguments")
 
     def _may_overwrite(self, path: str) -> bool:
         seen = self._ctx.get(SeenFiles)

@@ -116,3 +116,20 @@ def test_both_tools_see_the_same_temp_folder(play, server, backend):
         overrides=[backend],
     )
     assert results[2] == "two"
+
+
+def test_another_commands_argument_is_refused_unless_it_is_only_filled_in(play, workspace):
+    (workspace / "f").write_text("a\na\nb\n")
+    _, *refused, _ = play(
+        editor("view", "f"),
+        editor("str_replace", "f", old_str="b", file_text="c"),
+        editor("str_replace", "f", old_str="a", new_str="c", replace_all=True, view_range=[1, 1]),
+        editor("insert", "f", insert_line=1, old_str="b", new_str="c"),
+        editor("create", "f", file_text="c", insert_line=1),
+        editor("create", "f", file_text="c", old_str="b"),
+        editor("create", "g", file_text="", new_str="c"),
+        editor("str_replace", "f", old_str="b", new_str="", file_text="", insert_line=0, view_range=[0, 0]),
+        overrides=["+bundle=[guards]", "tools.editor.overwrite=true", "+tools.editor.parameters.replace_all=All."],
+    )
+    assert all("does not take" in result for result in refused)
+    assert [(path.name, path.read_text()) for path in workspace.iterdir()] == [("f", "a\na\n\n")]
