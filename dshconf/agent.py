@@ -27,7 +27,7 @@ from dshconf.session.events import (
     UserMessage,
     select,
 )
-from dshconf.session.fork_copy import copy_for
+from dshconf.session.fork_copy import copy_for, parents_workspace
 from dshconf.session.history import History
 from dshconf.session.log import Log
 from dshconf.toolbox import Toolbox
@@ -112,8 +112,12 @@ class Agent:
                 from dshconf.world.worktree import in_worktree
 
                 self.config = await in_worktree(self.config, self.composer)
-            elif self.config.tree.get("fork") and (copy := await asyncio.to_thread(copy_for, self.config)):
-                self.config, self.is_in_copy = self.config.changed({"workspace": copy}), True
+            elif self.config.tree.get("fork"):
+                from dshconf.world.worktree import away_from
+
+                if copy := await asyncio.to_thread(copy_for, self.config):
+                    self.config, self.is_in_copy = self.config.changed({"workspace": copy}), True
+                self.config = away_from(await asyncio.to_thread(parents_workspace, self.config), self.config)
         wanted = (key for key, _ in self.config.rows() if self._plugins.get(key, True) is not None)
         rows = {key: self._plugins.get(key) or self._build(self.config, key) for key in wanted}
         rows |= {key: plugin for key, plugin in self._plugins.items() if plugin}

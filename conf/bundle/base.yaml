@@ -77,6 +77,7 @@ plugins:
     files: [.env, .env.*, .env-*, .env_*, "*.env", .envrc, .flaskenv, .dev.vars, .secrets]
     templates: ["*example*", "*sample*", "*template*", "*.dist"]
     skip: [.git, node_modules, .venv, site-packages, __pycache__]
+    folders: [] # searched besides the project
     editors: [editor]
     exempt: [subagent, todo, ask_user, plan]
     notes:

@@ -24,7 +24,7 @@ plugins:
       forked: >-
         The workspace is now {{ workspace }}, a copy of the earlier one without
         {{ 'installed dependencies and build output' if backups else 'its ignored files and git history' }}.
-        Work only in the copy.
+        Work only in the copy{{ '' if git else ', which is no git repository' }}.
       refused: >-
         This did not run: it could destroy {{ paths | join(', ') }}, of which there is no backup, and the user did not
         approve. Do not try another way to do the same.

@@ -39,15 +39,17 @@ class HydraComposer:
         """The config and the files that made it."""
         config, layers = self._guarded(arguments := Arguments.parse(args), args)
         if not (self.projects and _takes_project(arguments, config, layers)):
-            return config, layers
-        found = project.Project.around(config["workspace"])
+            return _anchored(config) if self.projects else config, layers
+        found, own = project.Project.around(config["workspace"]), _named_files(config)
         if copy := found.trusted():
             arguments, servers = Arguments.parse(args), copy / project.SERVERS
             arguments.overrides += ["+bundle=[mcp]"] * servers.exists()
             config, layers = attrs.evolve(self, project=copy)._guarded(arguments, args)
             if servers.exists() and "mcp" in config["plugins"]:
                 config = config.changed({"plugins.mcp.project": {"file": str(servers), "folder": str(found.root)}})
-        return attrs.evolve(config, takes_project=True), layers
+            named = _named_files(config).items() - own.items()
+            config = config.changed({key: str(found.root / path) for key, path in named})
+        return attrs.evolve(_anchored(config), takes_project=True), layers
 
     def with_project(self, args: Sequence[str]) -> HydraComposer | None:
         """One that takes, in any workspace, the trusted settings that a new session with `args` would get, if any."""
@@ -139,6 +141,17 @@ class HydraComposer:
         if self._project and (patch := project.patch_in(self._project)):
             own[PROJECT_PATCH] = patch
         return own | {f"patch/@{number}": path for number, path in enumerate(arguments.patches)}
+
+
+def _named_files(config: Config) -> dict[str, str]:
+    """The relative paths of the files that hold hooks and MCP servers, by key."""
+    paths = {f"plugins.{name}.file": config["plugins"].get(name, {}).get("file") for name in ("hooks", "mcp")}
+    return {key: path for key, path in paths.items() if isinstance(path, str) and path[:1] not in ("", "/", "~")}
+
+
+def _anchored(config: Config) -> Config:
+    """Resumed from another folder, a session would otherwise run the programs that that folder's files name."""
+    return config.changed({key: str(Path(path).absolute()) for key, path in _named_files(config).items()})
 
 
 def _takes_project(arguments: Arguments, config: Config, layers: Layers) -> bool:

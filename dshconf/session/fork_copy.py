@@ -6,17 +6,31 @@ import itertools
 import os
 import shutil
 import stat
+import tempfile
+from pathlib import Path
 
-from dshconf.session import store
+from dshconf.session import store, trust
 from dshconf.session.config import Config
-from dshconf.session.past import StoredSession, session_and_step
+from dshconf.session.past import StoredSession, recorded_config, session_and_step
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home
 
 
 def unused_folder(workspace: str) -> str:
-    names = (f"{workspace}-fork{number}" for number in itertools.count(1))
+    """Beside the workspace's repository. Inside it, git would commit the copy's files to the parent's branch."""
+    folders = (Path(workspace), *Path(workspace).parents)
+    ends = {*Path.home().resolve().parents, Path.home().resolve(), Path(tempfile.gettempdir())}
+    tops = [one for one in itertools.takewhile(lambda one: one not in ends, folders) if os.path.exists(one / ".git")]
+    beside = next((top for top in tops if os.path.isdir(top / ".git")), tops[-1] if tops else workspace)
+    names = (f"{beside}-fork{number}" for number in itertools.count(1))
     return next(name for name in names if not os.path.lexists(name))
+
+
+def parents_workspace(config: Config) -> str:
+    """Empty for someone else's log, which has no say in the fork's settings."""
+    name, step = session_and_step(config["fork"])
+    event = recorded_config(store.find(name), step)
+    return str(event.config["workspace"]) if trust.is_own(event) else ""
 
 
 def copy_for(config: Config) -> str | None:

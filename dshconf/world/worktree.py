@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import posixpath
 import re
 from collections.abc import Collection
@@ -14,7 +15,7 @@ from dshconf.util.errors import ConfigError
 from dshconf.util.text import last_line
 from dshconf.world.base import OtherMachine, World, run, world_of
 from dshconf.world.repository import top_folder
-from dshconf.world.sandbox.layout import folders_above, from_above
+from dshconf.world.sandbox.layout import folders_above, from_above, repository_top
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 # Each script gets the folder and the branch, and runs in the workspace.
@@ -113,6 +114,17 @@ def _still_closed(config: Config, workspace: str, top: str) -> Tree:
             more = [rule | {"path": path} for rule in relative for path in anchored(rule["path"])]
             values[f"plugins.rules.{kind}"] = [*rules, *more]
     return values
+
+
+def away_from(workspace: str, config: Config) -> Config:
+    """The config of a fork, under which what was closed or masked in its parent's workspace stays so."""
+    is_far = config["world"].get("host") or config["world"].get("container") or config["world"].get("image")
+    if is_far or workspace == config["workspace"] or not os.path.isdir(workspace):
+        return config
+    values = _still_closed(config, workspace, repository_top(workspace))
+    if (folders := config["plugins"].get("secrets", {}).get("folders")) is not None:
+        values["plugins.secrets.folders"] = [*folders, repository_top(workspace.partition(f"/{WORKTREES}/")[0])]
+    return config.changed(values)
 
 
 async def in_worktree(config: Config, composer: Composer) -> Config:

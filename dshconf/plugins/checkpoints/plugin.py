@@ -125,7 +125,8 @@ class Checkpoints(Settings):
             return
         found = next((one for one in taken if one.step == step and one.at != "between"), taken[-1])  # of a running step
         await self.timeline.copy(found.files, world.workspace)
-        text = render(self.notes["forked"], workspace=self._ctx.need(World).workspace, backups=bool(found.whole))
+        facts = {"backups": bool(found.whole), "git": bool(await world.stat(".git"))}
+        text = render(self.notes["forked"], workspace=self._ctx.need(World).workspace, **facts)
         self._ctx.need(Inbox).post(UserMessage(sendable(text), "checkpoints"))
 
     async def _compare_with(self, forked_at: Checkpoint) -> None:

@@ -22,6 +22,7 @@ from dshconf.util.errors import Failure
 from dshconf.util.home import home, private_folder, write_private
 from dshconf.util.text import last_line
 from dshconf.world.base import OtherMachine, Process, World, run
+from dshconf.world.repository import git_folder, top_folder
 
 # It runs outside the sandbox, in which the workspace and the store are separate mounts that no link can join.
 _LINK = """\
@@ -205,6 +206,11 @@ class Store:
         if process:
             await process.close()
 
+    async def _shared_git(self) -> list[str]:
+        """The sandbox opens a worktree's git folder only while that points back, which a wiped one does not."""
+        git = await git_folder(self.host, top := await top_folder(self.world))
+        return [git] if git != f"{top}/.git" and git.endswith("/.git") and await self.host.stat(git) else []
+
     async def _start(self) -> Process:
         store, policy = await self.path(), self.world.policy
         await self.make_folder(store, "700")
@@ -215,7 +221,7 @@ class Store:
             hidden = list(policy.hidden)
             if self.settings.store:
                 hidden = [path for path in hidden if await self.host.resolve(path) != store]
-            writable = (store, self.root, *[self.top] * bool(self.wide and self.top))
+            writable = (store, self.root, *[self.top] * bool(self.wide and self.top), *await self._shared_git())
             policy = attrs.evolve(policy, mode="workspace-write", writable=writable, hidden=tuple(hidden))
         world, ours = self.world.under(policy), os.path.realpath(sys.executable)
         python = self._python = self.settings.python or (ours if await world.stat(ours) else "python3")

@@ -55,6 +55,8 @@ class Timeline:
         later = [part for at, part in parts if at > position]
         request = {"tree": tree, "first": self._taken[0].files, "parts": [] if exact else later, "exact": exact}
         request |= {"overwrite": list(overwrite), "only": only}
+        if isinstance(found, Checkpoint) and not found.wide:
+            request["widened"] = next((one.files for one in self._taken if one.wide and one.seq > found.seq), "")
         answer = await self.store.ask("preview", now, request)
         return Preview(
             self.store.root, point, tree, [Change(*row) for row in answer["changes"]], answer["kept"], request

@@ -46,6 +46,7 @@ class Checker:
         self._reported = ""  # why the last check failed
         self._worlds: dict[World, None] = {}  # in which calls have run
         self._hidden: dict[World, list[str]] = {}  # in the repository; marked in this turn
+        self._unmarking = b""  # the last one before those marks
         self._calls = 0  # under way
         self._idle: list[int] | None = None  # the worlds' activity at the last check
         self._saved: int | None = None  # the version in the journal, while the agent works
@@ -176,7 +177,10 @@ class Checker:
             self._watch = watch = RepositoryWatch(wider, watch.state, version=watch.version + 1)
             await watch.accept(search=True)
         self._worlds.setdefault(world)
+        if any(self._hidden.values()) and self._unmarking != denied.last_unmarking():
+            self._hidden = {}
         if is_new := world not in self._hidden:
+            self._unmarking = self._unmarking if any(self._hidden.values()) else denied.last_unmarking()
             self._hidden[world] = await worlds.hidden_in(world, self._top)
         for path in self._hidden[world] if is_new or _mentions_git(call) else ():
             watch.version += 1

@@ -5,12 +5,15 @@ A tracked one gets git's skip-worktree bit, and any other a line in `.git/info/e
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import re
 
+from dshconf.util.home import home, private_folder, write_private
 from dshconf.world.base import World, run
 
+_UNMARKED = "unmarked"  # in the state folder
 _TAG = "# hidden from dshconf's agent while it works"
 _EXCLUDE = """cd "$1" && file=$(git rev-parse --git-path info/exclude) || exit 0
 """
@@ -48,3 +51,11 @@ async def unmark(world: World, marked: dict[str, list[str]]) -> None:
         names = os.fsencode("".join(f"{name}\0" for name in files))
         if not (await run(world, ["bash", "-c", _EXCLUDE + _UNMARK, "bash", folder, _TAG], names)).status:
             del marked[folder]
+            write_private(private_folder("git") / _UNMARKED, os.urandom(8).hex())
+
+
+def last_unmarking() -> bytes:
+    """It changes when any session takes its marks off, on which another may have relied."""
+    with contextlib.suppress(FileNotFoundError):
+        return (home() / "git" / _UNMARKED).read_bytes()
+    return b""

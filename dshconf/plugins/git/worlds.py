@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import posixpath
 from collections.abc import Iterable
 
 from dshconf.world.base import World, also_writing
 from dshconf.world.local.world import LocalWorld
-from dshconf.world.repository import top_folder
+from dshconf.world.repository import git_folder, top_folder
 from dshconf.world.sandbox.layout import from_above, inside
 
 
 async def roots_of(world: World, top: str) -> list[str]:
     """Where the agent can write, and its files last. `top` is the top folder of its repository."""
-    git = f"{top}/.git"
-    with contextlib.suppress(OSError):  # it is a file in a worktree or a submodule
-        pointer = (await world.read(git, 1 << 16)).decode(errors="surrogateescape")
-        git = await world.resolve(posixpath.join(top, pointer.removeprefix("gitdir:").strip()))
-        git = posixpath.dirname(posixpath.dirname(git)) if posixpath.dirname(git).endswith("/worktrees") else git
+    git = await git_folder(world, top)
     paths = {world.workspace, *[await world.resolve(path) for path in world.policy.writable]}
     paths |= {git} if await world.may_write(git) else set()
     return sorted(path for path in paths if not any(inside(path, other) for other in paths - {path}))

@@ -18,8 +18,13 @@ _PREFIXES = dict.fromkeys(("env", "sudo", "time", "nice", "nohup", "command", "x
 _COVERS = {"Edit": ("Write",), "Read": ("Grep", "Glob")}  # a rule for one tool that holds for others too
 
 
-async def holds(condition: str, names: Sequence[str], given: Mapping[str, Any], world: World) -> bool:
-    """Whether a call fits a rule in Claude Code's syntax. In doubt it does, so that a guard gets to decide."""
+async def holds(
+    condition: str, names: Sequence[str], given: Mapping[str, Any], world: World, folders: Sequence[str] = (".",)
+) -> bool:
+    """Whether a call fits a rule in Claude Code's syntax. In doubt it does, so that a guard gets to decide.
+
+    A relative path may start in any of the `folders`.
+    """
     if not (rule := CONDITION.fullmatch(condition.strip())):
         return True
     tool, pattern = rule[1], rule[2] or "*"
@@ -32,7 +37,8 @@ async def holds(condition: str, names: Sequence[str], given: Mapping[str, Any], 
     if "file_path" in given:
         inside = pattern[1:] if pattern.startswith("//") else f".{pattern}" if pattern.startswith("/") else pattern
         start, wild = split_pattern(inside)
-        return lies_in(str(given["file_path"]), await world.resolve(start), wild)
+        starts = [start] if start.startswith(("/", "~", "..")) else [f"{folder}/{start}" for folder in folders]
+        return any([lies_in(str(given["file_path"]), await world.resolve(one), wild) for one in starts])
     if pattern.startswith("domain:"):
         try:
             return _fits((urlsplit(str(given.get("url"))).hostname or "").rstrip("."), pattern[7:].lower())

@@ -50,6 +50,7 @@ class Dispatcher:
     timeout: float
     max_output: int
     later: Callable[[Hook, Answer], None]
+    folders: list[str]  # in which a condition's relative path starts
     _background: set[asyncio.Task[object]] = attrs.Factory(set)
 
     async def fire(self, event: str, groups: list[Group], facts: dict[str, Any], names: Sequence[str]) -> list[Answer]:
@@ -58,9 +59,10 @@ class Dispatcher:
             return []
         log, world = self.ctx.need(Log), self.ctx.need(World)
         hooks: list[Hook] = []
+        folders = ["."] if event == "PermissionRequest" else self.folders  # it may allow, so it is not widened
         for hook in (hook for group in groups if not names or any(map(group.matches, names)) for hook in group.hooks):
-            given = facts.get("tool_input")
-            fits = not hook.condition or (given is not None and await holds(hook.condition, names, given, world))
+            given, condition = facts.get("tool_input"), hook.condition
+            fits = not condition or (given is not None and await holds(condition, names, given, world, folders))
             if fits and hook not in hooks:
                 hooks.append(hook)
         mode = "bypassPermissions" if world.policy.mode == "full-access" else "default"

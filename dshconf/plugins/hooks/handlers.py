@@ -57,6 +57,7 @@ class Handlers:
     ctx: Context
     sandbox: bool  # for a hook that does not say
     notes: dict[str, str]
+    project: str  # the folder that holds the project's settings and scripts
 
     async def answer(self, event: str, hook: Hook, facts: dict[str, Any]) -> Answer:
         data = msgspec.json.encode(facts, enc_hook=str)
@@ -69,7 +70,7 @@ class Handlers:
 
     async def _command(self, event: str, hook: Hook, data: bytes) -> Answer:
         world, is_confined = self.ctx.need(World), self.sandbox if hook.sandbox is None else hook.sandbox
-        env = dict.fromkeys(("CLAUDE_PROJECT_DIR", "DSHCONF_WORKSPACE"), world.workspace)
+        env = {"CLAUDE_PROJECT_DIR": self.project, "DSHCONF_WORKSPACE": world.workspace}
         if hook.args is None:
             argv = ["bash", "-c", hook.command] if hook.shell == "bash" else ["pwsh", "-Command", hook.command]
             scripts = _scripts(_words(hook.command))

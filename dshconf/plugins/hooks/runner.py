@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from dshconf.plugins.hooks.handlers import Handlers
 from dshconf.plugins.hooks.lifecycle import Lifecycle
 from dshconf.plugins.hooks.names import Alias, CallNames
 from dshconf.plugins.notices import warn
+from dshconf.plugins.subagents.base import Spawned
 from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, Toolbox, ToolCall, ToolError
@@ -26,8 +28,19 @@ from dshconf.util.secrets import head
 from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
+from dshconf.world.repository import starting_folders
 
 _SOURCE = "hook"
+
+
+async def _project(world: World, folders: list[str]) -> str:
+    """The nearest of these folders that has settings, or else the workspace."""
+    for folder in folders if folders[1:] else ():
+        for name in (".claude", ".dshconf"):
+            with contextlib.suppress(OSError):
+                if await world.stat(f"{folder}/{name}"):
+                    return folder
+    return world.workspace
 
 
 @attrs.define(kw_only=True, eq=False, field_transformer=typed)
@@ -60,12 +73,13 @@ class Hooks:
             if event not in EVENTS:
                 raise ValueError(f"there is no hook event {event}; {nearest(event, EVENTS)}")
 
-    def mount(self, ctx: Context) -> None:
-        ctx.need(Log), ctx.need(World)
+    async def mount(self, ctx: Context) -> None:
+        ctx.need(Log)
+        folders = await starting_folders(world := ctx.need(World))
         self._ctx, self._names = ctx, CallNames(self.aliases, self.fields)
         saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
-        handlers = Handlers(ctx, self.sandbox, self.notes)
-        self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later)
+        handlers = Handlers(ctx, self.sandbox, self.notes, await _project(world, folders))
+        self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later, folders)
         ctx.effect(self._dispatcher.close)
         self.hooks = {event: [*self.hooks.get(event, ()), *saved.get(event, ())] for event in EVENTS}
         self._lifecycle = Lifecycle(ctx, self._dispatcher, self.hooks, self._tell)
@@ -76,6 +90,13 @@ class Hooks:
             ctx.wrap(Step, self._step, order=Stage.FINAL)  # nothing may wait between the screening and the step
             ctx.wrap(ToolCall, self._tool, order=Stage.HOOK)
             ctx.wrap(Detour, self._detour, order=Stage.HOOK)
+            ctx.provide(Hooks, self)
+            ctx.on(Spawned, self._hand_down)
+
+    def _hand_down(self, spawned: Spawned) -> None:
+        """The child has read the file anew, and the agent may have changed it meanwhile."""
+        if (child := spawned.child.get(Hooks)) and self.file and child.file == self.file:
+            child.hooks.update(self.hooks)
 
     async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
         self._stops, self._halt = 0, None

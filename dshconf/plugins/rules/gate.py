@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Awaitable, Callable
 
 import attrs
+import msgspec
 
 from dshconf.kernel import Context, Stage
 from dshconf.permissions.approval import Approval, Approver, approved
@@ -25,6 +27,7 @@ from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import World
+from dshconf.world.repository import git_folder, starting_folders
 
 _TAIL = 2000  # characters of a result in which a refusal by the sandbox is looked for
 
@@ -55,8 +58,18 @@ class Rules:
         self._ctx, self._enclosing = ctx, await Repository.of(ctx)
         world = ctx.need(World)
         levels = len(parts_of(world.workspace)) - len(parts_of(self._enclosing.top))
+        folders = [posixpath.relpath(folder, world.workspace) for folder in await starting_folders(world)]
+        hidden = [] if world.policy.mode == "full-access" else world.policy.hidden
+        closed = [rule for rule in self.deny if not rule.write]
+        closed += [Rule(path=f"./{path}") for path in hidden if path[:1] not in "/~" and not path.startswith("..")]
+        copies = [copy for rule in closed for copy in rule.in_worktrees(folders)]
         for rules in (self.ask, self.deny):  # what guards a repository does so from its subfolders too
             rules += [wider for rule in rules for wider in rule.from_above(levels) if wider not in rules]
+        self.deny += copies
+        if (git := await git_folder(world, self._enclosing.top)) != f"{world.workspace}/.git":
+            for name, rule in [*self.shipped.items()]:  # from a subfolder or a worktree, the history lies elsewhere
+                if rule and rule.covers == ".git":
+                    self.shipped[f"{name} {git}"] = msgspec.structs.replace(rule, covers=git)
         if world.policy.mode != "full-access":
             await self.without_denied(world)  # refuses now what the sandbox cannot hide
         ctx.on(TurnStart, lambda _: self._narrowed.clear())

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from dshconf.plugins.rules.programs import Programs, is_flag
+from dshconf.session.config import WORKTREES
 
 _WILD = re.compile(r"[*?\[]")
 
@@ -57,6 +58,13 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         path = f"**/{self.path}" if is_bare else self.path.removeprefix("./")
         ups = range(1, levels + 1)
         return [msgspec.structs.replace(self, path="../" * up + path) for up in (ups[-1:] if is_bare else ups)]
+
+    def in_worktrees(self, folders: Sequence[str]) -> list[Rule]:
+        """The same rule for the copies in the worktrees that these folders hold. A bare name covers them as it is."""
+        if "/" not in self.path.rstrip("/") or self.path.partition("/")[0] in ("", "~", ".."):
+            return []
+        path = self.path.removeprefix("./")
+        return [msgspec.structs.replace(self, path=f"{folder}/{WORKTREES}/**/{path}") for folder in folders]
 
     def names_program(self, program: str) -> bool:
         return bool(self.command) and _pattern(self.command)[0].fullmatch(program) is not None

@@ -17,7 +17,7 @@ from pathlib import Path
 from dshconf.session.config import WORKTREES
 from dshconf.util.threads import in_daemon_thread
 from dshconf.world.base import OtherMachine, World, query
-from dshconf.world.repository import top_folder
+from dshconf.world.repository import starting_folders, top_folder
 from dshconf.world.sandbox.layout import inside
 
 _LARGEST_FILE = 1_000_000  # bytes that are read of each
@@ -42,12 +42,15 @@ done; :"""
 _Stamp = tuple[int, int, int] | None
 
 
-async def finder(world: World, patterns: Sequence[str], skipped: Sequence[str]) -> LocalFiles | RemoteFiles:
+async def finder(
+    world: World, patterns: Sequence[str], skipped: Sequence[str], more: Sequence[str] = ()
+) -> LocalFiles | RemoteFiles:
     """It searches the workspace and then all else of the project: its repository, or what holds its worktree."""
     top = await top_folder(world)
-    outer, in_worktree, _ = top.partition(f"/{WORKTREES}/")
+    holder, in_worktree, _ = top.partition(f"/{WORKTREES}/")
     skipped = [*skipped, WORKTREES] if in_worktree else skipped
-    roots = [*dict.fromkeys([world.workspace, top, outer or top])]
+    outer = [holder, (await starting_folders(world))[-1]] if in_worktree else []
+    roots = [*dict.fromkeys([world.workspace, *[await world.resolve(path) for path in more], top, *outer])]
     if isinstance(world, OtherMachine):
         return RemoteFiles(world, patterns, skipped, roots)
     return LocalFiles(roots, patterns, skipped)

@@ -35,6 +35,7 @@ class SecretMasking:
     files: list[str]  # patterns of file names
     templates: list[str]  # those of them that hold placeholders
     skip: list[str]  # names of folders that are not searched
+    folders: list[str] = attrs.Factory(list)  # searched besides the project
     editors: list[str]  # tools that edit the file at `path`
     exempt: list[str]  # tools that may be given a mask, besides read-only ones
     notes: dict[str, str]
@@ -51,7 +52,7 @@ class SecretMasking:
         if ctx.need(Agent).dry:
             return
         self._workspace = world.workspace
-        self._finder = await finder(world, self.files, self.skip)
+        self._finder = await finder(world, self.files, self.skip, self.folders)
         self._take_variables(os.environ)
         self._take_variables({name: str(value) for name, value in config["world"].get("env", {}).items()})
         self._secrets.discover = self._discover  # it outlasts the session, since a verifier runs afterwards

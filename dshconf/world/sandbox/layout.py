@@ -133,6 +133,9 @@ def plan(
     rules |= dict.fromkeys(hidden, "none")
     rules |= dict.fromkeys(map(real, policy.readable), "read")
     layout = Layout(rules | {temp: "write", cache: "write"}, temp, policy.network, host=host, repository=top)
+    for path in map(resolve, from_above(policy.readable, workspace, top)):  # once the whole repository is writable
+        if layout.access(path) == "write" and path not in rules and host.kind(path):
+            layout.rules[path] = "read"
     home, trusted = real("~"), [full(path) for path in toolchains.listed(policy.home_readable, installed)]
     covered = [user, home, "/run", *TEMP_FOLDERS]
 
@@ -161,12 +164,12 @@ def folders_above(workspace: str, top: str) -> list[str]:
     return [] if workspace == top else [up for up in map(str, Path(workspace).parents) if inside(up, top)]
 
 
-def from_above(hidden: Sequence[str], workspace: str, top: str) -> list[str]:
-    """What the relative paths would hide from each of the `folders_above`, unless that is the workspace itself."""
+def from_above(named: Sequence[str], workspace: str, top: str) -> list[str]:
+    """What the relative paths would name from each of the `folders_above`, unless that is the workspace itself."""
     paths = (
         os.path.normpath(f"{folder}/{path}")
         for folder in folders_above(workspace, top)
-        for path in hidden
+        for path in named
         if not path.startswith(("/", "~", "../"))
     )
     return [path for path in paths if not inside(workspace, path)]

@@ -105,8 +105,10 @@ def recovered(
     yield from ((path, blob(value)) for path, value in stashes.items())
     for path, entry in first.items():  # never a later version, which the user may not have approved
         folder, name = split(path)
+        inner = [found[0] + "HEAD"] if (found := re.match(r"worktrees/[^/]+/", name)) else []
         wiped = any(
-            old.get(folder + one, ABSENT) != ABSENT and now(folder + one) == ABSENT for one in ("HEAD", "config")
+            old.get(folder + one, ABSENT) != ABSENT and now(folder + one) == ABSENT
+            for one in ("HEAD", "config", *inner)
         )
         if wiped and _SETTINGS.fullmatch(name) and path in old and now(path) == ABSENT and not path.endswith("/"):
             yield path, entry

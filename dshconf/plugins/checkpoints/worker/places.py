@@ -23,7 +23,8 @@ class Places:
             own = os.path.realpath(os.path.join(top, pointer[7:].strip()))
             points_back = os.path.realpath(os.path.join(own, os.fsdecode(content(f"{own}/gitdir")).strip()))
             main, _, name = own.rpartition("/.git/worktrees/")
-            if main and "/" not in name and points_back == f"{top}/.git":
+            is_wiped = os.path.isdir(f"{main}/.git") and not os.path.lexists(f"{own}/gitdir")  # a rewind can mend it
+            if main and "/" not in name and (points_back == f"{top}/.git" or is_wiped):
                 self.outside[MAIN] = main
 
     def full(self, path: str) -> str:

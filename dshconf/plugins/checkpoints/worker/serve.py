@@ -35,6 +35,11 @@ from dshconf.plugins.checkpoints.worker.snapshots import Snapshots
 _MOST_DIFFS = 50  # conflicts that come with a diff
 
 
+def _is_in_rest(change: Change) -> bool:
+    """Whether it lies outside a workspace that is a subfolder, and outside the repository's git folder."""
+    return change.path.startswith(f"{TOP}/") and not f"{change.path}/".startswith(f"{TOP}/.git/")
+
+
 class Worker:
     """The requests that the harness can make of the store, one method each."""
 
@@ -118,6 +123,9 @@ class Worker:
     def _plan(self, now: str, request: dict[str, Any]) -> tuple[list[Edit], list[str]]:
         """The edits, and the paths whose changes by others stay."""
         shown, everything = self._places.shown, plan.exactly(self._repository, request["tree"], now)
+        if widened := request.get("widened"):  # the rest of the repository was first recorded before it became writable
+            since = plan.exactly(self._repository, widened, now)
+            everything = [one for one in everything if not _is_in_rest(one)] + [*filter(_is_in_rest, since)]
         ours = everything if request["exact"] else self._changes(request["parts"])
         touched = {change.path for change in ours}
         ours = [change for change in ours if request["only"] in (None, shown(change.path))]
