@@ -17,7 +17,8 @@ export function mountReport(frame, signal) {
   const themes = new MutationObserver(tellTheme);
   if (location.hash.startsWith("#read?")) document.querySelector("[aria-controls=report]").click();
   const linked = PHASE_IN_HASH.exec(location.hash)?.[1];
-  if (linked && frame.src) frame.contentWindow.location.replace(new URL(`${linked}/report.html`, frame.src));
+  const openPhase = () => frame.contentWindow.location.replace(new URL(`${linked}/report.html`, frame.src));
+  if (linked) frame.addEventListener("load", openPhase, { signal, once: true }); // a frame that is loading may ignore it
   themes.observe(root, { attributeFilter: ["data-theme"] });
   signal.addEventListener("abort", () => themes.disconnect());
   frame.addEventListener("load", () => (tellTheme(), tellView()), { signal });
