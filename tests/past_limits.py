@@ -83,7 +83,7 @@ def many_tags():
 
 @in_world
 async def hook_output(ctx, world):
-    await Handlers(ctx, False, {}).answer("PreToolUse", Hook(command="head -c 1100000000 /dev/zero"), {})
+    await Handlers(ctx, False, {}, ".").answer("PreToolUse", Hook(command="head -c 1100000000 /dev/zero"), {})
 
 
 def request():

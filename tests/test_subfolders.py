@@ -156,6 +156,11 @@ def test_a_closed_file_is_closed_in_other_worktrees(server, minimal, repo, tmp_p
     git(repo, "worktree", "add", "-q", ".worktrees/other")
     (repo / ".worktrees/other/open").write_text("old\n")
     words = [*minimal, *patched(tmp_path, rules={"deny": [{"path": "db/1.sql"}]}), "permissions.hidden=[pkg/app]"]
-    words += [start.format(repo=repo), f"permissions.readable=[{repo}/.worktrees]"]
+    words += [start.format(repo=repo), f"permissions.readable=[{repo}/.worktrees/other]"]
     converse(server, words, bash(f"grep -rsl ^old {repo}/.worktrees/other; true"))
     assert server.results == [f"{repo}/.worktrees/other/open"]
+
+
+def test_a_hidden_name_closes_neither_a_worktree_nor_a_deeper_folder_of_that_name(server, minimal, repo, bubblewrap):
+    converse(server, [*minimal, "worktree=app", "permissions.hidden=[app]"], bash("cat pkg/app/main.py"))
+    assert server.results == ["old"]

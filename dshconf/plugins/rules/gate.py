@@ -28,6 +28,7 @@ from dshconf.util.settings import typed
 from dshconf.util.text import render
 from dshconf.world.base import World
 from dshconf.world.repository import git_folder, starting_folders
+from dshconf.world.sandbox.layout import from_above
 
 _TAIL = 2000  # characters of a result in which a refusal by the sandbox is looked for
 
@@ -57,19 +58,7 @@ class Rules:
         ctx.need(Log)
         self._ctx, self._enclosing = ctx, await Repository.of(ctx)
         world = ctx.need(World)
-        levels = len(parts_of(world.workspace)) - len(parts_of(self._enclosing.top))
-        folders = [posixpath.relpath(folder, world.workspace) for folder in await starting_folders(world)]
-        hidden = [] if world.policy.mode == "full-access" else world.policy.hidden
-        closed = [rule for rule in self.deny if not rule.write]
-        closed += [Rule(path=f"./{path}") for path in hidden if path[:1] not in "/~" and not path.startswith("..")]
-        copies = [copy for rule in closed for copy in rule.in_worktrees(folders)]
-        for rules in (self.ask, self.deny):  # what guards a repository does so from its subfolders too
-            rules += [wider for rule in rules for wider in rule.from_above(levels) if wider not in rules]
-        self.deny += copies
-        if (git := await git_folder(world, self._enclosing.top)) != f"{world.workspace}/.git":
-            for name, rule in [*self.shipped.items()]:  # from a subfolder or a worktree, the history lies elsewhere
-                if rule and rule.covers == ".git":
-                    self.shipped[f"{name} {git}"] = msgspec.structs.replace(rule, covers=git)
+        await self._extend_to_repository(world, self._enclosing.top)
         if world.policy.mode != "full-access":
             await self.without_denied(world)  # refuses now what the sandbox cannot hide
         ctx.on(TurnStart, lambda _: self._narrowed.clear())
@@ -77,6 +66,22 @@ class Rules:
         ctx.wrap(Detour, self._detour, order=Stage.GUARD)
         ctx.provide(CallDenials, self)
         ctx.provide(ReadDenials, self)
+
+    async def _extend_to_repository(self, world: World, top: str) -> None:
+        """What guards a repository does so from its subfolders and in its worktrees too."""
+        levels, relative = len(parts_of(world.workspace)) - len(parts_of(top)), posixpath.relpath
+        for rules in (self.ask, self.deny):
+            rules += [wider for rule in rules for wider in rule.from_above(levels) if wider not in rules]
+        hidden = [] if world.policy.mode == "full-access" else [*world.policy.hidden]
+        hidden += [relative(path, world.workspace) for path in from_above(hidden, world.workspace, top)]
+        closed = [rule for rule in self.deny if not rule.write]
+        closed += [Rule(path=f"./{path}") for path in hidden if not path.startswith(("/", "~"))]
+        holders = [relative(folder, world.workspace) for folder in await starting_folders(world)]
+        self.deny += [copy for rule in closed for copy in rule.in_worktrees(holders, relative(world.workspace, top))]
+        if (git := await git_folder(world, top)) != f"{world.workspace}/.git":
+            for name, rule in [*self.shipped.items()]:
+                if rule and rule.covers == ".git":
+                    self.shipped[f"{name} {git}"] = msgspec.structs.replace(rule, covers=git)
 
     async def unreadable(self) -> Callable[[str], bool] | None:
         return await self._covered_by([rule for rule in self.deny if rule.only_path and not rule.write])

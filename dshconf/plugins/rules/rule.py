@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import posixpath
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -59,12 +60,13 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         ups = range(1, levels + 1)
         return [msgspec.structs.replace(self, path="../" * up + path) for up in (ups[-1:] if is_bare else ups)]
 
-    def in_worktrees(self, folders: Sequence[str]) -> list[Rule]:
-        """The same rule for the copies in the worktrees that these folders hold. A bare name covers them as it is."""
-        if "/" not in self.path.rstrip("/") or self.path.partition("/")[0] in ("", "~", ".."):
+    def in_worktrees(self, holders: Sequence[str], subfolder: str) -> list[Rule]:
+        """The same rule for the worktrees in these folders, given the workspace's path from the top of its checkout."""
+        path = posixpath.normpath(posixpath.join(subfolder, self.path))
+        is_bare = "/" not in self.path.rstrip("/")  # it covers them as it is
+        if is_bare or self.path.startswith("~") or path.partition("/")[0] in ("", "..", "**"):
             return []
-        path = self.path.removeprefix("./")
-        return [msgspec.structs.replace(self, path=f"{folder}/{WORKTREES}/**/{path}") for folder in folders]
+        return [msgspec.structs.replace(self, path=f"{holder}/{WORKTREES}/*/{path}") for holder in holders]
 
     def names_program(self, program: str) -> bool:
         return bool(self.command) and _pattern(self.command)[0].fullmatch(program) is not None

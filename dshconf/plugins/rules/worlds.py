@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 from collections.abc import Sequence
@@ -36,11 +37,9 @@ async def without_denied(world: World, rules: Sequence[Rule]) -> World:
 async def _matching(world: World, pattern: str) -> list[str]:
     start, wild = split_pattern(pattern)
     start = await world.resolve(start)
-    try:
-        if not await world.stat(start):
+    with contextlib.suppress(OSError):  # it is out of reach, but a folder in it may not be, or an approval may show it
+        if not (await world.stat(start) or (wild and await _holds_an_open_path(world, start))):
             return []
-    except OSError:  # it is out of reach, until an approval shows what lies around it
-        return [] if wild else [start]
     if not wild:
         return [start]
     depth = [] if "**" in wild else ["-maxdepth", str(len(wild))]
@@ -49,6 +48,12 @@ async def _matching(world: World, pattern: str) -> list[str]:
     if listing.status and (problems or not listing.stderr):
         raise ConfigError(f"plugins.rules.deny: cannot list what {pattern} matches: {' '.join(problems[:1])}")
     return sorted(path for path in os.fsdecode(listing.stdout).split("\0")[:-1] if lies_in(path, start, wild))
+
+
+async def _holds_an_open_path(world: World, folder: str) -> bool:
+    """Under a private /tmp, such a folder seems not to exist."""
+    named = (world.workspace, *world.policy.readable, *world.policy.writable)
+    return any([lies_in(await world.resolve(path), folder, ()) for path in named])
 
 
 async def existing_folder(world: World, path: str) -> str:
