@@ -62,7 +62,8 @@ async def check_tasks(
     jobs: Sequence[Job], attempt: Callable[[Job], Awaitable[Attempt]], concurrency: int, progress: Progress
 ) -> None:
     """Check each task of these jobs where its trials will run, unless a good outcome is remembered."""
-    checks = {memory_of(job.config, job.task): job for job in jobs if job.needs_check}
+    cells = {(job.variant, job.task.name): job for job in jobs if job.needs_check}
+    checks = {memory_of(job.config, job.task): job for job in cells.values()}
     if not (unknown := [job for memory, job in checks.items() if not memory.exists()]):
         return
     progress.say(f"Checking {len({job.task.name for job in unknown}):,} task(s) before the first request.")
