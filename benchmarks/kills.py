@@ -59,7 +59,8 @@ def attempt(scratch: str, seed: int) -> tuple[bool, bool]:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(AT_ONCE) as pool:
+    # The check of git that follows a kill may still be writing at the end.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, ProcessPoolExecutor(AT_ONCE) as pool:
         os.environ["DSHCONF_HOME"] = f"{scratch}/home"
         outcomes = list(pool.map(attempt, [scratch] * KILLS, range(KILLS)))
     open_calls, torn = map(sum, zip(*outcomes, strict=True))
