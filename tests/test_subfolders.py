@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -164,3 +165,12 @@ def test_a_closed_file_is_closed_in_other_worktrees(server, minimal, repo, tmp_p
 def test_a_hidden_name_closes_neither_a_worktree_nor_a_deeper_folder_of_that_name(server, minimal, repo, bubblewrap):
     converse(server, [*minimal, "worktree=app", "permissions.hidden=[app]"], bash("cat pkg/app/main.py"))
     assert server.results == ["old"]
+
+
+def test_a_pattern_holds_in_an_open_folder_of_the_hidden_home(server, minimal, tmp_path, bubblewrap):
+    (notes := Path.home() / "work/notes").mkdir(parents=True)
+    for name in ("open", "closed"):
+        (notes / name).write_text("old\n")
+    words = [*minimal, *patched(tmp_path, rules={"deny": [{"path": "~/work/*/closed"}]})]
+    converse(server, [*words, f"permissions.readable=[{notes}]"], bash(f"grep -rsl ^old {notes}; true"))
+    assert server.results == [f"{notes}/open"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import posixpath
 from collections.abc import Sequence
@@ -37,8 +36,11 @@ async def without_denied(world: World, rules: Sequence[Rule]) -> World:
 async def _matching(world: World, pattern: str) -> list[str]:
     start, wild = split_pattern(pattern)
     start = await world.resolve(start)
-    with contextlib.suppress(OSError):  # it is out of reach, but a folder in it may not be, or an approval may show it
+    try:
         if not (await world.stat(start) or (wild and await _holds_an_open_path(world, start))):
+            return []
+    except OSError as error:  # it is out of reach, until an approval shows what lies around it
+        if wild and not isinstance(error, PermissionError):  # in a closed folder, a deeper one may be open
             return []
     if not wild:
         return [start]
