@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -102,8 +101,8 @@ def test_typescript_answers_for_the_whole_project_and_for_a_file_that_stays_clea
     assert "b.ts:2:" in uses and wrong.startswith("2: error: ") and clean == again == "No problems found."
 
 
-@pytest.mark.skipif(not shutil.which("clangd"), reason="clangd is too large to install for each run")
 def test_clangd_answers_from_its_whole_index_and_about_a_text_that_it_has_seen(play, workspace):
+    require("clangd")
     (workspace / "a.c").write_text("int tide(void) { return 1; }\n")
     (workspace / "b.c").write_text("int tide(void);\nint main(void) { return tide(); }\n")
     units = [{"directory": str(workspace), "file": name, "command": f"cc -c {name}"} for name in ("a.c", "b.c")]
