@@ -174,3 +174,22 @@ def test_a_pattern_holds_in_an_open_folder_of_the_hidden_home(server, minimal, t
     words = [*minimal, *patched(tmp_path, rules={"deny": [{"path": "~/work/*/closed"}]})]
     converse(server, [*words, f"permissions.readable=[{notes}]"], bash(f"grep -rsl ^old {notes}; true"))
     assert server.results == [f"{notes}/open"]
+
+
+@pytest.mark.parametrize("checkpoints", [[], [ON]])
+def test_what_is_closed_from_the_top_is_closed_in_a_subfolders_copy(
+    server, minimal, repo, tmp_path, bubblewrap, checkpoints
+):
+    async def main():
+        async with dshconf.agent_for(*words, *checkpoints, "permissions.hidden=[pkg/app/hidden]") as parent:
+            await parent.run("go")
+            async with dshconf.agent_for(f"fork={parent.log.id}") as fork:
+                await fork.run("other")
+
+    deny = [{"path": "pkg/app/denied"}, {"path": "pkg/*/wild"}, {"path": f"{repo}/pkg/app/absolute"}]
+    words = [*minimal, f"workspace={repo}/pkg/app", *patched(tmp_path, rules={"deny": deny})]
+    for name in ("hidden", "denied", "wild", "absolute"):
+        (repo / "pkg/app" / name).write_text(DENIED)
+    server.script(bash("grep -rsl . | sort"), "ok", bash("grep -rsl . | sort"), "ok")
+    asyncio.run(main())
+    assert server.results == ["main.py", "main.py"]

@@ -6,7 +6,8 @@ import itertools
 import os
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 
 import attrs
 
@@ -116,12 +117,31 @@ def _still_closed(config: Config, workspace: str, top: str) -> Tree:
     return values
 
 
+def _within(folder: str, pattern: str) -> list[str]:
+    """What an absolute pattern covers inside a folder, as patterns that start there."""
+
+    def rests(wild: Sequence[str], names: Sequence[str]) -> list[str]:
+        if not (wild and names):
+            return [posixpath.join(".", *wild)] * bool(wild)
+        if wild[0] == "**":
+            return rests(wild[1:], names) + rests(wild, names[1:])
+        return rests(wild[1:], names[1:]) if names[0] == wild[0] or fnmatchcase(names[0], wild[0]) else []
+
+    return rests(posixpath.normpath(pattern).split("/"), folder.split("/")) if pattern.startswith("/") else []
+
+
 def away_from(workspace: str, config: Config) -> Config:
     """The config of a fork, under which what was closed or masked in its parent's workspace stays so."""
     is_far = config["world"].get("host") or config["world"].get("container") or config["world"].get("image")
     if is_far or workspace == config["workspace"] or not os.path.isdir(workspace):
         return config
     values = _still_closed(config, workspace, repository_top(workspace))
+    for entries in values.values():  # the fork's copy holds the same files, at other paths
+        for entry in entries[:]:
+            is_rule = isinstance(entry, dict)
+            paths = _within(workspace, os.path.expanduser(entry.get("path") or "" if is_rule else entry))
+            more = [entry | {"path": path} for path in paths] if is_rule else paths
+            entries += [one for one in more if one not in entries]
     if (folders := config["plugins"].get("secrets", {}).get("folders")) is not None:
         values["plugins.secrets.folders"] = [*folders, repository_top(workspace.partition(f"/{WORKTREES}/")[0])]
     return config.changed(values)
