@@ -32,9 +32,8 @@ async def git_folder(world: World, top: str) -> str:
     return posixpath.dirname(posixpath.dirname(git)) if posixpath.dirname(git).endswith("/worktrees") else git
 
 
-async def starting_folders(world: World) -> list[str]:
+async def starting_folders(world: World, top: str) -> list[str]:
     """The workspace and the folders above it in its repository, then the same in a checkout that holds its worktree."""
-    top = await top_folder(world)
     folders = [world.workspace, *folders_above(world.workspace, top)]
     if f"/{WORKTREES}/" in top:
         folders += folders_above(top, posixpath.dirname(await git_folder(world, top)))

@@ -19,7 +19,7 @@ _COVERS = {"Edit": ("Write",), "Read": ("Grep", "Glob")}  # a rule for one tool 
 
 
 async def holds(
-    condition: str, names: Sequence[str], given: Mapping[str, Any], world: World, folders: Sequence[str] = (".",)
+    condition: str, names: Sequence[str], given: Mapping[str, Any], world: World, folders: Sequence[str]
 ) -> bool:
     """Whether a call fits a rule in Claude Code's syntax. In doubt it does, so that a guard gets to decide.
 

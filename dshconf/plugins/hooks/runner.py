@@ -28,7 +28,7 @@ from dshconf.util.secrets import head
 from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
 from dshconf.world.base import World
-from dshconf.world.repository import starting_folders
+from dshconf.world.repository import starting_folders, top_folder
 
 _SOURCE = "hook"
 
@@ -75,7 +75,8 @@ class Hooks:
 
     async def mount(self, ctx: Context) -> None:
         ctx.need(Log)
-        folders = await starting_folders(world := ctx.need(World))
+        world = ctx.need(World)
+        folders = await starting_folders(world, await top_folder(world))
         self._ctx, self._names = ctx, CallNames(self.aliases, self.fields)
         saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
         handlers = Handlers(ctx, self.sandbox, self.notes, await _project(world, folders))

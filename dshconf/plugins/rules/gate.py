@@ -76,7 +76,7 @@ class Rules:
         hidden += [relative(path, world.workspace) for path in from_above(hidden, world.workspace, top)]
         closed = [rule for rule in self.deny if not rule.write]
         closed += [Rule(path=f"./{path}") for path in hidden if not path.startswith(("/", "~"))]
-        holders = [relative(folder, world.workspace) for folder in await starting_folders(world)]
+        holders = [relative(folder, world.workspace) for folder in await starting_folders(world, top)]
         self.deny += [copy for rule in closed for copy in rule.in_worktrees(holders, relative(world.workspace, top))]
         if (git := await git_folder(world, top)) != f"{world.workspace}/.git":
             for name, rule in [*self.shipped.items()]:

@@ -49,7 +49,7 @@ async def finder(
     top = await top_folder(world)
     holder, in_worktree, _ = top.partition(f"/{WORKTREES}/")
     skipped = [*skipped, WORKTREES] if in_worktree else skipped
-    outer = [holder, (await starting_folders(world))[-1]] if in_worktree else []
+    outer = [holder, (await starting_folders(world, top))[-1]] if in_worktree else []
     roots = [*dict.fromkeys([world.workspace, *[await world.resolve(path) for path in more], top, *outer])]
     if isinstance(world, OtherMachine):
         return RemoteFiles(world, patterns, skipped, roots)
