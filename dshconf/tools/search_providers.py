@@ -18,6 +18,7 @@ from dshconf.toolbox import ToolError
 from dshconf.tools.web_search import Hit, SearchProvider
 from dshconf.util.errors import MALFORMED, ConfigError
 from dshconf.util.home import find_key
+from dshconf.util.streams import read_until_over
 from dshconf.util.text import render
 
 T = TypeVar("T")
@@ -62,11 +63,9 @@ class _Api:
             ):
                 if not response.is_success:
                     raise ToolError(render(self.notes["refused"], status=response.status_code))
-                body = bytearray()
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    if len(body) > _LARGEST:
-                        raise ValueError(f"the answer is over {_LARGEST >> 20} MiB")
+                body = await read_until_over(response.aiter_bytes(), _LARGEST)
+            if len(body) > _LARGEST:
+                raise ValueError(f"the answer is over {_LARGEST >> 20} MiB")
             return msgspec.json.decode(body, type=reply)
         except (httpx.HTTPError, httpx.InvalidURL, TimeoutError, msgspec.DecodeError, *MALFORMED) as error:
             raise ToolError(render(self.notes["failed"], problem=str(error) or type(error).__name__)) from error

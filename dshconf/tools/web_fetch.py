@@ -21,6 +21,7 @@ from dshconf.toolbox import Detour, Output, Tool, ToolCall, ToolError
 from dshconf.tools.spill import Spill
 from dshconf.util.errors import ConfigError
 from dshconf.util.secrets import head
+from dshconf.util.streams import read_until_over
 from dshconf.world.base import OtherMachine, PortOwnership, World
 
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
@@ -129,12 +130,8 @@ class WebFetch(Tool):
                 return _Page(response, b"")
             if (packing := response.headers.get("content-encoding", "gzip").lower()) not in ("gzip", "identity", ""):
                 raise ToolError(self.note("not_text", url=str(url), kind=packing))  # it could unpack to any size
-            body = bytearray()
-            async for data in response.aiter_bytes():
-                body += data
-                if len(body) > self.max_download:
-                    return _Page(response, bytes(body[: self.max_download]), whole=False)
-            return _Page(response, bytes(body))
+            body = await read_until_over(response.aiter_bytes(), self.max_download)
+            return _Page(response, bytes(body[: self.max_download]), whole=len(body) <= self.max_download)
 
     @contextlib.asynccontextmanager
     async def _open(

@@ -1,10 +1,21 @@
-"""Lines from a peer that may send without end."""
+"""Reading from a peer that may send without end."""
 
 import asyncio
+from collections.abc import AsyncIterable
 
 from dshconf.util.text import LONGEST_MESSAGE
 
 TOO_LONG = f"a message of over {LONGEST_MESSAGE >> 20} MiB"
+
+
+async def read_until_over(chunks: AsyncIterable[bytes], limit: int) -> bytearray:
+    """All of a body, or a start of it that is longer than the limit."""
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > limit:
+            break
+    return body
 
 
 class BoundedLines(asyncio.StreamReader):

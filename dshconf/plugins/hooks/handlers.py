@@ -30,6 +30,7 @@ from dshconf.session.log import Log
 from dshconf.toolbox import Output, Toolbox, ToolCall, ToolError
 from dshconf.toolbox.denials import CallDenials
 from dshconf.util.errors import ConfigError, Failure
+from dshconf.util.streams import read_until_over
 from dshconf.util.text import render
 from dshconf.world.base import OtherMachine, World, read_only, run, unconfined
 from dshconf.world.side_program import SideProgram
@@ -124,15 +125,13 @@ class Handlers:
             return os.environ.get(name, "") if (name := found[1] or found[2]) in hook.allowed_env_vars else ""
 
         headers = {name: re.sub(r"\$(\w+)|\$\{(\w+)\}", variable, text) for name, text in hook.headers.items()}
-        body, plain = bytearray(), {"content-type": "application/json", "accept-encoding": "identity"}
+        plain = {"content-type": "application/json", "accept-encoding": "identity"}
         try:
             async with (
                 httpx.AsyncClient(transport=transport_for(httpx.URL(hook.url)), timeout=None, headers=plain) as client,
                 client.stream("POST", hook.url, content=data, headers=headers) as response,
             ):
-                async for chunk in response.aiter_bytes():
-                    body += chunk
-                    _check_size(body)
+                _check_size(body := await read_until_over(response.aiter_bytes(), _LARGEST_OUTPUT))
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise CannotStart(f"no connection: {error}") from error
         if not response.is_success:
