@@ -66,5 +66,6 @@ def test_each_reader_refuses_what_is_past_its_limit_and_survives_a_little_fuzzin
     assert done.returncode == 0, done.stdout + done.stderr
     refusals, *fuzzed = done.stdout.splitlines()
     for name, (said, expected) in json.loads(refusals).items():
-        assert expected in said and len(said) < 600, name
+        longest = 520 if name == "provider's error" else 500  # it quotes 500 characters of the answer
+        assert expected in said and len(said) < longest, name
     assert fuzzed and all(line.endswith(": 8 cases, 0 findings") for line in fuzzed)

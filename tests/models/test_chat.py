@@ -88,7 +88,8 @@ def test_a_passing_failure_is_logged_and_retried(server, minimal, logged, bad, k
     server.fallback = "whole"  # on a loaded machine, it may stall too
     impatient = ["model.stall=0.5", "plugins.retry.stall_retries=9"] * (kind == "stall")
     assert dshconf.run("go", *minimal, *impatient).text == "whole"
-    assert {event["kind"] for event in logged("model/failure")} == {kind}
+    kinds = [event["kind"] for event in logged("model/failure")]
+    assert kinds == [kind] or set(kinds) == {kind} == {"stall"}
     assert server.requests[0].body == server.requests[1].body
 
 

@@ -170,7 +170,8 @@ def test_failures(server, minimal, logged, option, bad, kind, status):
     server.fallback = FINE  # on a loaded machine, it may stall too
     impatient = ["model.stall=0.5", "plugins.retry.stall_retries=9"] * (kind == "stall")
     assert dshconf.run("go", *minimal, f"model={option}", *impatient).status == status
-    assert {failed["kind"] for failed in logged("model/failure")} == {kind}
+    kinds = [failed["kind"] for failed in logged("model/failure")]
+    assert kinds == [kind] or set(kinds) == {kind} == {"stall"}
 
 
 def test_an_empty_reply_is_paid_for(server, minimal):
