@@ -24,7 +24,8 @@ plugins:
       bad_arguments: "Bad arguments for {{ name }}: {{ problem }}. Its parameters are: {{ parameters | join(', ') }}."
       bad_json: >-
         The arguments for {{ name }} are not complete, valid JSON ({{ problem }}), so it did not run.
-        If they were cut off by the output limit, send a smaller call.
+        {{ 'If they were cut off by the output limit, send a smaller call.' if 'truncated' in problem
+        else 'Correct them and call it again.' }}
       cut_off: "Error: your reply was cut off by the output limit, so this call did not run. Send a smaller one."
       interrupted: >-
         Error: this call was interrupted and its outcome is unknown. Check its effects before you repeat it.
@@ -38,9 +39,9 @@ plugins:
     tool_noise: ['^\s+|\s+$', '^(functions|default_api|tools?)[.:]', '<\|.*'] # left out of a name that is no tool's
     argument_aliases: # by tool
       bash: {cmd: command}
-      editor: {insert_text: new_str, old_string: old_str, new_string: new_str, file_path: path}
+      editor: {insert_text: new_str, old_string: old_str, new_string: new_str, file_path: path, content: file_text}
       read_image: {file_path: path}
-    ignored: # by tool: extra arguments that only comment on a call. Any other is refused
+    ignored: # by tool: extra arguments that only comment on a call. These tools also ignore any that is null
       bash: &remarks [description, explanation]
       jobs: *remarks
       editor: *remarks
@@ -49,12 +50,20 @@ plugins:
       subagent: *remarks
       run_code: *remarks
       terminal: *remarks
+      read_image: []
+      web_fetch: []
+      web_search: []
+    usual: # by tool: extra arguments whose value asks for what it does anyway. Any other is refused
+      bash: {run_in_background: false, is_background: false, background: false, restart: false}
+    wrappers: [arguments, parameters, args, input] # a lone key around all the arguments
+    raw_controls: true # a line end or a tab that a JSON string does not escape
     decode_strings: true # "[2, 3]" where the schema wants an array, and the like
     paths: [path, file_path] # arguments that name a file, which may only look like the real name
-    editors: [editor] # tools that get the real name even for a call that writes
+    editors: [editor] # tools that get the real name even for a call that writes; `create` gets only the real folder
     notes:
       used: "[{{ written | tojson }} does not exist. Used {{ real | tojson }}, which looks the same.]"
       exists: "[{{ written | tojson }} does not exist, but {{ real | tojson }}, which looks the same, does.]"
+      twin: "[This is a new file. {{ real | tojson }}, which looks the same, is another one and was not changed.]"
   loop:
     _target_: dshconf.loop.DefaultLoop
   workspace:
@@ -74,7 +83,10 @@ plugins:
       terminal: "[The session was reopened, and its terminals are gone.]"
   secrets:
     _target_: dshconf.plugins.secrets.plugin.SecretMasking
-    files: [.env, .env.*, .env-*, .env_*, "*.env", .envrc, .flaskenv, .dev.vars, .secrets]
+    files: [
+      .env, .env.*, .env-*, .env_*, "*.env", "*.env~", .envrc, .flaskenv, .dev.vars, .secrets,
+      .npmrc, .pypirc, .netrc, .git-credentials,
+    ]
     templates: ["*example*", "*sample*", "*template*", "*.dist"]
     skip: [.git, node_modules, .venv, site-packages, __pycache__]
     folders: [] # searched besides the project

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 from approving import patched
-from scripted import bash, call, editor
+from scripted import Reply, bash, call, editor
 
 from dshconf.plugins.repair.schema import StringDecoder
 
@@ -33,13 +33,31 @@ def test_plain_calls_run_and_the_repair_is_logged(play, server, workspace, logge
     assert sent["tool_calls"][0]["function"]["name"] == "Bash"
 
 
+def test_slips_in_the_shape_of_a_call(play, workspace, logged):
+    *ran, _, slip, cut = play(
+        call("bash", command="echo a", cwd=None, run_in_background=False),
+        call("bash", arguments={"cmd": "echo a"}),
+        call("bash", arguments='{"command": "echo a"}'),
+        Reply(calls=[("bash", '{"command": "true\n\techo a"}')]),
+        editor("create", "b", content="text"),
+        Reply(calls=[("bash", '{"command": "echo a",}')]),
+        Reply(calls=[("bash", '{"command": "echo')]),
+    )
+    assert ran == ["a"] * 4 and (workspace / "b").read_text() == "text"
+    assert [made[0] for made in repairs(logged)[:4]] == ["ignored_argument", "unwrapped", "unwrapped", "raw_control"]
+    assert "valid JSON" in slip and "output limit" not in slip and "output limit" in cut
+
+
 def test_an_argument_that_would_change_the_call_is_refused(play, workspace, logged):
     (workspace / "a").write_text("1\n")
     play(
         call("bash", command="touch b", cwd="/tmp", description="x"),
+        call("bash", command="touch b", run_in_background=True),
+        call("bash", command="touch b", network=False),
+        call("bash", arguments={"command": "touch b"}, cwd="/tmp"),
         editor("insert", "a", insert_line=0, insert_text="x", new_str="y"),
     )
-    assert causes(logged) == ["bad_arguments"] * 2
+    assert causes(logged) == ["bad_arguments"] * 5
     assert [(path.name, path.read_text()) for path in workspace.iterdir()] == [("a", "1\n")]
 
 
@@ -61,17 +79,32 @@ def test_a_name_that_only_looks_the_same_is_used_or_named(play, workspace, logge
     for name in ("a\u00a0b", "a\u2009b"):
         (workspace / name).touch()
     typed = f"caf\u00e9/{TYPED}"
-    view, _, create, command, unsure = play(
+    view, _, command, unsure = play(
         editor("view", typed),
         editor("str_replace", typed, old_str="one", new_str="two"),
-        editor("create", typed, file_text="twin"),
         bash(f"cat '{typed}'"),
         editor("view", "a b"),
     )
-    assert "one" in view and "already exists" in create
+    assert "one" in view
     assert [(path.name, path.read_text()) for path in folder.iterdir()] == [(SHOT, "two\n")]
     assert r"48\u202fPM" in command and r"a\u00a0b" in unsure and r"a\u2009b" in unsure
-    assert repairs(logged) == [["lookalike_path"]] * 3 + [[]] * 2
+    assert repairs(logged) == [["lookalike_path"]] * 2 + [[]] * 2
+
+
+def test_create_replaces_no_lookalike_and_uses_the_real_folder(play, workspace):
+    before = {SHOT: "old", "m\u00b2": "old", "a\u2460": "old", "e\u0301/x": "old", "n\u0303/x": "old"}
+    for name, text in before.items():
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text(text)
+    results = play(
+        *(editor("view", name) for name in before),
+        editor("str_replace", "a1", old_str="old", new_str="new"),
+        *(editor("create", name, file_text="new") for name in ("m2", "\u00e9/sub/y", "\u00f1/x", TYPED)),
+        overrides=["+bundle=[guards]", "++tools.editor.overwrite=true"],
+    )
+    after = {str(path.relative_to(workspace)): path.read_text() for path in workspace.rglob("*") if path.is_file()}
+    assert after == before | dict.fromkeys(["m2", "e\u0301/sub/y", "\u00f1/x", TYPED], "new")
+    assert r"48\u202fPM" in results[-1] and r"n\u0303/x" in results[-2]
 
 
 NODE = {"type": "object", "properties": {"n": {"type": "integer"}, "kids": {"$ref": "#/$defs/kids"}}}
@@ -86,6 +119,8 @@ LIST = {"type": "array", "items": {"type": "string"}}
         ({"type": "object", "additionalProperties": LIST}, {"k": "[]"}, {"k": []}),
         ({"anyOf": [LIST, {"type": "string"}]}, "[]", "[]"),
         ({"type": ["array", "string"]}, "[]", "[]"),
+        ({"type": ["integer", "null"]}, "null", None),
+        ({"type": ["string", "null"]}, "null", "null"),
         ({}, "[]", "[]"),
         (LIST, "{}", "{}"),
         (LIST, "[broken", "[broken"),

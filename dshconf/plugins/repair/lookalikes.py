@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 import re
 import shlex
@@ -16,10 +17,10 @@ _BY_CATEGORY = {"Zs": " ", "Pd": "-", "Cf": ""}  # spaces, dashes, and character
 
 
 def appearance(name: str) -> str:
-    """The same for names that differ only in their spaces, dashes, quotes, invisible characters or Unicode form."""
+    """The same for names that differ only in their spaces, dashes, quotes, invisible characters or composed accents."""
     if name.isascii():
         return name
-    plain = unicodedata.normalize("NFKC", name).translate(_QUOTES)
+    plain = unicodedata.normalize("NFC", name).translate(_QUOTES)
     return "".join(_BY_CATEGORY.get(unicodedata.category(character), character) for character in plain)
 
 
@@ -29,6 +30,22 @@ async def lookalikes(world: World, path: str) -> list[str]:
         return [] if "\0" in path or await exists(world, path) else await _matches(world, path)
     except OSError:
         return []
+
+
+async def new_file_at(world: World, path: str) -> str:
+    """Where a file that is to be made goes: in the one folder that looks like its own, if it replaces nothing there.
+
+    Its name stays as written. The caller may be renaming a look-alike, and would remove the only copy next.
+    """
+    folder, rest = posixpath.split(path)
+    with contextlib.suppress(OSError):
+        while "\0" not in path and folder.strip("/") and not await exists(world, folder):
+            if found := await _matches(world, folder):
+                real = posixpath.join(found[0], rest)
+                return real if len(found) == 1 and not await exists(world, real) else path
+            folder, name = posixpath.split(folder)
+            rest = posixpath.join(name, rest)
+    return path
 
 
 async def lookalikes_in(world: World, folders: list[str], path: str) -> list[str]:

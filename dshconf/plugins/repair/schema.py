@@ -12,8 +12,15 @@ import msgspec
 
 Schema = dict[str, Any]
 
-_TYPES = {list: {"array"}, dict: {"object"}, bool: {"boolean"}, int: {"integer", "number"}, float: {"number"}}
-_JSON_START = re.compile(r"\s*(?:[-\d\[{]|true|false)")
+_TYPES = {
+    list: {"array"},
+    dict: {"object"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    float: {"number"},
+    type(None): {"null"},
+}
+_JSON_START = re.compile(r"\s*(?:[-\d\[{]|true|false|null)")
 _COMBINATORS = ("anyOf", "oneOf", "allOf")
 
 
