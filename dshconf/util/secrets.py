@@ -15,6 +15,8 @@ MASK = re.compile(r"\[secret:[\w.#-]+\]|\[key removed\]")
 # Text without any of this holds no secret, so it is not worth a look for new ones.
 _CANDIDATE = re.compile(r"=|\S{12}|(?=\S{8})[A-Za-z]*[^\sA-Za-z.,]")
 LONGEST_SECRET = 4096  # characters; a longer value is masked in pieces
+_TELLING = r"(KEY|TOKEN|SECRET|PASS)\w*=\S{8}|://[^\s/]+@"
+_LONGEST_WORD = 300  # that a cut goes round for holding such a text
 
 
 @attrs.define(eq=False, repr=False)
@@ -27,9 +29,12 @@ class Secrets:
     _masked: dict[str, str] = attrs.field(factory=dict, repr=False)  # a text that gives a secret away, and its stand-in
     _encoded: set[bytes] = attrs.field(factory=set, repr=False)  # those texts as JSON spells them
 
+    def __attrs_post_init__(self) -> None:
+        _IN_USE.add(self)
+
     def add(self, value: str, name: str = "", before: str = "", after: str = "") -> None:
         """Mask a value wherever it stands between `before` and `after`. One with no name is a key of the harness."""
-        for spelling in dict.fromkeys([value, json.dumps(value, ensure_ascii=False)[1:-1]]):
+        for spelling in dict.fromkeys([value, json.dumps(value, ensure_ascii=False)[1:-1], json.dumps(value)[1:-1]]):
             if (text := before + spelling + after) in self._masked and (name or self._masked[text] == KEY_MASK):
                 continue
             mask, number = f"[secret:{name}]" if name else KEY_MASK, 1
@@ -38,7 +43,6 @@ class Secrets:
             self.values[mask] = [*dict.fromkeys([*self.values.get(mask, ()), spelling])]
             self._masked[text] = before + mask + after
             self._encoded.add(json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="replace"))
-        _IN_USE.add(self)
 
     async def update(self, text: str | None = None) -> None:
         """Look for new secrets, unless `text` is given and cannot hold one."""
@@ -70,15 +74,25 @@ def _across(text: str, cut: int) -> Iterator[tuple[int, int]]:
             yield start, start + len(secret)
 
 
+def _unsafe(text: str, cut: int) -> Iterator[tuple[int, int]]:
+    """Also a word that may hold a secret which is not known yet, since that is recognised only when whole."""
+    yield from _across(text, cut)
+    if any(secrets.discover for secrets in list(_IN_USE)):
+        start = cut - len(re.split(r"\s", text[max(cut - _LONGEST_WORD, 0) : cut])[-1])
+        end = cut + len(re.split(r"\s", text[cut : cut + _LONGEST_WORD])[0])
+        if start < cut < end < start + _LONGEST_WORD and re.search(_TELLING, text[start:end]):
+            yield start, end
+
+
 def head(text: str, length: int) -> str:
     """The first `length` characters, less a secret that the cut would split and so keep from being masked."""
-    return text if len(text) <= length else text[: min((start for start, _ in _across(text, length)), default=length)]
+    return text if len(text) <= length else text[: min((start for start, _ in _unsafe(text, length)), default=length)]
 
 
 def tail(text: str, length: int) -> str:
     """The last `length` characters, less a secret that the cut would split."""
     cut = len(text) - length
-    return text if cut <= 0 else text[max((end for _, end in _across(text, cut)), default=cut) :]
+    return text if cut <= 0 else text[max((end for _, end in _unsafe(text, cut)), default=cut) :]
 
 
 def settled(text: str) -> str:
@@ -89,4 +103,4 @@ def settled(text: str) -> str:
         while start >= 0 and not secret.startswith(text[start:]):
             start = text.find(secret[0], start + 1, end)
         end = end if start < 0 else start
-    return head(text, end)
+    return text[: min((start for start, _ in _across(text, end)), default=end)]

@@ -8,6 +8,7 @@ from approving import converse, patched
 from scripted import bash, call, editor
 
 import dshconf
+from dshconf.apps.conversation.user_shell import user_shell_of
 from dshconf.plugins.secrets.files import RemoteFiles
 from dshconf.session.events import AssistantMessage
 from dshconf.toolbox import ToolProgress
@@ -55,10 +56,47 @@ def masked(file, text=None):
         ("URL=amqp://me:a1/b2+c3d4@mq/", "URL=amqp://me:[secret:URL]@mq/"),
         ("PASSWORD=пароль-2024", "PASSWORD=[secret:PASSWORD]"),
         ('KEY="-----A-----\nMIIEv1QIBA\nDANBgkq2hk\n"', 'KEY="-----A-----\n[secret:KEY]\n[secret:KEY#2]\n"'),
+        ("//r.test/:_authToken=npm_a1b2c3d4\nfund=false", "//r.test/:_authToken=[secret:_authToken]\nfund=false"),
+        ("machine h login me password a1b2c3d4", "machine h login me password [secret:password]"),
+        ("https://me:a1b2c3d4@h.test", "https://me:[secret:login]@h.test"),
     ],
 )
 def test_secrets_are_found_as_people_write_them(line, shown):
     assert masked(line) == shown
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "shown"),
+    [
+        (f"""CREDENTIALS='{{"type":"service","private_key":"{SECRET}"}}'""", f"service {SECRET}", "service [secret:"),
+        ("PASSWORD=pässwörd-9", json.dumps("pässwörd-9"), '"[secret:'),
+    ],
+)
+def test_a_secret_is_masked_as_json_shows_it(file, text, shown):
+    assert masked(file, text).startswith(shown)
+
+
+@pytest.mark.parametrize(
+    ("line", "secrets"),
+    [
+        (f"-API_KEY={SECRET}\r", [SECRET]),
+        (f"./a/old.txt:3:export STRIPE_KEY='{SECRET}' # live", [SECRET]),
+        (f'    12  # SECRET_KEY="{"a1b2" * 8}"', ["a1b2" * 8]),
+        (f"-//r.test/:_authToken={SECRET}", [SECRET]),
+        (f"+CONN=Server=x;Password={SECRET};", [SECRET]),
+        (f"o\thttps://me:{SECRET}@h.test (push) https://x{SECRET}@h.test", [SECRET, f"x{SECRET}"]),
+        ('-KEY="-----BEGIN PRIVATE KEY-----\n-MIIEvQIBADANBgkq\n------END PRIVATE KEY-----"', ["MIIEvQIBADANBgkq"]),
+        ("DB_PASSWORD=hunter22 redis://:hunter33@db", ["DB_PASSWORD=hunter22", "://:hunter33"]),
+        (f"KNOWN=sk_live_{SECRET}\nOTHER=sk_test_{SECRET}", [f"sk_live_{SECRET}"]),
+        (f'API_KEY = "{SECRET}"\nf(API_KEY="{SECRET}")\napi_key={SECRET}\nAPI_KEY=getS3KeyV2(b64)', []),
+        (f"CACHE_KEY=v1-{'a1b2' * 10}\nTOKEN_HASH={SECRET}\nPUBLIC_KEY={SECRET}\nAPI_KEY=${{S3_V2_K8S_A1}}", []),
+        ("DB_PASSWORD=postgres\nAPI_KEY=your-key-goes-here-1\nPASSWORD_HASHER=argon2id\nSSH_KEY=~/.ssh/id_25519", []),
+        ("docker://python:3.11-slim@sha256:ab ssh://git@h.test postgres://app:password@db http://h:80/a1b2c3@d", []),
+    ],
+)
+def test_output_gives_away_only_unmistakable_secrets(line, secrets):
+    found = secret_detection.in_output(f"a=1\n{line}\n", "KNOWN".__eq__)
+    assert [secret.before + secret.value for secret in found] == secrets
 
 
 def test_ordinary_words_and_settings_are_left_alone():
@@ -124,6 +162,47 @@ def test_a_mask_from_before_a_restart_is_not_written_either(server, minimal, dot
     dotenv.unlink()
     converse(server, [f"resume={first.session}"], editor("create", ".env", file_text=MASK), bash(f"echo {MASK} > a"))
     assert not list(workspace.iterdir())
+
+
+def test_a_file_that_was_moved_before_a_restart_stays_masked(server, minimal, dotenv, workspace, nothing_leaks):
+    dotenv.write_text(f"{ENV}STRIPE=sk_live_Mv1eD2ke3Yt4Ok5e\n")
+    first = converse(server, minimal, bash("cat .env; mv .env old"))
+    edit = editor("str_replace", "old", old_str=MASK, new_str=f"{MASK} # old")
+    converse(server, [f"resume={first.session}"], bash("cat old"), edit, editor("create", "new", file_text=MASK))
+    assert server.results[1] == server.results[0] and not (workspace / "new").exists()
+    assert f"={SECRET} # old\n" in (workspace / "old").read_text()
+
+
+def test_output_is_masked_unless_its_value_is_a_fixture(play, backend, workspace, nothing_leaks):
+    fixture, own = "API_KEY=Fx1tU2re3Va4lu5e", "API_KEY=Ow1nV2al3Ue4x5yz"
+    (workspace / "test_a.py").write_text(f'ENV = """\n{fixture}\n"""\n')
+    (workspace / "old").write_text(f"-DB_PASSWORD={SECRET}\n")
+    (workspace / ".pypirc").write_text("[pypi]\npassword = pypi-a1b2c3d4\n")
+    results = play(
+        bash("seq 9000; cat old; printf %7990s ."),
+        bash("grep -h = test_a.py old .pypirc"),
+        editor("create", "own.txt", file_text=own),
+        bash("cat own.txt"),
+        overrides=[backend, "tools.bash.max_output=16000"],
+    )
+    assert results[1].splitlines()[1:] == [fixture, f"-DB_PASSWORD={MASK}", "password = [secret:password]"]
+    assert results[3] == own
+
+
+def test_a_mask_that_only_a_subagent_met_is_not_written(play, workspace, nothing_leaks):
+    (workspace / "old").write_text(ENV)
+    steps = call("subagent", task="look"), bash("cat old"), MASK, editor("create", "new", file_text=MASK)
+    assert "is a mask" in play(*steps, overrides=["+tools=[subagent]"])[-1]
+    assert not (workspace / "new").exists()
+
+
+def test_the_users_own_command_is_masked_too(minimal, workspace, nothing_leaks):
+    async def main():
+        async with dshconf.agent_for(*minimal) as agent:
+            return await (await user_shell_of(agent)).run("cat old")
+
+    (workspace / "old").write_text(ENV)
+    assert MASK in asyncio.run(main())
 
 
 def test_a_value_that_the_model_wrote_itself_reaches_its_command(shell, dotenv, workspace, nothing_leaks):

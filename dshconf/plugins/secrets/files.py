@@ -131,13 +131,15 @@ def _stamp(path: str, kind: int, old: _Stamp) -> _Stamp:
     return stamp
 
 
+def any_of(patterns: Sequence[str], test: str = "-name") -> str:
+    """An expression for `find`."""
+    return shlex.join(["(", "-false", *(word for pattern in patterns for word in ("-o", test, pattern)), ")"])
+
+
 class RemoteFiles:
     """Asks a world that is not this machine, with one round trip for each look."""
 
     def __init__(self, world: World, patterns: Sequence[str], skipped: Sequence[str], roots: Sequence[str]) -> None:
-        def any_of(names: Sequence[str]) -> str:
-            return shlex.join(["(", "-false", *(word for name in names for word in ("-o", "-name", name)), ")"])
-
         given = f"folder={shlex.quote(roots[-1])} roots=({shlex.join(f'{root}/.' for root in roots)})"
         given += f" skipped=({any_of(skipped)}) wanted=({any_of(patterns)})"
         self._world, self._script = world, f"local {given}; {_LIST}"
