@@ -15,7 +15,6 @@ from dshconf.session.config import (
     FREE_TEXT,
     PER_RUN,
     ROW_TABLES,
-    WORKTREES,
     Config,
     Tree,
     escaped,
@@ -53,9 +52,7 @@ class Recorded(msgspec.Struct, frozen=True):
         session, step = (texts[key], None) if key == "resume" else session_and_step(texts[key])
         here = str(user_path(texts.get("workspace") or ".").resolve())
         if session == "last" and (worktree := texts.get("worktree")):
-            places = (entry.workspace for entry in store.entries() if not entry.is_subagent)
-            top = f"{here}/{WORKTREES}/{worktree}"
-            here = next((place for place in places if f"{place}/".startswith(f"{top}/")), top)
+            here = store.place_in(here, worktree)
         path = store.find(session, here)
         name = store.name_of(path) + ("" if step is None else f"@{step}")
         moves = is_replay or key == "--like" or (key == "fork" and texts.get("workspace"))

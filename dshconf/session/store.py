@@ -16,6 +16,7 @@ from typing import BinaryIO
 import msgspec
 
 from dshconf.session import codec
+from dshconf.session.config import WORKTREES
 from dshconf.session.events import Event, Parent
 from dshconf.util.errors import ConfigError, Failure
 from dshconf.util.home import home, write_private
@@ -78,11 +79,14 @@ class _Line(msgspec.Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
-def find(reference: str, workspace: str | None = None) -> Path:
+def find(reference: str, workspace: str | None = None, worktree: str | None = None) -> Path:
     """The log that an id, a unique prefix of one, `last` or a file's path names.
 
-    `last` is the newest session that is not a subagent's: of `workspace` if that has one, or else of any.
+    `last` is the newest session that is not a subagent's: of `workspace` if that has one, or else of any. With
+    `worktree`, it is the newest in the workspace's worktree of that name.
     """
+    if reference == "last" and workspace and worktree and not _last(workspace := place_in(workspace, worktree)):
+        raise ConfigError(f"no session ran in {workspace}")
     if reference.endswith(".jsonl") and (path := user_path(reference)).is_file():
         return path
     if reference == "last" and (newest := _last(workspace) or _last(None)):
@@ -96,6 +100,13 @@ def find(reference: str, workspace: str | None = None) -> Path:
             f"there is no session {reference!r}; `dshconf sessions` lists them, and a trial's is named by its path"
         )
     return logs[0]
+
+
+def place_in(workspace: str, worktree: str) -> str:
+    """The folder of that worktree in which a session last ran, or else its top."""
+    top = f"{workspace}/{WORKTREES}/{worktree}"
+    places = (entry.workspace for entry in entries() if not entry.is_subagent)
+    return next((place for place in places if f"{place}/".startswith(f"{top}/")), top)
 
 
 def name_of(path: Path) -> str:

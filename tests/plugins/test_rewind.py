@@ -437,3 +437,26 @@ def test_what_a_hook_writes_is_the_agents(shell, workspace, tmp_path):
     hooks = {event: [{"hooks": [{"command": f"sh -c 'echo {event} >> a'"}]}] for event in ("PostToolUse", "Stop")}
     shell("echo 1 > a", overrides=[ON, *patched(tmp_path, hooks={"hooks": hooks})])
     assert (texts(workspace), rewind(0)) == ({"a": ["1", "PostToolUse", "Stop"]}, {"a": "delete"})
+
+
+@pytest.mark.parametrize("command", ["rm -rf build data", "echo agent | tee build/release data/target/labels"])
+def test_what_only_has_the_name_of_build_output_comes_back(shell, workspace, command):
+    by_hand(workspace, "git init; mkdir -p build data/target; printf 'build\\ndata\\n' > .gitignore")
+    by_hand(workspace, "echo old | tee build/release data/target/labels")
+    shell("touch first", overrides=[ON])  # the store now remembers `build` as left out
+    by_hand(workspace, "git add -f build/release; git commit -m one; echo mine >> build/release")
+    before = files(workspace)
+    shell(command, overrides=[ON])
+    assert [one.path for one in on_timeline(lambda timeline: timeline.diff())] == ["build/release"]
+    rewind(0)
+    assert files(workspace) == before
+
+
+@pytest.mark.parametrize("branch", ["build", "packed"])
+def test_a_commit_that_its_branch_has_left_gets_a_branch_of_its_own(shell, workspace, branch):
+    by_hand(workspace, REPOSITORY)
+    commit = git(workspace, "rev-parse", branch).decode()
+    shell(f"git branch -D {branch}; git branch {branch}; git commit -qm onward --allow-empty", overrides=[ON])
+    assert [path for path in rewind(0) if "/logs/" not in path] == [f".git/refs/heads/{branch}-was-{commit[:8]}"]
+    assert git(workspace, "rev-parse", f"{branch}-was-{commit[:8]}").decode() == commit
+    assert rewind(0) == {}

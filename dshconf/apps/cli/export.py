@@ -98,7 +98,7 @@ class Export:
         elif self.passing:
             raise ConfigError("passing=true picks among the trials of a sweep's folder")
         else:
-            parts = iter([chosen.render(store.find(reference, launch.config["workspace"]))])
+            parts = iter([chosen.render(store.find(reference, launch.config["workspace"], launch.config["worktree"]))])
         if out:
             _save(out, parts)
         else:

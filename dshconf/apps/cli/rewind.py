@@ -32,7 +32,7 @@ class Rewind:
             return 0
         if not session:
             raise ConfigError(f"give ID@STEP, such as {target}@3; the step may also be turn, undo, saved-N or list")
-        session = store.name_of(store.find(session, launch.config["workspace"]))  # `last` means this workspace's
+        session = store.name_of(store.find(session, launch.config["workspace"], launch.config["worktree"]))
         if launch.config["out"]:
             run_async(_export(launch, session, point, self.exact))
         else:

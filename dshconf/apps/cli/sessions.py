@@ -41,6 +41,8 @@ class Sessions:
         if self.folder:
             raise ConfigError(f"to {verb} a log of another folder, give its path in place of folder=")
         here = launch.config["workspace"]
+        if worktree := launch.config["worktree"]:
+            here = store.place_in(here, worktree)
         if verb == "trust":
             from dshconf.apps.cli.trust import review
 

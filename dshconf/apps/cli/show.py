@@ -27,7 +27,7 @@ class Show:
         for name, value in attrs.asdict(self).items():
             if value is not None and (type(value) is not int or value < 1):
                 raise ConfigError(f"{name} must be a whole number from 1, or null; got {value!r}")
-        path = store.find(reference, launch.config["workspace"])
+        path = store.find(reference, launch.config["workspace"], launch.config["worktree"])
         events = codec.read(path)
         if self.step is None:
             terminal = Terminal(sys.stdout.isatty() and not os.environ.get("NO_COLOR"), self.lines)

@@ -21,7 +21,7 @@ class Trace:
     def run(self, launch: Launch) -> int:
         (reference,) = launch.operands("ID")
         config = launch.config
-        events = codec.read(path := store.find(reference, config["workspace"]))
+        events = codec.read(path := store.find(reference, config["workspace"], config["worktree"]))
         if "telemetry" not in config["plugins"]:
             config = launch.composer.compose([*config.args, "+bundle=[telemetry]"])
         given = {f"plugins.telemetry.{name}": value for name, value in attrs.asdict(self).items() if value is not None}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from dshconf.kernel import Context
@@ -46,8 +48,12 @@ async def _confirmed(ctx: Context, action: str, reason: str, diff: str = "") -> 
 
 
 async def diff(timeline: Timeline, path: str) -> str:
-    inside = f"{path.removeprefix('./').rstrip('/')}/" if path not in ("", ".") else ""
-    if not (files := [one for one in await timeline.diff() if f"{one.path}/".startswith(inside)]):
+    root, unquoted = PurePosixPath(timeline.store.root), path[1:-1] if path[:1] == path[-1:] in ("'", '"') else path
+    files = await timeline.diff()
+    if path:
+        inside = posixpath.normpath(root / unquoted)
+        files = [one for one in files if PurePosixPath(posixpath.normpath(root / one.path)).is_relative_to(inside)]
+    if not files:
         return f"The agent has changed nothing{f' in {one_line(path)}' if path else ''}."
     summary = "".join(f"{one.action:6}  {one_line(one.path)}  +{one.added} -{one.removed}\n" for one in files)
     if len(text := "".join(map(str, files))) > _LONGEST_DIFF and len(files) > 1:

@@ -55,6 +55,7 @@ class Checkpoints(Settings):
     _store: Store = attrs.field(init=False)
     _recorder: Recorder = attrs.field(init=False)
     _newest: int | None = attrs.field(init=False, default=None)  # the step of this turn's newest snapshot
+    _children: list[Context] = attrs.field(init=False, factory=list)  # the running subagents in this workspace
     _forked_at: Checkpoint | None = attrs.field(init=False, default=None)  # of a new fork that got no files of its own
 
     async def mount(self, ctx: Context) -> None:
@@ -99,7 +100,7 @@ class Checkpoints(Settings):
     def timeline(self) -> Timeline:
         from dshconf.plugins.checkpoints.timeline import Timeline  # most sessions never rewind
 
-        return Timeline(self._owned_store(), self._ctx.need(Log).events, self._catch_up)
+        return Timeline(self._owned_store(), self._ctx.need(Log).events, self._catch_up, self._children)
 
     def _owned_store(self) -> Store:
         log = self._ctx.need(Log)
@@ -177,7 +178,10 @@ class Checkpoints(Settings):
 
         spawned.child.wrap(Step, step, order=Stage.PREPARE)
         spawned.child.wrap(ToolCall, self._tool, order=Stage.RECORD)
-        self._recorder.activities.spawned(spawned, self._ctx.need(World).workspace)
+        self._recorder.activities.spawned(spawned, workspace := self._ctx.need(World).workspace)
+        if spawned.child.need(World).workspace == workspace:
+            self._children.append(spawned.child)
+            spawned.child.effect(lambda: self._children.remove(spawned.child))
 
     def _job_ended(self) -> None:
         if self._ctx.get(Checkpoints):  # not while it unmounts

@@ -78,7 +78,7 @@ async def open_timeline(
     """A stored session's checkpoints, by default in its own workspace. A live agent's are `Checkpoints.timeline`."""
     from dshconf.plugins.checkpoints.timeline import Timeline
 
-    path = find(session, config["workspace"])
+    path = find(session, config["workspace"], config["worktree"])
     events = codec.read(path)
     configs = [event.config for event in events if isinstance(event, SessionStart | ConfigChange)]
     if not any(select(events, Checkpoint)):
@@ -91,6 +91,10 @@ async def open_timeline(
         "workspace": workspace or (config.tree if is_foreign else configs[-1])["workspace"],
         "permissions.hidden": hidden,
     }
+    if not (place or workspace or os.path.isdir(str(values["workspace"]))):
+        raise ConfigError(
+            f"session {path.stem} ran in {values['workspace']}, which is gone; if it has moved, add workspace=DIR"
+        )
     async with open_store(config.changed(values), composer, path.stem, str(path)) as store:
         if any(taken.wide for taken in select(events, Checkpoint)):
             await store.widen()

@@ -29,6 +29,7 @@ class Timeline:
     store: Store
     events: Sequence[Event]
     catch_up: Callable[[], Awaitable[None]] | None = None  # of a live agent: logs a checkpoint of the present
+    at_work: Collection[object] = ()  # its subagents that are working in the same folder
 
     async def tree(self, point: str) -> str:
         """Git's id for the source files after a step or at `turn`, and for all that a rewind saved."""
@@ -49,6 +50,8 @@ class Timeline:
 
         `overwrite` names the conflicts to rewind all the same, `exact` undoes everyone's changes, `only` is one path.
         """
+        if self.at_work:
+            raise Failure("a subagent is still working on these files; wait for it, or stop it with /subagents stop ID")
         rewinds = await self.store.rewinds()
         position, found = self._find(point, rewinds)
         tree, (now, parts) = found if isinstance(found, str) else found.files, await self._history(rewinds)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 _WORKER = "dshconf.plugins.checkpoints.worker"
 # Each comes after those that it imports.
-_MODULES = "objects ignore stamps folders scan places changes gitdir plan restore patches prune snapshots serve"
+_MODULES = """
+    objects ignore stamps tracked folders scan places changes gitdir plan restore patches prune snapshots serve
+"""
 BOOT = """\
 import gc, json, marshal, sys
 gc.disable()

@@ -17,6 +17,7 @@ _CONTENT = re.compile(r"objects/([0-9a-f]{2}/[0-9a-f]+|pack/pack-[0-9a-f]+\.(pac
 _SETTINGS = re.compile(
     r"(.*/)?(config|config\.worktree|commondir|gitdir|info/(attributes|alternates|exclude)|hooks/.+)"
 )
+_COMMIT = rb"[0-9a-f]{40}"
 _VALID = {"HEAD": rb"ref: |[0-9a-f]{40}", "index": rb"DIRC"}
 
 
@@ -65,7 +66,7 @@ def recovered(
     """The files to write, given how the session found those that it changed, and the session's `first` settings."""
 
     def text(entry: Entry) -> bytes:
-        return repository.get(entry[1]) if stat.S_ISREG(entry[0]) and repository.holds(entry) else b""
+        return _text(repository, entry)
 
     def blob(data: bytes) -> Entry:
         return stat.S_IFREG | 0o644, repository.put(b"blob", data)
@@ -115,6 +116,31 @@ def recovered(
     for path, entry in old.items():  # git knows a repository by these two, even when they are empty
         if path.endswith(("/objects/", "/refs/")) and entry != ABSENT and now(path) == ABSENT:
             yield path, entry
+
+
+def moved(repository: Repository, old: dict[str, Entry], now: Lookup) -> Iterator[tuple[str, str, str]]:
+    """Each branch that the session moved: the path of its ref, and its commit then and now."""
+
+    def branches(folder: str, entry_at: Lookup, loose: list[str]) -> dict[str, bytes]:
+        found = {
+            folder + ref: value for ref, value in _packed(_text(repository, entry_at(f"{folder}packed-refs"))).items()
+        }
+        found.update((path, value) for path in {*loose, *found} if (value := _text(repository, entry_at(path)).strip()))
+        return {path: value for path, value in found.items() if path.startswith(f"{folder}refs/heads/")}
+
+    touched = [path for path in old if split(path)[1].startswith(("refs/heads/", "packed-refs"))]
+    for folder in {split(path)[0] for path in touched}:
+        before, after = (
+            branches(folder, lambda path: old.get(path) or now(path), touched),
+            branches(folder, now, touched),
+        )
+        for path in before.keys() & after.keys():
+            if before[path] != after[path] and all(re.fullmatch(_COMMIT, one[path]) for one in (before, after)):
+                yield path, before[path].decode(), after[path].decode()
+
+
+def _text(repository: Repository, entry: Entry) -> bytes:
+    return repository.get(entry[1]) if stat.S_ISREG(entry[0]) and repository.holds(entry) else b""
 
 
 def _packed(data: bytes) -> dict[str, bytes]:

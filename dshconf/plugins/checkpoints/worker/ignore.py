@@ -28,6 +28,7 @@ class Ignore:
         if self._above[-1] == "/" or (self._above[1:] and self.among([root])):
             self._above = [root]
             self.close()
+        self.top = self._above[-1]
 
     def _excludes(self) -> list[bytes]:
         return [content(self._personal), content(f"{self._above[-1]}/.git/info/exclude")]

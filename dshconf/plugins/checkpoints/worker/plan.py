@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from dshconf.plugins.checkpoints.worker import gitdir
@@ -63,9 +63,18 @@ def by_path(changes: Iterable[Change]) -> dict[str, list[Change]]:
 
 
 def plan(
-    repository: Repository, scope: Scope, now: Tree, changes: Iterable[Change], overwrite: Collection[str], first: str
+    repository: Repository,
+    scope: Scope,
+    now: Tree,
+    changes: Iterable[Change],
+    overwrite: Collection[str],
+    first: str,
+    has_left: Callable[[str, str, str], bool],
 ) -> list[Edit]:
-    """The edits that undo these changes, in the order in which to make them. `first` is the session's first tree."""
+    """The edits that undo these changes, in the order in which to make them. `first` is the session's first tree.
+
+    `has_left` says whether a branch that moved from one commit to another no longer holds the first.
+    """
     edits, in_git, start = [], {}, Tree(repository, first)
     for path, history in by_path(changes).items():
         if gitdir.split(path)[0]:
@@ -87,6 +96,13 @@ def plan(
             }
             if path not in files:
                 edits.append(Edit("lost", path, now(path), ABSENT, "its commit was deleted in the step that made it"))
+        for path, then, present in gitdir.moved(repository, in_git, now):
+            if (
+                path not in files
+                and now(beside := f"{path}-was-{then[:8]}") == ABSENT
+                and has_left(path, then, present)
+            ):
+                files[beside] = stat.S_IFREG | 0o644, repository.put(b"blob", f"{then}\n".encode())
         edits += [_edit(path, now(path), entry) for path, entry in files.items()]
     return _ordered(now, [_checked(repository, edit) for edit in edits if edit.old != edit.new or edit.reason])
 
@@ -105,6 +121,7 @@ def _undoing(scope: Scope, present: Entry, history: list[Change]) -> Edit | None
         return None
     if SKIPPED in (present, wanted) or (stat.S_ISDIR(wanted[0]) and not path.endswith("/")):
         names = path.rstrip("/").split("/")
+        names = names[-1:] if stat.S_ISREG(wanted[0]) else names  # it had a copy, so its folder was no mere output
         if any(map(scope.can_rebuild, names)) or all(one.evidence == UNSURE for one in history):
             return None
         return _edit(path, present, wanted)

@@ -24,10 +24,12 @@ from dshconf.plugins.checkpoints.worker.objects import (
     linked,
 )
 from dshconf.plugins.checkpoints.worker.stamps import Stamp, checking_in_parallel, stamp_of
+from dshconf.plugins.checkpoints.worker.tracked import Tracked
 
 _SECOND = 10**9
 _LONGEST_PATH = 3800  # bytes, which leaves room for a file's name within the system's limit
 _MARKS = ("CACHEDIR.TAG", "pyvenv.cfg")  # files by which a folder says that it can be rebuilt
+_ALSO_DATA = ("build", "dist", "target", "coverage", "venv", "*.obj")  # inside an ignored folder, these may be anything
 
 
 class _TooManyBackups(Exception):
@@ -40,6 +42,8 @@ class Scanner:
     def __init__(self, repository: Repository, root: str, scope: Scope, only: str = "") -> None:
         self._repository, self.root, self._scope, self._limits, self._only = repository, root, scope, scope.limits, only
         self.ignore, self._largest = Ignore(repository, root), int(scope.limits["file_megabytes"] * 1e6)
+        self.tracked = Tracked(repository, root, self.ignore.top)
+        self._in_backups = scope._replace(rebuildable=[name for name in scope.rebuildable if name not in _ALSO_DATA])
         self.known, self.outer_rules = unknown(), b""
         self.uncopied: dict[str, Entry] = {}
         self.paths = 0
@@ -49,7 +53,8 @@ class Scanner:
         self._unread: list[tuple[bool, int, str, Folder]] = []
         self._seen: list[tuple[str, Folder]] = []
         known, self.known = self.known, unknown()  # a scan that fails leaves nothing half known
-        rules = b"" if self._only else self.ignore.begin()
+        self._needed = set() if self._only else self.tracked.named(self._scope.rebuildable)
+        rules = b"" if self._only else self.ignore.begin() + os.fsencode("\0".join(sorted(self._needed)))
         with checking_in_parallel(dict(files_by_folder(self.root, known))) as self._unchanged:
             self._look(self.root, known, rules != self.outer_rules, bool(rules), False, 0)
         self._budget = self._limits["backup_megabytes"] * 1e6
@@ -132,7 +137,7 @@ class Scanner:
             (folder["ignored"].add if is_ignored else folder["ignored"].discard)(name)
             too_deep = listing[name] and (depth >= self._limits["depth"] or len(os.fsencode(full)) > _LONGEST_PATH)
             unwanted = full in self._scope.hidden or (self._only and not depth and name != self._only)
-            if too_deep or unwanted or ((backup or is_ignored) and self._rebuildable(full, name, listing[name])):
+            if too_deep or unwanted or ((backup or is_ignored) and self._rebuildable(full, listing[name], backup)):
                 files.pop(name, None), folders.pop(name, None), folder["uncopied"].pop(name, None)
                 entries[name] = SKIPPED
             elif listing[name]:
@@ -146,10 +151,11 @@ class Scanner:
         rules = content(f"{path}/.gitignore").splitlines() if self._scope.can_rebuild(name) else []
         return [rule for rule in rules if rule and not rule.startswith(b"#")] == [b"*"]
 
-    def _rebuildable(self, path: str, name: str, is_folder: bool) -> bool:
-        if "/.git/" in path[len(self.root) :]:  # a branch may be called `build`
+    def _rebuildable(self, path: str, is_folder: bool, backup: bool) -> bool:
+        if path in self._needed or "/.git/" in path[len(self.root) :]:  # a branch may be called `build`
             return False
-        return self._scope.can_rebuild(name) or (is_folder and any(os.path.exists(f"{path}/{m}") for m in _MARKS))
+        by_name = (self._in_backups if backup else self._scope).can_rebuild(os.path.basename(path))
+        return by_name or (is_folder and any(os.path.exists(f"{path}/{mark}") for mark in _MARKS))
 
     def _check_files(self, path: str, folder: Folder, fd: int, backup: bool) -> None:
         files, lstat = folder["files"], os.lstat

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import time
 from typing import Any
@@ -131,11 +132,19 @@ class Worker:
         ours = [change for change in ours if request["only"] in (None, shown(change.path))]
         overwrite = set(request["overwrite"])
         chosen = {change.path for change in ours if shown(change.path) in overwrite}
-        edits = plan.plan(self._repository, self._scope, Tree(self._repository, now), ours, chosen, request["first"])
+        present = Tree(self._repository, now)
+        edits = plan.plan(self._repository, self._scope, present, ours, chosen, request["first"], self._has_left)
         copied = [one for one in everything if SKIPPED[0] not in (one.old[0], one.new[0])]  # so known to differ
         others = [one.path for one in copied if one.path not in touched]
         files = [path for path in others if not (gitdir.split(path)[0] or path.endswith(("/", "worktrees/.gitignore")))]
         return edits, [*dict.fromkeys(shown(changes.worktree_of(path) or path) for path in files)]
+
+    def _has_left(self, ref: str, old: str, new: str) -> bool:
+        env = {**self._repository.env, "GIT_OBJECT_DIRECTORY": self._places.full(f"{gitdir.split(ref)[0]}objects")}
+        argv = [self._git, "merge-base", "--is-ancestor", old, new]
+        return (
+            subprocess.run(argv, cwd=self._repository.path, env=env, capture_output=True, check=False).returncode == 1
+        )
 
     def preview(self, now: str, request: dict[str, Any]) -> dict[str, Any]:
         edits, kept = self._plan(now, request)
@@ -186,7 +195,8 @@ class Worker:
                 path for path in map(self._places.full, inside) if os.path.realpath(up := os.path.dirname(path)) == up
             ]
             scanner.ignore.close()
-            ignored |= scanner.ignore.among(full)
+            if found := scanner.ignore.among(full):
+                ignored |= found - scanner.tracked.files()
         rows = []
         for path, history in sorted(files.items()):
             old, new = history[0].old, history[-1].new
@@ -204,7 +214,7 @@ class Worker:
         wanted = [one for one in plan.exactly(repository, tree, empty) if one.old != SKIPPED]
         shared = re.compile(r"(^|/)\.git($|/worktrees/)")  # these point to the original's git folder, and back
         wanted = [one for one in wanted if not (shared.search(one.path) or changes.worktree_of(one.path))]
-        edits = plan.plan(repository, self._scope, Tree(repository, empty), wanted, (), first)
+        edits = plan.plan(repository, self._scope, Tree(repository, empty), wanted, (), first, self._has_left)
         restore.verify(repository, todo := [edit for edit in edits if edit.action in EDITS])
         lost = {edit.path: edit.reason for edit in edits if edit.action == "lost"}
         return {**lost, **restore.apply(repository, self._places, todo)}
