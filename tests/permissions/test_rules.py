@@ -317,3 +317,12 @@ def test_a_sandbox_that_cannot_start_is_named_once_instead_of_prompting(server, 
     with pytest.raises(dshconf.ConfigError, match=r"uid map.*user namespaces"):
         converse(server, [*words, *broken], editor("create", "a", file_text=""), person=person)
     assert (person.asked, server.requests) == ([], [])
+
+
+def test_an_approved_removal_outside_takes_the_folder_too(server, words, workspace, outside, backend):
+    for name in ("gone", "moved"):
+        (outside / name).mkdir()
+        (outside / name / "a").touch()
+    steps = bash(f"rm -rf {outside}/gone/"), bash(f"mv {outside}/moved .")
+    converse(server, [*words, backend], *steps, person=Person(*["once"] * 4))
+    assert (list(outside.iterdir()), (workspace / "moved/a").exists()) == ([], True)

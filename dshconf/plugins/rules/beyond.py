@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from typing import Any, cast
 
 import attrs
@@ -37,7 +38,9 @@ async def need_of(reading: ParsedCall, leaves: bool) -> WiderAccess | None:
         action = f"write {', '.join(writes)}" if writes else f"read {', '.join(reads)}"
         return WiderAccess(wider, action, notes | ({"write": writes} if writes else {})) if wider else None
     if writes:
-        notes["write_in"] = sorted({await worlds.existing_folder(world, path) for path in writes})
+        removed = await reading.removed()
+        changed = [posixpath.dirname(path) if path in removed else path for path in writes]
+        notes["write_in"] = sorted({await worlds.existing_folder(world, path) for path in changed})
         wider = await worlds.widened(wider or world, notes["write_in"])
     if leaves or not wider:
         wider, notes = unconfined(world), {"leave": []}

@@ -49,6 +49,12 @@ class Programs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return operands
         return words[words.index("-t") + 1 :][:1] if "-t" in words else operands[1:][-1:]
 
+    def removed(self, words: list[str]) -> list[str]:
+        """The operands that the program takes out of their folders."""
+        if words[:1] == ["mv"]:
+            return self.operands(words)[: None if "-t" in words else -1]
+        return self.operands(words) if words[:1] in (["rm"], ["rmdir"]) else []
+
     def started(self, words: list[str]) -> Iterator[list[str]]:
         """The commands among these words that the program would start."""
         if words[0] in self.prefixes:

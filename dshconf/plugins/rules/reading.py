@@ -196,6 +196,11 @@ class ParsedCall:
             refused.append(await world.resolve(path))
         return refused
 
+    async def removed(self) -> set[str]:
+        """The paths that it deletes or moves away."""
+        found = [await self._absolute(part.folder, self.programs.removed(part.words)) for part in self.parts]
+        return {path for paths in found for path in paths}
+
     def _opened(self) -> list[str]:
         """The paths that it names and may read, each up to its first wildcard."""
         paths = []
@@ -216,7 +221,7 @@ class ParsedCall:
             opened = self._opened()
         for path in dict.fromkeys(opened):
             leads_out = path.startswith(("~", "/")) and not lies_in(path, world.workspace, ())
-            if (leads_out or not self.command or _UPWARDS.search(path)) and await _is_private(world, path):
+            if (leads_out or not self.command or _UPWARDS.search(path)) and await is_private(world, path):
                 refused.append(await world.resolve(path))
         return refused
 
@@ -226,7 +231,8 @@ def with_home(world: World) -> World:
     return world.under(attrs.evolve(world.policy, home_readable=("~",))) if world.policy.hide_home else world
 
 
-async def _is_private(world: World, path: str) -> bool:
+async def is_private(world: World, path: str) -> bool:
+    """Whether it is out of sight only because it lies in the home folder."""
     try:
         await exists(world, path)
     except PermissionError:
