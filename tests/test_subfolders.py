@@ -193,3 +193,22 @@ def test_what_is_closed_from_the_top_is_closed_in_a_subfolders_copy(
     server.script(bash("grep -rsl . | sort"), "ok", bash("grep -rsl . | sort"), "ok")
     asyncio.run(main())
     assert server.results == ["main.py", "main.py"]
+
+
+def test_the_projects_hooks_guard_the_private_copy_of_a_subfolder(server, minimal, repo, tmp_path, backend):
+    async def main():
+        async with dshconf.agent_for(*words) as parent:
+            await parent.run("go")
+            async with dshconf.agent_for(f"fork={parent.log.id}") as fork:
+                await fork.run("other")
+                return Path(fork.config["workspace"])
+
+    (repo / ".claude/hooks").mkdir(parents=True)
+    (repo / ".claude/hooks/guard").write_text(BLOCK)
+    hook = {"command": 'sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/guard', "if": "Edit(pkg/app/gen/**)"}
+    words = [*minimal, backend, f"workspace={repo}/pkg/app"]
+    words += patched(tmp_path, hooks={"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
+    server.script("ok", editor("create", "gen/x", file_text=""), editor("create", "y", file_text=""), "ok")
+    copy = asyncio.run(main())
+    assert server.results[0].endswith("guarded")
+    assert (sorted(path.name for path in copy.iterdir()), copy.stat().st_mode & 0o777) == (["main.py", "y"], 0o700)

@@ -5,6 +5,7 @@ plugins:
   hooks:
     _target_: dshconf.plugins.hooks.runner.Hooks
     file: null
+    origin: null # a fork in another folder sets it to its parent's
     hooks: {
       PreToolUse: [], PostToolUse: [], PostToolUseFailure: [], UserPromptSubmit: [], SessionStart: [], Stop: [],
       SubagentStop: [], SubagentStart: [], PermissionRequest: [], PostToolBatch: [], StopFailure: [], SessionEnd: [],

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import shutil
-import stat
 import tempfile
 from pathlib import Path
 
@@ -46,12 +45,13 @@ def copy_for(config: Config) -> str | None:
         raise ConfigError(f"session {parent.id} is running there; give the fork an empty folder with world.folder=PATH")
     folder = unused_folder(workspace)
     try:
-        os.mkdir(folder, stat.S_IMODE(os.stat(workspace).st_mode))
+        os.mkdir(folder, 0o700)  # it lies outside the folders that kept others out of the parent's
     except OSError as error:
         raise ConfigError(f"cannot create {folder} for the fork: {error.strerror}; give workspace=DIR") from error
     kinds = {getattr(event, "type", "") for event in StoredSession.forked(config["fork"]).events}
     if not ("checkpoint/taken" in kinds and config["plugins"].get("checkpoints", {}).get("fork_files")):
         _copy(workspace, folder, [str(home()), *config["permissions"].get("hidden", ())])
+        os.chmod(folder, 0o700)
     return folder
 
 

@@ -31,9 +31,14 @@ fi
 mkdir -p "$1/$prefix" && printf %s "$prefix"
 """  # noqa: E501
 _NAMES = """git for-each-ref --format='%(refname:lstrip=2)' "refs/heads/$2-*"; ls "$1"; true"""
+# The agent may have changed branches, so those count that point at a commit which it made.
 _TIDY = """
-[ -z "$(git -C "$1" status --porcelain)" ] || { echo uncommitted; exit; }
-git merge-base --is-ancestor "$(git -C "$1" rev-parse HEAD)" HEAD || { echo committed; exit; }
+head=$(git -C "$1" rev-parse --short HEAD)
+made=$(git -C "$1" log -g --format=--points-at=%H -E --grep-reflog='^(commit|merge|cherry-pick|revert|rebase|am)')
+unmerged=$(git for-each-ref --no-merged=HEAD --format='%(refname:short)' --points-at="$head" $made refs/heads)
+[ -n "$unmerged" ] || git merge-base --is-ancestor "$head" HEAD || unmerged=$head
+[ -z "$(git -C "$1" status --porcelain)" ] || { echo uncommitted $unmerged; exit; }
+[ -z "$unmerged" ] || { echo committed $unmerged; exit; }
 [ -z "$(git -C "$1" status --porcelain --ignored)" ] && git worktree remove "$1" || { echo ignored; exit; }
 git branch -qd "$2" >&2; echo removed
 """
@@ -65,9 +70,13 @@ class Worktree:
         closed = _still_closed(config, origin.workspace, await top_folder(origin))
         return cls(name, origin, config.changed(place | closed))
 
-    async def tidy(self) -> str:
-        """Remove it if it holds no work. Gives `removed`, or what it holds: `uncommitted`, `committed` or `ignored`."""
-        return (await _git(self.origin, _TIDY, self.folder, self.name)).strip()
+    async def tidy(self) -> tuple[str, list[str]]:
+        """Remove it if it holds no work.
+
+        Gives `removed` or what it holds (`uncommitted`, `committed` or `ignored`), and its unmerged branches or commit.
+        """
+        holds, *unmerged = (await _git(self.origin, _TIDY, self.folder, self.name)).split()
+        return holds, unmerged
 
 
 async def unused_name(stem: str, world: World, taken: Collection[str]) -> str:
@@ -144,6 +153,8 @@ def away_from(workspace: str, config: Config) -> Config:
             entries += [one for one in more if one not in entries]
     if (folders := config["plugins"].get("secrets", {}).get("folders")) is not None:
         values["plugins.secrets.folders"] = [*folders, repository_top(workspace.partition(f"/{WORKTREES}/")[0])]
+    if (hooks := config["plugins"].get("hooks")) and not hooks.get("origin"):
+        values["plugins.hooks.origin"] = workspace
     return config.changed(values)
 
 

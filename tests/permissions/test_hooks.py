@@ -186,3 +186,10 @@ def test_a_matcher_that_fits_no_tool_is_named_once(server, hooked, caplog):
     matchers = ["Bash.", "Bash(git *)", "Edit|MultiEdit", "Bash.*", "mcp__down__.*", "bash"]
     converse(server, hooked(PreToolUse=[one for matcher in matchers for one in group("true", matcher)]), bash("ls"))
     assert [caplog.text.count(f"matcher {matcher!r} fits no") for matcher in matchers] == [1, 1, 0, 0, 0, 0]
+
+
+def test_a_guard_can_read_the_list_that_it_names_in_the_home_folder(server, hooked, workspace, tmp_path, backend):
+    (tmp_path / "user/banned").write_text("touch a\n")
+    words = [*hooked(PreToolUse=group("if grep -qf ~/banned; then exit 2; fi")), backend]
+    converse(server, words, bash("touch a"), bash("touch b"))
+    assert [path.name for path in workspace.iterdir()] == ["b"]

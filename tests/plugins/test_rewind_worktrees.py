@@ -1,5 +1,6 @@
 """A rewind beside the worktrees of subagents and of other sessions."""
 
+import asyncio
 import threading
 
 import pytest
@@ -7,6 +8,10 @@ from rewinding import ON, on_timeline, rewind
 from scripted import bash, call, editor
 from support import wait_for
 from test_worktree import git, repository  # noqa: F401
+
+import dshconf
+from dshconf.plugins.checkpoints.plugin import Checkpoints
+from dshconf.util.errors import Failure
 
 
 @pytest.fixture
@@ -50,3 +55,47 @@ def test_a_worktree_that_the_agent_deleted_comes_back(play, sibling):
     assert not sibling.exists()
     rewind(0)
     assert git(sibling, "status", "--porcelain") == "?? draft"
+
+
+def test_last_is_the_named_worktrees_session(shell, cli, repository):  # noqa: F811
+    shell("touch there", overrides=[ON, "worktree=w"])
+    shell("touch here", overrides=[ON])
+    words = ["rewind", "last@0", "app.confirm=false"]
+    assert "no session ran in" in cli(*words, "worktree=other").stderr
+    assert cli(*words, "worktree=w").returncode == 0
+    assert (repository / "here").exists() and not (repository / ".worktrees/w/there").exists()
+
+
+def test_a_rewind_waits_for_a_child_in_the_same_folder(server, minimal, workspace):
+    async def main():
+        async with dshconf.agent_for(*minimal, ON, "+tools=[subagent]") as agent:
+            turn = asyncio.create_task(agent.run("go"))
+            await asyncio.to_thread(wait_for, (workspace / "started").exists)
+            timeline = agent.ctx.need(Checkpoints).timeline
+            with pytest.raises(Failure, match="still working"):
+                await timeline.preview("0")
+            (workspace / "gate").touch()
+            await turn
+            return [change.path for change in (await timeline.preview("0")).edits]
+
+    server.script(call("subagent", task="t"), bash("touch started; until rm gate; do sleep 0.02; done"), "REPORT", "ok")
+    assert asyncio.run(main()) == ["started"]
+
+
+@pytest.mark.parametrize(
+    ("command", "branch"),
+    [
+        ("git checkout -qb feature; COMMIT", "feature"),
+        ("git checkout -qb feature; COMMIT; git checkout -q -", "feature"),
+        ("COMMIT; git checkout -q --detach HEAD~", "subagent-1"),
+    ],
+)
+def test_the_parent_is_told_where_a_childs_commits_are(play, server, repository, command, branch):  # noqa: F811
+    commit = "git -c user.name=T -c user.email=t@example.com commit -qm work --allow-empty"
+    play(
+        call("subagent", task="t", worktree=True),
+        bash(command.replace("COMMIT", commit)),
+        "REPORT",
+        overrides=["+tools=[subagent]"],
+    )
+    assert f"are on the branch {branch}," in server.results[-1]

@@ -19,11 +19,16 @@ _COVERS = {"Edit": ("Write",), "Read": ("Grep", "Glob")}  # a rule for one tool 
 
 
 async def holds(
-    condition: str, names: Sequence[str], given: Mapping[str, Any], world: World, folders: Sequence[str]
+    condition: str,
+    names: Sequence[str],
+    given: Mapping[str, Any],
+    world: World,
+    folders: Sequence[str],
+    origin: str | None,
 ) -> bool:
     """Whether a call fits a rule in Claude Code's syntax. In doubt it does, so that a guard gets to decide.
 
-    A relative path may start in any of the `folders`.
+    A relative path may start in any of the `folders`. A file of a copy also counts as the same file in its `origin`.
     """
     if not (rule := CONDITION.fullmatch(condition.strip())):
         return True
@@ -38,7 +43,10 @@ async def holds(
         inside = pattern[1:] if pattern.startswith("//") else f".{pattern}" if pattern.startswith("/") else pattern
         start, wild = split_pattern(inside)
         starts = [start] if start.startswith(("/", "~", "..")) else [f"{folder}/{start}" for folder in folders]
-        return any([lies_in(str(given["file_path"]), await world.resolve(one), wild) for one in starts])
+        paths = [path := str(given["file_path"])]
+        if origin and lies_in(path, world.workspace, ()):
+            paths.append(origin + path.removeprefix(world.workspace))
+        return any([lies_in(path, await world.resolve(one), wild) for one in starts for path in paths])
     if pattern.startswith("domain:"):
         try:
             return _fits((urlsplit(str(given.get("url"))).hostname or "").rstrip("."), pattern[7:].lower())

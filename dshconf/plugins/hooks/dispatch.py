@@ -51,6 +51,7 @@ class Dispatcher:
     max_output: int
     later: Callable[[Hook, Answer], None]
     folders: list[str]  # in which a condition's relative path starts
+    origin: str | None  # a path in the workspace stands for the same one there too
     _background: set[asyncio.Task[object]] = attrs.Factory(set)
 
     async def fire(self, event: str, groups: list[Group], facts: dict[str, Any], names: Sequence[str]) -> list[Answer]:
@@ -62,7 +63,9 @@ class Dispatcher:
         folders = ["."] if event == "PermissionRequest" else self.folders  # it may allow, so it is not widened
         for hook in (hook for group in groups if not names or any(map(group.matches, names)) for hook in group.hooks):
             given, condition = facts.get("tool_input"), hook.condition
-            fits = not condition or (given is not None and await holds(condition, names, given, world, folders))
+            fits = not condition or (
+                given is not None and await holds(condition, names, given, world, folders, self.origin)
+            )
             if fits and hook not in hooks:
                 hooks.append(hook)
         mode = "bypassPermissions" if world.policy.mode == "full-access" else "default"

@@ -23,6 +23,7 @@ from dshconf.models.base import ModelCall, ModelError
 from dshconf.models.transport import transport_for
 from dshconf.permissions.effective import planning
 from dshconf.plugins.hooks.convention import Answer, Hook
+from dshconf.plugins.rules.reading import is_private
 from dshconf.session.config import Config, mapped
 from dshconf.session.events import Spend, UserMessage
 from dshconf.session.history import Request
@@ -58,7 +59,7 @@ class Handlers:
     ctx: Context
     sandbox: bool  # for a hook that does not say
     notes: dict[str, str]
-    project: str  # the folder that holds the project's settings and scripts
+    projects: list[str]  # the folder that holds the project's settings and scripts, and for a fork's copy its parent's
 
     async def answer(self, event: str, hook: Hook, facts: dict[str, Any]) -> Answer:
         data = msgspec.json.encode(facts, enc_hook=str)
@@ -71,17 +72,15 @@ class Handlers:
 
     async def _command(self, event: str, hook: Hook, data: bytes) -> Answer:
         world, is_confined = self.ctx.need(World), self.sandbox if hook.sandbox is None else hook.sandbox
-        env = {"CLAUDE_PROJECT_DIR": self.project, "DSHCONF_WORKSPACE": world.workspace}
+        words = _words(hook.command) if hook.args is None else [hook.command, *hook.args]
+        project, words_there = await self._project(unconfined(world), words)
+        env = {"CLAUDE_PROJECT_DIR": project, "DSHCONF_WORKSPACE": world.workspace}
         if hook.args is None:
             argv = ["bash", "-c", hook.command] if hook.shell == "bash" else ["pwsh", "-Command", hook.command]
-            scripts = _scripts(_words(hook.command))
         else:
-            argv = [
-                Template(word).safe_substitute(env) if "${" in word else word for word in (hook.command, *hook.args)
-            ]
-            scripts = _scripts(argv)
+            argv = words = [Template(word).safe_substitute(env) if "${" in word else word for word in words]
         try:
-            world = await self._confined(world, scripts) if is_confined else unconfined(world)
+            world = await self._confined(world, words_there or words) if is_confined else unconfined(world)
             command = hook.command if hook.args is None else shlex.join(argv)
             program = SideProgram(world, command, is_awaited=not (hook.in_background or hook.async_rewake))
             done = await self.ctx.perform(
@@ -101,8 +100,24 @@ class Handlers:
                 raise CannotStart(str(error)) from error
             raise
 
-    async def _confined(self, world: World, scripts: list[str]) -> World:
-        """The agent's sandbox, in which the hook's own scripts and the transcript can be read as well."""
+    async def _project(self, world: World, words: list[str]) -> tuple[str, list[str]]:
+        """The copy of a subfolder lacks the scripts above it, so then this is the parent's, with the words there."""
+        own, *parents = self.projects
+        for project in self.projects if parents else ():
+            filled = [Template(word).safe_substitute(CLAUDE_PROJECT_DIR=project) for word in words]
+            scripts = [path for path in _scripts(filled) if path.startswith(f"{project}/")]
+            with contextlib.suppress(OSError):  # a link there could show the hook any folder
+                if all(
+                    [
+                        await world.stat(path) and (project == own or await world.resolve(path) == path)
+                        for path in scripts
+                    ]
+                ):
+                    return project, [] if project == own else filled
+        return own, []
+
+    async def _confined(self, world: World, words: list[str]) -> World:
+        """The agent's sandbox, in which the transcript and the files that the hook names can be read as well."""
         if (denials := self.ctx.get(CallDenials)) and world.policy.mode != "full-access":
             world = await denials.without_denied(world)
         policy, log = world.policy, self.ctx.need(Log)
@@ -110,12 +125,16 @@ class Handlers:
             world = world.under(policy := attrs.evolve(policy, mode="read-only"))
         home, outside = await world.resolve("~"), unconfined(world)
         shown = [str(log.path)] if log.path and not isinstance(world, OtherMachine) else []
-        for script in scripts:
+        for word in words:
+            named = re.sub(r"^(?:--?[\w-]+=)?(~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, word)
+            if not named.startswith("/") or named.startswith(f"{world.workspace}/"):
+                continue
             with contextlib.suppress(OSError):
-                named = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, script)
-                if named.startswith("/") and not named.startswith(f"{world.workspace}/") and await outside.stat(named):
-                    folder = posixpath.dirname(named)  # a folder of hooks holds what they import
+                folder, info = posixpath.dirname(named), await outside.stat(named)
+                if info and word in _scripts(words):  # a folder of hooks holds what they import
                     shown.append(folder if posixpath.basename(folder) in ("hooks", "scripts") else named)
+                elif info and info.kind == "file" and await is_private(world, named):
+                    shown.append(named)
         with contextlib.suppress(ConfigError):  # a running container takes no new mount
             return world.under(attrs.evolve(policy, readable=(*policy.readable, *shown)))
         return world

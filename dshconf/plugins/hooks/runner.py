@@ -27,8 +27,9 @@ from dshconf.util.errors import Failure, nearest
 from dshconf.util.secrets import head
 from dshconf.util.settings import typed
 from dshconf.util.text import render, sendable
-from dshconf.world.base import World
+from dshconf.world.base import World, unconfined
 from dshconf.world.repository import starting_folders, top_folder
+from dshconf.world.sandbox.layout import folders_above, repository_top
 
 _SOURCE = "hook"
 
@@ -49,6 +50,7 @@ class Hooks:
 
     hooks: dict[str, list[Group]] = attrs.field(factory=dict)  # by event
     file: str | None = None  # a settings file with more
+    origin: str | None = None  # the folder of which a fork's workspace is a copy
     sandbox: bool = True  # for a hook that does not say
     timeout: float = attrs.field(validator=attrs.validators.gt(0))
     max_output: int = attrs.field(validator=attrs.validators.gt(0))  # characters that one hook may tell the model
@@ -79,8 +81,14 @@ class Hooks:
         folders = await starting_folders(world, await top_folder(world))
         self._ctx, self._names = ctx, CallNames(self.aliases, self.fields)
         saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
-        handlers = Handlers(ctx, self.sandbox, self.notes, await _project(world, folders))
-        self._dispatcher = Dispatcher(ctx, handlers, self.timeout, self.max_output, self._tell_later, folders)
+        above = folders_above(self.origin, repository_top(self.origin)) if self.origin else []
+        projects = [await _project(world, folders)]
+        projects += [await _project(unconfined(world), [self.origin, *above])] if self.origin else []
+        handlers = Handlers(ctx, self.sandbox, self.notes, projects)
+        folders += [self.origin, *above] if self.origin else []
+        self._dispatcher = Dispatcher(
+            ctx, handlers, self.timeout, self.max_output, self._tell_later, folders, self.origin
+        )
         ctx.effect(self._dispatcher.close)
         self.hooks = {event: [*self.hooks.get(event, ()), *saved.get(event, ())] for event in EVENTS}
         self._lifecycle = Lifecycle(ctx, self._dispatcher, self.hooks, self._tell)

@@ -134,8 +134,8 @@ class Subagent(Tool):
                 report = await provider.run(attrs.evolve(assignment, task=task, call=call, config=worktree.config))
         finally:
             async with self._git:
-                holds = await worktree.tidy()
-        return report, self.note("worktree", holds=holds, branch=name, folder=worktree.folder)
+                holds, unmerged = await worktree.tidy()
+        return report, self.note("worktree", holds=holds, branch=", ".join(unmerged) or name, folder=worktree.folder)
 
 
 def _answer_schema(text: str) -> AnswerSchema:
