@@ -428,3 +428,8 @@ def test_someone_elses_log_does_not_open_the_repository(server, minimal, workspa
     monkeypatch.setenv("DSHCONF_HOME", str(tmp_path / "another"))
     assert converse(server, [*words, f"fork={tmp_path}/state/sessions/{session}.jsonl"], bash("echo 3 > ../top")).denied
     assert (workspace / "top").read_text() == "2\n"
+
+
+def test_a_refused_remote_leaves_its_name_free(server, minimal, workspace):
+    assert converse(server, minimal, bash("git remote add x ~/out-of-sight")).denied
+    assert "remote.x" not in settings(workspace)

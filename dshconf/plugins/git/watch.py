@@ -245,8 +245,12 @@ def _without(risks: frozenset[str], item: Item, old: Item | None) -> Item | None
             return Item("todo", os.fsencode(kept), item.link)
         if item.kind == "config":
             with contextlib.suppress(ValueError):
-                keys = {entry.key for entry in config_file.entries(item.text) if str(entry) in risks}
-                return Item(
-                    "config", os.fsencode(config_file.reverted(item.text, keys, old.text if old else "")), item.link
-                )
+                found, before = config_file.entries(item.text), old.text if old else ""
+                risky = [entry for entry in found if str(entry) in risks]
+                new = {
+                    one.header for one in risky if one.key.startswith("remote.")
+                }  # half a remote would block its name
+                new -= {entry.header for entry in config_file.entries(before)}
+                keys = {entry.key for entry in found if entry in risky or entry.header in new}
+                return Item("config", os.fsencode(config_file.reverted(item.text, keys, before)), item.link)
     return old
