@@ -5,6 +5,7 @@ max_scan: 1000000
 notes:
   nothing: No matches. What git ignores is skipped, unless path names it.
   clipped: "[Showing {{ shown }} of {{ '' if whole else 'at least ' }}{{ total }}. Narrow the search for the rest.]"
+  too_many: "The matches are over the {{ limit }} bytes that a script can get. Narrow the search."
   unreadable: "[Some files or folders could not be read.]"
   withheld: >-
     [The user's rules guard {{ paths[:10] | join(', ') }}{{ ' and more' if paths[10:] else '' }}, so those matches are

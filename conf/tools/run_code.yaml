@@ -14,7 +14,7 @@ run_code:
   max_offered: 3000
   description: |-
     Run a Python script in which the other tools are functions, as in bash(command="ls"). You get only what it prints, so loop, filter and combine there.
-    - A call returns its text, with .exit_code and .json(). One that fails or is refused raises ToolError.
+    - A call returns its text, with .exit_code, .notes and .json(). One that fails or is refused raises ToolError.
     - parallel(function, items) maps side by side, and puts a ToolError in place of each failed item.
     - Given a JSON Schema as schema={...}, a subagent returns the parsed answer.
     - tools("words") searches the functions and returns their signatures.
@@ -53,6 +53,7 @@ run_code:
       'images': 'may print %d images' % limits.images,
       'garbled': 'wrote to the pipe that carries its calls'}[why] }}.{{ ' The calls that it made are not undone.' if calls }}]
     clipped: "[{{ bytes }} bytes left out. Print less.]"
+    cut: The command ran, but its output is over the 1 MB that a script can get. Send it to a file, and open() that.
     no_python: "Scripts cannot run, because {{ python }} is not installed where the workspace is. Tell the user."
     old_python: "Scripts cannot run, because {{ python }} is older than 3.8. Tell the user to set tools.run_code.python."
     no_programs: a script cannot run programs or native code itself. Call the function for commands.

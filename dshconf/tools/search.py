@@ -15,9 +15,10 @@ import msgspec
 from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
 from dshconf.session.log import Log
-from dshconf.toolbox import Tool, ToolCall, ToolError
+from dshconf.toolbox import Output, Tool, ToolCall, ToolError
 from dshconf.toolbox.denials import CallDenials
 from dshconf.util.secrets import settled
+from dshconf.util.text import render
 from dshconf.world.base import World
 
 _OPTIONS = ("--no-config", "--no-messages", "--hidden", "--null")
@@ -41,6 +42,13 @@ def _shown(line: bytes) -> str:
     text = line.decode(errors="replace").removesuffix("\r")
     start, mark, rest = text.rpartition(_CUT)
     return settled(start) + mark + rest if text.endswith("]") else text
+
+
+def _rows(found: _Found) -> list[str]:
+    """`path:number:text` for each line, by path."""
+    records = sorted((record.partition(b"\0") for record in found.records), key=lambda parts: parts[0])
+    rows = ((found.path(file), line.decode(errors="replace").removesuffix("\r")) for file, _, line in records)
+    return [":".join(filter(None, row)) for row in rows]
 
 
 def _filter(glob: str) -> tuple[str, list[str]]:
@@ -130,12 +138,25 @@ class _Ripgrep(Tool):
     def _report(self, found: _Found, lines: list[str], shown: int) -> str:
         if shown < len(found.records) or not found.whole:
             lines.append(self.note("clipped", shown=shown, total=len(found.records), whole=found.whole))
-        if found.withheld and "withheld" in self.notes:  # an older session's config lacks the note
-            lines.append(self.note("withheld", paths=found.withheld))
-        lines = lines or [self.note("nothing")]
-        return "\n".join([*lines, self.note("unreadable")] if found.unreadable else lines)
+        return "\n".join([*(lines or [self.note("nothing")] * (not found.withheld)), *self._left_out(found)])
 
-    def _paths(self, found: _Found) -> str:
+    def _left_out(self, found: _Found) -> list[str]:
+        is_worded = bool(found.withheld) and "withheld" in self.notes  # an older session's config lacks the note
+        notes = [self.note("withheld", paths=found.withheld)] if is_worded else []
+        return [*notes, self.note("unreadable")] if found.unreadable else notes
+
+    def _whole(self, found: _Found, lines: list[str]) -> Output:
+        """For a program, which pays no tokens and would count a part or a note as the result."""
+        if not found.whole:
+            note = self.notes.get("too_many") or self.notes["clipped"]  # a stored config may lack the first
+            text = render(note, limit=self.max_scan, shown=0, total=len(lines), whole=False)
+            raise ToolError(text, cause="too_large")
+        notes = "\n".join(self._left_out(found))
+        return Output("\n".join(lines), meta={"notes": notes} if notes else {})
+
+    def _paths(self, call: ToolCall, found: _Found) -> str | Output:
+        if call.parent:
+            return self._whole(found, [*map(found.path, sorted(found.records))])
         first = heapq.nsmallest(self.max_results, found.records)
         return self._report(found, [*map(found.path, first)], len(first))
 
@@ -144,8 +165,8 @@ class _Ripgrep(Tool):
 class Glob(_Ripgrep):
     """The tool that finds files by name."""
 
-    async def __call__(self, world: World, pattern: str, path: str | None = None) -> str:
-        return self._paths(await self._search(world, path or ".", pattern, ["--files"], b"\0"))
+    async def __call__(self, call: ToolCall, pattern: str, path: str | None = None) -> str | Output:
+        return self._paths(call, await self._search(call.world, path or ".", pattern, ["--files"], b"\0"))
 
 
 @attrs.define(kw_only=True, eq=False, repr=False)
@@ -163,14 +184,16 @@ class Grep(_Ripgrep):
         include: str | None = None,
         context: int | None = None,
         files_only: bool | None = None,
-    ) -> str:
+    ) -> str | Output:
         path, include, options = path or ".", include or "", ["--crlf", "--regexp", pattern]
         if files_only:
             found = await self._search(call.world, path, include, [*options, "--files-with-matches"], b"\0")
-            return self._paths(await self._cleared(call, found))
-        options += ["--with-filename", "--line-number", f"--max-columns={self.max_line}", "--max-columns-preview"]
-        options += [f"--context={max(context or 0, 0)}", "--no-context-separator"]
+            return self._paths(call, await self._cleared(call, found))
+        options += ["--with-filename", "--line-number", f"--context={max(context or 0, 0)}", "--no-context-separator"]
+        options += [] if call.parent else [f"--max-columns={self.max_line}", "--max-columns-preview"]
         found = await self._cleared(call, await self._search(call.world, path, include, options, b"\n"))
+        if call.parent:
+            return self._whole(found, _rows(found))
         if _CUT.encode() in b"".join(found.records):
             await self._ctx.need(Log).secrets.update()
         return self._matches(found)

@@ -50,9 +50,34 @@ bash("ls", "extra")
     assert len([event for event in logged() if "parent" in event and "call" in event]) == 5
 
 
-def test_a_script_gets_long_output_whole(server, beside):
-    converse(server, beside, script("print(sum(map(int, bash('seq 100000').split())))"))
-    assert server.results == ["5000050000"]
+def test_a_script_gets_a_result_whole_or_not_at_all(server, code, workspace):
+    for number in range(300):
+        (workspace / f"{number}.txt").write_text("hay " * 200 + "\n")
+    whole = """
+print(sum(map(int, bash('seq 100000').split())), repr(grep('straw') + glob('*.straw')))
+print(len(glob('*.txt').split()), len(rows := grep('hay').splitlines()), rows[0] == '0.txt:1:' + 'hay ' * 200)
+job('start', 'seq 100000')
+print(job('wait', id=1).split() == bash('seq 100000').split())
+"""
+    past = attempts("bash('seq 300000 | tee big')", "grep('.', 'big')", "bash('echo part; sleep 100', timeout=0.1)")
+    converse(server, code, script(whole), past)
+    assert server.results[0] == "5000050000 ''\n300 300 True\nTrue"
+    assert server.results[1].split()[1::2] == ["too_large", "too_large", "timeout"]
+
+
+def test_notes_stay_out_of_the_data_and_show_when_it_is_printed(server, beside, tmp_path):
+    hook = {"hooks": [{"type": "command", "command": "echo Mind the style. >&2; exit 2"}]}
+    hooks = patched(tmp_path, hooks={"hooks": {"PostToolUse": [hook | {"matcher": "bash"}]}})
+    program = "print((done := bash('echo [1]; exit 1')).json(), done.exit_code, repr(bash('false')))\nprint(done)"
+    converse(server, [*beside, "profile=code", *hooks], script(program))
+    assert (
+        server.results[0].startswith("[1] 1 ''\n[1]\n[shell exited: code 1") and "Mind the style." in server.results[0]
+    )
+
+
+def test_parallel_keeps_the_other_results_whatever_one_item_raises(server, beside):
+    converse(server, beside, script("print(parallel(lambda n: 2 // n, [1, 0, 2]))"))
+    assert re.fullmatch(r"\[2, ToolError\('ZeroDivisionError: .+'\), 1]", server.results[0])
 
 
 def test_the_code_profile_offers_one_tool_and_describes_the_rest_once(server, code, cli):

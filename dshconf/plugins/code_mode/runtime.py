@@ -43,6 +43,7 @@ class Result(str):
     """The text that a tool gave."""
 
     call: str
+    notes: str  # what was said about it, such as an exit code
     meta: dict[str, Any]
     has_images: bool
 
@@ -99,6 +100,7 @@ class Function:
             return answer["meta"]["value"]
         result = Result(answer["text"])
         result.call, result.meta, result.has_images = answer["call"], answer["meta"], answer["has_images"]
+        result.notes = answer["notes"]
         return result
 
 
@@ -147,6 +149,8 @@ def namespace(harness: Harness) -> dict[str, Any]:
                 return function(item)
             except ToolError as error:
                 return error
+            except Exception as error:
+                return ToolError(f"{type(error).__name__}: {error}", "failed")
 
         with ThreadPoolExecutor(harness.setup["parallel"]) as pool:
             return list(pool.map(one, items))
@@ -162,9 +166,11 @@ def namespace(harness: Harness) -> dict[str, Any]:
 
     def print(*values: Any, **options: Any) -> None:
         builtins.print(*values, **options)
-        for value in values:
-            if isinstance(value, Result) and value.has_images:
-                harness.ask("show", value.call)
+        for result in (value for value in values if isinstance(value, Result)):
+            if result.notes:
+                builtins.print(result.notes)
+            if result.has_images:
+                harness.ask("show", result.call)
 
     functions = {known: Function(harness, name) for known, name in harness.setup["functions"].items()}
     helpers = {helper.__name__: helper for helper in (parallel, tools, help, print, ToolError)}

@@ -11,8 +11,9 @@ import attrs
 import msgspec
 
 from dshconf.plugins.code_mode.catalog import parameters_of
+from dshconf.plugins.code_mode.results import Answer
 from dshconf.plugins.subagents.tool import Subagent
-from dshconf.session.events import Image, ToolResult
+from dshconf.session.events import Image
 from dshconf.toolbox import Tool
 from dshconf.world.base import Process
 
@@ -52,11 +53,10 @@ class Script:
     process: Process
     limits: ScriptLimits
     tools: Mapping[str, Tool]  # that it may call, by name
-    call: Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
+    call: Callable[[str, dict[str, Any]], Awaitable[Answer]]
     describe: Callable[[str], str]
     is_guarded: Callable[[str], bool] | None  # whether a rule keeps a file from it
     on_output: Callable[[bytes], None]
-    no_output: str  # what the toolbox gives in place of an empty result
     calls: int = attrs.field(init=False, default=0)
     images: list[Image] = attrs.field(init=False, factory=list)
     _subagents: int = attrs.field(init=False, default=0)
@@ -128,9 +128,8 @@ class Script:
             result = await self.call(tool.name, _named(tool, request))
         if result.images:
             self._unshown[result.call] = result.images
-        text = "" if result.text == self.no_output else result.text
         facts = {"is_error": result.is_error, "has_images": bool(result.images)}
-        return {"call": result.call, "text": text, "meta": result.meta, **facts}
+        return {"call": result.call, "text": result.text, "notes": result.notes, "meta": result.meta, **facts}
 
     @contextlib.contextmanager
     def _waiting(self) -> Iterator[None]:

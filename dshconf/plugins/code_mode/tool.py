@@ -17,6 +17,7 @@ from dshconf.kernel import Context, Stage
 from dshconf.loop import Step
 from dshconf.plugins.briefing.briefing import Briefing
 from dshconf.plugins.code_mode import catalog
+from dshconf.plugins.code_mode.results import Results
 from dshconf.plugins.code_mode.script import LONGEST_REQUEST, Script, ScriptLimits, Stopped
 from dshconf.session.events import AssistantMessage
 from dshconf.session.log import Log
@@ -50,12 +51,14 @@ class RunCode(Tool):
     max_offered: int
     _ctx: Context = attrs.field(init=False)
     _toolbox: Toolbox = attrs.field(init=False)
+    _results: Results = attrs.field(init=False)
     _briefing: Briefing = attrs.field(init=False)
     _mounted: list[Tool] | None = attrs.field(init=False, default=None)  # at the last step
 
     def mount(self, ctx: Context) -> None:
         self._ctx, self._toolbox = ctx, ctx.need(Toolbox)
         super().mount(ctx)
+        self._results = Results(ctx, render(self.notes.get("cut", "")))  # a stored config may lack it
         self._briefing = Briefing(self._unoffered, self._introduction)
         self._briefing.mount(ctx, rank=4)
         ctx.wrap(Step, self._step, order=Stage.PREPARE + 1)  # once the MCP servers have listed their tools
@@ -95,11 +98,10 @@ class RunCode(Tool):
             process=await self._start(world),
             limits=self.limits,
             tools={tool.name: tool for tool in functions.values()},
-            call=functools.partial(self._toolbox.call, call),
+            call=functools.partial(self._results.call, call),
             describe=self._describe,
             is_guarded=is_guarded,
             on_output=on_output,
-            no_output=render(self._toolbox.notes["no_output"]),
         )
         try:
             with contextlib.closing(live):
