@@ -1,6 +1,6 @@
 import re
 
-from scripted import bash, call
+from scripted import bash, call, editor
 
 import dshconf
 
@@ -24,6 +24,34 @@ def test_it_finds_and_reads_only_this_workspaces_sessions(server, minimal, play,
     found, read, *refused = play(*steps, overrides=[TOOL])
     assert found.endswith("user): the Flaky clock test") and "\n" not in found and "Zürich time" in read
     assert all(text.startswith("Error") for text in refused)
+
+
+def test_it_covers_worktrees_and_subagents(server, minimal, workspace):
+    (tree := workspace / ".worktrees/w").mkdir(parents=True)
+    server.script(call("subagent", task="look"), bash("echo heron-$((1+1))"), "seen", "done")
+    dshconf.run("go", *minimal, "+tools=[subagent]")
+    server.script(search(query="heron-2"), "egret")
+    dshconf.run("go", *minimal, TOOL, f"workspace={tree}", "tools.search_sessions.max_sessions=1")
+    assert server.results[0].endswith("result): heron-2")
+    server.script(search(query="egret"), "done")
+    dshconf.run("go", *minimal, TOOL)
+    assert server.results[0].endswith("assistant): egret")
+
+
+def test_it_leaves_out_what_a_rule_has_closed_since(server, minimal, play, workspace):
+    (workspace / "sub").mkdir()
+    (workspace / "link").symlink_to("sub/my notes")
+    (workspace / "open").write_text("heron in the open")
+    server.script(editor("create", "sub/my notes", file_text="heron CLASSIFIED"), "done")
+    dshconf.run("go", *minimal)
+    reads = "cat open", "cat 'sub/my notes'", "cat link", "cd sub", r"cat my\ notes"
+    script = call("run_code", code="print(bash('cat ../li' + 'nk'))")
+    server.script(*map(bash, reads), script, search(query="heron"), "done")
+    earlier = dshconf.run("go", *minimal, "+tools=[search_sessions,run_code]").session
+    assert sum("CLASSIFIED" in text for text in server.results) == 5
+    rule = "plugins.rules.deny=[{path: sub/my notes}]"
+    found, read = play(search(query="heron"), search(at=f"{earlier}:0"), overrides=[TOOL, rule])
+    assert "heron in the open" in found and "heron in the open" in read and "CLASSIFIED" not in found + read
 
 
 def test_it_finds_what_was_dropped_and_pages_through_it(server, minimal):
