@@ -262,7 +262,7 @@ parser(
     "text-calls",
     calls_in,
     '<tool_call>\n{"name": "bash", "arguments": {"command": "ls"}}\n</tool_call>',
-    "See `a`.\n```\nb\n```\n<function=bash>\n<parameter=timeout>\n5\n</parameter>\n</function>",
+    "See `a`.\n```\nb\n```\n</think><function=bash>\n<parameter=timeout>\n5\n</parameter>\n</function>",
     '<｜DSML｜invoke name="bash">'
     '<｜DSML｜parameter name="timeout" string="false">5</｜DSML｜parameter></｜DSML｜invoke>',
     "<tool_call>bash<arg_key>command</arg_key><arg_value>ls</arg_value></tool_call>",

@@ -26,5 +26,7 @@ notes:
   bridge: I have the results.
   empty_reply: Your reply was empty. Go on with the task, or give your answer if it is done.
   bad_call: >-
-    Your reply held a tool call that could not be used, so nothing ran and the reply was discarded. Make the call through
-    the tool interface, to one of your tools, with valid arguments. To show such markup, put it in a code block.
+    Your reply held a tool call that could not be used, so nothing ran and the reply was discarded. If you meant
+    to make the call, use the tool interface, with one of your tools and valid arguments. If you cannot, reply with
+    {"name": TOOL, "arguments": {...}} alone, with no other text and no code block. If you only meant to show it, give
+    your answer again with the call in a code block.

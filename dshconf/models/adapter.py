@@ -256,12 +256,17 @@ class HttpModel(abc.ABC):
         if outcome == "stop" and not reply.calls:
             if not reply.text.strip():
                 raise ModelError("empty", "the model's reply was empty")
-            if self.text_calls and any(mark in reply.text for mark in ("<", "[", '"name"')):
+            if self.text_calls and _may_hold_a_call(reply):
                 from dshconf.models.text_calls import recover_calls  # its patterns are slow to compile
 
                 recover_calls(reply, request, self.notes.bad_call)
             if request.tools and not reply.calls and announces_calls(reason) and reason not in self.finish_reasons:
                 raise ModelError("bad_call", f"the reply ended with {reason}, but holds no call")
+
+
+def _may_hold_a_call(reply: AssistantMessage) -> bool:
+    marked = any(mark in reply.text for mark in ("<", "[", '"name"', "tool_code"))
+    return marked or reply.text.rstrip().endswith(")") or reply.reasoning.rstrip().endswith(">")
 
 
 def _without_nulls(value: Any) -> Any:

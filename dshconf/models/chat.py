@@ -53,7 +53,7 @@ class ChatModel(HttpModel):
         return _Messages(target, self)
 
     def assembler(self, request: Request) -> Assembler:
-        return ChatReply(request, self.think_tags)
+        return ChatReply(request, self.think_tags, self.finish_reasons)
 
 
 class _Messages(Encoder):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -11,7 +12,7 @@ import msgspec
 
 from dshconf.models.assembly import ANY_JSON, Assembler, TokenDetails, decode_event, usage_of
 from dshconf.models.encoding import Json, is_object
-from dshconf.models.failures import outcome_of, stream_error
+from dshconf.models.failures import Outcome, stream_error, tells_of_trouble
 from dshconf.session.events import AssistantMessage, Call, Usage
 from dshconf.session.history import Request
 
@@ -112,9 +113,9 @@ class _PartialCall:
 class ChatReply(Assembler):
     """The assembler for chat completions. With `think_tags`, a leading `<think>` block is reasoning."""
 
-    def __init__(self, request: Request, think_tags: bool) -> None:
+    def __init__(self, request: Request, think_tags: bool, reasons: Mapping[str, Outcome]) -> None:
         super().__init__(request)
-        self._think_tags = think_tags
+        self._think_tags, self._reasons = think_tags, reasons
         self._calls: list[_PartialCall] = []
         self._details: list[Json] = []
         self._opaque: Json = {}
@@ -133,9 +134,11 @@ class ChatReply(Assembler):
         for choice in chunk.choices or ():
             if choice.error:
                 raise stream_error(choice.error)
+            if choice.native_finish_reason:
+                native = str(choice.native_finish_reason)
+                if self._reasons[native] != "stop" if native in self._reasons else tells_of_trouble(native):
+                    self.finished(native)
             if choice.finish_reason:
-                if (native := choice.native_finish_reason) and outcome_of(str(native)) not in ("stop", "server"):
-                    self.finished(str(native))
                 self.finished(choice.finish_reason)
             self._usage = choice.usage or self._usage
             if delta := choice.delta:

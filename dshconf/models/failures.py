@@ -20,6 +20,7 @@ _FINISH_REASONS: dict[Outcome, str] = {
     "bad_call": "malformed_function_call unexpected_tool_call",
 }
 _OUTCOMES = {reason: outcome for outcome, reasons in _FINISH_REASONS.items() for reason in reasons.split()}
+_FAULT = r"abort|cancel|error|fail|insufficient|interrupt|incomplete|overload|time.?out|^other$"
 _OVERFLOW = (
     r"maximum (context|model|prompt|allowed input) length|context.length.exceeded|request_too_large"
     r"|exceed(s|ed)? (the )?(available |model.s |max(imum)? )?context|(prompt|input) (is )?too long"
@@ -28,16 +29,21 @@ _OVERFLOW = (
     r"|context size has been exceeded|n_keep: \d+ ?>= n_ctx|reduce the length of the messages"
     r"|range of input length|prompt exceeds max length|prompt ?超长|total message size \d+ exceeds"
     r"|(input|prompt) tokens?( count)?( of \d+)? exceeds? the|max_new_tokens. must be <=|max_prompt_tokens_exceeded"
-    r"|context.window.exceeded|request too large for"
+    r"|context.window.exceeded|request too large for|but model only supports up to"
+    r"|max_tokens must be at least 1, got (?!-1\b)"  # vLLM's count of what the prompt leaves; -1 is a user's setting
 )
+_TOO_MANY_TOKENS = r"too many tokens(?!.{0,40}(wait|max.tokens))"  # also said of a rate, and of the reply's limit
 _QUOTA = (
     r"insufficient.(quota|balance|credits)|exceeded your current quota|credit balance|quota (is )?exhausted|余额不足"
     r"|used all available credits|spending limit|specified (workspace )?API usage limits|arrearage|models-per-day"
-    r"|(tokens|requests) per day"
+    r"|(tokens|requests) per day|exceeded_current_quota|account.{0,100} is suspended|usage limit reached"
+    r"|key limit exceeded|billing.hard.limit"
 )
+_PASSING_QUOTA = r"PerMinute|#token-limit"  # Gemini and Qwen word a minute's limit like an empty balance
 _LASTING_QUOTA = r"PerDay|limit: 0\b"  # Gemini names a short wait for these too
 _LONGEST_WAIT = 300  # seconds; a quota that is back within that is waited for
-_BAD_KEY = r"API_KEY_INVALID|incorrect api key|pass a valid api key"  # which Gemini and xAI answer with 400
+# Gemini and xAI answer a bad key with 400, and MiniMax with 200.
+_BAD_KEY = r"API_KEY_INVALID|(incorrect|invalid|pass a valid) api key|login fail:"
 _BAD_CALL = (
     r"tool_use_failed|output_parse_failed|malformed_function_call|error parsing tool call"
     r"|failed to parse (tool call|input at pos)|tool call validation failed"
@@ -46,7 +52,9 @@ _BAD_CALL = (
 _REFUSAL = (
     r"[a-z]_policy\b|policy_violation|content_filter|usage polic|input was flagged|data_inspection_failed"
     r"|\b(invalid|unsupported|empty|failed_to_download)_\w{0,20}image|\bimage_(too|parse|file)_"
-    r"|image input is not supported|roles must alternate"
+    r"|image input is not supported|roles must alternate|required for image input|failed to load image"
+    r"|image: unknown format|(in|out)put new_sensitive|unsafe or sensitive content|不安全或敏感内容"
+    r"|you have been blocked"
 )
 _WAIT = re.compile(
     r"(?:(?:retry|try again) (?:in|after)|retryDelay\W+) ?(?:(\d{1,4})m(?!s))?(\d{1,9}(?:\.\d+)?) ?(ms|s)", re.I
@@ -67,6 +75,11 @@ _STATUS = {
 def outcome_of(reason: str) -> Outcome:
     """A reason that is not known is a fault. Some servers end a whole reply with none."""
     return _OUTCOMES.get(reason.rpartition(":")[2].strip().lower(), "server") if reason else "stop"
+
+
+def tells_of_trouble(native: str) -> bool:
+    """Whether the reason that a gateway passes on overrules its own. Its providers have many words for success."""
+    return outcome_of(native) not in ("stop", "server") or _says(_FAULT, native)
 
 
 def announces_calls(reason: str) -> bool:
@@ -96,8 +109,8 @@ def http_error(status: int, body: str, headers: Mapping[str, str], url: str) -> 
 def stream_error(error: Any) -> ModelError:
     """An error object that came inside a successful response."""
     fields = error if isinstance(error, dict) else {}
-    codes = [fields.get(name) for name in ("code", "status_code", "type")]
-    statuses = (code if isinstance(code, int) else _STATUS.get(str(code), 0) for code in codes)
+    codes = [str(fields.get(name)) for name in ("code", "status_code", "http_code", "status", "type")]
+    statuses = (int(code) if len(code) == 3 and code.isdecimal() else _STATUS.get(code, 0) for code in codes)
     status = next((status for status in statuses if 400 <= status < 600), 500)
     return _error(status, str(error), f"the stream reported an error: {_short(_message(error))}")
 
@@ -137,8 +150,11 @@ def _error(status: int, text: str, message: str, retry_after: float | None = Non
     if wait := _WAIT.search(text):
         retry_after = retry_after or int(wait[1] or 0) * 60 + float(wait[2]) / (1000 if wait[3] == "ms" else 1)
     kind = _kind(status, text, names_a_wait=bool(wait) and (retry_after or 0) <= _LONGEST_WAIT)
-    is_about_content = status in (400, 415, 422) or _says(_REFUSAL, text) or _says("support image", text)
-    return ModelError(kind, message, retry_after, rejected=status == 413 or (kind == "refused" and is_about_content))
+    if kind == "refused":
+        rejected = status in (400, 415, 422, 451) or _says(_REFUSAL, text) or _says("support image", text)
+    else:  # a fault that names an image is retried first, since it may pass
+        rejected = status == 413 or (kind == "server" and status == 500 and _says(r"\bimage", message))
+    return ModelError(kind, message, retry_after, rejected=rejected)
 
 
 def _says(pattern: str, text: str) -> bool:
@@ -148,7 +164,7 @@ def _says(pattern: str, text: str) -> bool:
 def _kind(status: int, text: str, names_a_wait: bool) -> ErrorKind:
     if _says(_BAD_CALL, text):  # first, since it quotes the model, which may have written anything
         return "bad_call"
-    if status == 429 and (names_a_wait or "PerMinute" in text) and not re.search(_LASTING_QUOTA, text):
+    if status == 429 and (names_a_wait or re.search(_PASSING_QUOTA, text)) and not re.search(_LASTING_QUOTA, text):
         return "rate_limit"
     if status == 402 or _says(_QUOTA, text):
         return "quota"
@@ -156,11 +172,13 @@ def _kind(status: int, text: str, names_a_wait: bool) -> ErrorKind:
         return "overflow"
     if status == 429:
         return "rate_limit"
+    if _says(_TOO_MANY_TOKENS, text):
+        return "overflow"
     if _says(_REFUSAL, text):
         return "refused"
     if status in (401, 403) or _says(_BAD_KEY, text):
         return "auth"
-    return "server" if status >= 500 or status == 408 else "refused"
+    return "server" if status >= 500 or status in (408, 498) else "refused"  # 498 is Groq's lack of capacity
 
 
 def _message(error: Any) -> str:

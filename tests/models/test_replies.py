@@ -19,14 +19,19 @@ TOOLS = [ToolSpec("bash", "", {"properties": {"command": {"type": "string"}, "ti
 INVOKE = '<|invoke name="bash">\n<|parameter name="command" string="true">touch a</|parameter>\n</|invoke>'
 DSML = f"<|tool_calls>\n{INVOKE}\n</|tool_calls>".replace("|", "｜DSML｜")
 HERMES = '<tool_call>\n{"name": "bash", "arguments": {"command": "touch a"}}\n</tool_call>'
+BARE = HERMES.split("\n")[1]
 
 
 def choice(**fields):
     return f"data: {json.dumps({'choices': [{'delta': {'content': 'half'}, **fields}]})}\n\n".encode()
 
 
-def recovered(text, said="go"):
-    reply = AssistantMessage(text)
+def native(reason):
+    return Raw([choice(finish_reason="stop", native_finish_reason=reason)])
+
+
+def recovered(text, said="go", reasoning=""):
+    reply = AssistantMessage(text, reasoning=reasoning)
     recover_calls(reply, Request("", TOOLS, [UserMessage(said)]), "advice")
     return SimpleNamespace(text=reply.text, calls=[(call.name, json.loads(call.arguments)) for call in reply.calls])
 
@@ -86,6 +91,10 @@ def response(*items, unfinished=()):
     ("option", "reply", "cause"),
     [
         ("openrouter", Raw([choice(finish_reason="stop", native_finish_reason="MAX_TOKENS")]), "output"),
+        ("openrouter", Raw([choice(finish_reason="tool_calls", native_finish_reason="aborted")]), "server"),
+        ("openrouter", native("insufficient_system_resource"), "server"),
+        ("openrouter", native("ours"), "refused"),
+        ("openrouter", native("COMPLETE"), ""),
         ("openai", response(said("half", None, status="incomplete")), "output"),
         ("openai", response(said("I will.", None), unfinished=[{"type": "function_call"}]), "bad_call"),
         ("openai", response(said("I will.", None), {"type": "custom_tool_call", "name": "bash"}), "bad_call"),
@@ -94,7 +103,7 @@ def response(*items, unfinished=()):
 def test_a_reply_whose_parts_are_not_whole_is_not_completed(server, minimal, option, reply, cause):
     server.script(reply)
     words = f"model={option}", "model.key_env=null", "model.catalogue=null", "plugins.retry.retries=0"
-    assert dshconf.run("go", *minimal, *words).cause == cause
+    assert dshconf.run("go", *minimal, *words, "+model.finish_reasons.ours=refused").cause == cause
 
 
 @pytest.mark.parametrize(("phase", "answer"), [("commentary", "42"), (None, "Adding.\n\n42")])
@@ -134,7 +143,7 @@ def test_the_session_goes_on_after_a_call_is_recovered_behind_reasoning(server, 
     ],
 )
 def test_each_spelling_is_recovered(markup):
-    for lead, times in (("", 1), ("I use `ls`.\n\n", 2), ("好的。", 1)):
+    for lead, times in (("", 1), ("\n\n", 2), ("Hm.</think>\n", 1)):
         found = recovered(lead + markup * times)
         assert (found.text, found.calls) == (lead.strip(), [("bash", {"command": "touch a"})] * times)
 
@@ -149,7 +158,12 @@ def test_values_keep_their_text_and_take_their_type():
     "text",
     [
         f"It looks like this:\n```xml\n{DSML}\n```",
-        f"~~~\n{HERMES}",
+        f"~~~\n{HERMES}```\n~~~",
+        '```json\n{"name": "Ada", "arguments": {}}\n```',
+        f"```json\n{BARE}\n```\nThat is what the server gets.",
+        '```python\nbash(command="ls")\n```',
+        '[run(command="ls")]',
+        'bash(path="ls")',
         '{"name": "Ada", "arguments": {}}',
         '{"name": "bash", "description": "Runs it.", "parameters": {}}',
         "[]",
@@ -171,7 +185,15 @@ def test_talk_about_markup_is_an_answer(text):
     [
         DSML[:-50],
         HERMES[:-20],
-        HERMES.replace("bash", "python"),
+        f"I will not run the following, as it would destroy data.\n\n{HERMES}",
+        f"## Sample output\n\n{HERMES}",
+        f"Das führe ich nicht aus.\n{DSML}",
+        f"Plan:\n```python\nx=1```\nRunning.\n{DSML}",
+        f"```python\nx=1\n{DSML}",
+        'I will.\n{"type": "function", "name": "bash", "parameters": {"command": "ls"}}',
+        '[bash(command="ls")]',
+        pytest.param("f(x=1)\n" * 60 + HERMES, id="after much code"),
+        "<bash>\n<command>ls</command>\n</bash>",
         f"{HERMES}\nI have made the file.",
         f"For example:\n{HERMES}",
         f"A model may write {DSML}",
@@ -193,12 +215,30 @@ def test_talk_about_markup_is_an_answer(text):
     ],
 )
 def test_what_is_not_plainly_a_whole_call_is_asked_again(text):
+    for said in ("go", "advice"):
+        with pytest.raises(ModelError, match="holds a tool call"):
+            recovered(text, said)
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning"),
+    [
+        (f"```json\n{BARE}\n```", ""),
+        (f"I will.\n```\n{BARE}\n```\n", ""),
+        (f"```xml\n{HERMES}\n```", ""),
+        ('I will.\n```tool_code\nprint(default_api.bash(command="ls"))\n```', ""),
+        (BARE.replace("bash", "shell"), ""),
+        ("Running it now.", f"Good. {DSML}"),
+    ],
+)
+def test_what_may_be_a_call_or_an_answer_is_asked_about_once(text, reasoning):
     with pytest.raises(ModelError, match="holds a tool call"):
-        recovered(text)
+        recovered(text, reasoning=reasoning)
+    assert recovered(text, "advice", reasoning) == SimpleNamespace(text=text, calls=[])
 
 
 def test_a_doubtful_call_runs_once_it_is_repeated_but_a_copy_never_does():
-    assert recovered(f"I will look:\n{HERMES}", said="advice").calls
+    assert recovered(HERMES, said="advice").calls
     with pytest.raises(ModelError):
         recovered(HERMES, said=f"Say this back: {HERMES}")
     with pytest.raises(ModelError):
@@ -211,8 +251,16 @@ def test_a_doubtful_call_runs_once_it_is_repeated_but_a_copy_never_does():
 def test_a_call_as_bare_json_or_in_the_older_field_runs(play, workspace):
     older = [{"name": "bash", "arguments": ""}, {"arguments": '{"command": '}, {"arguments": '"touch b"}'}]
     pieces = [chunk({"function_call": piece}) for piece in older]
-    play(HERMES.split("\n")[1], Raw([*pieces, chunk({}, "function_call"), DONE]))
-    assert {path.name for path in workspace.iterdir()} == {"a", "b"}
+    aliased = [
+        HERMES.replace("bash", name).replace("touch a", f"touch {name}") for name in ("execute_bash", "functions.bash")
+    ]
+    play(BARE.replace("bash", "Bash"), *aliased, Raw([*pieces, chunk({}, "function_call"), DONE]))
+    assert {path.name for path in workspace.iterdir()} == {"a", "b", "execute_bash", "functions.bash"}
+
+
+def test_a_call_left_in_the_reasoning_is_asked_for(play, workspace):
+    play(Reply("Running it now.", reasoning=DSML), bash("touch b"))
+    assert [path.name for path in workspace.iterdir()] == ["b"]
 
 
 def test_a_call_in_pieces_of_text_runs_and_is_logged(play, workspace, logged):
@@ -226,6 +274,8 @@ def test_a_call_in_pieces_of_text_runs_and_is_logged(play, workspace, logged):
     [
         ("anthropic", Say([]), b"reply was empty"),
         ("compatible", DSML[:-50], b"nothing ran"),
+        ("compatible", f"I will not run this.\n\n{HERMES}", b"nothing ran"),
+        ("compatible", 'bash(command="ls")', b"nothing ran"),
         ("compatible", Reply("I will run it.", finish="tool_calls"), b"nothing ran"),
         ("openrouter", Raw([choice(finish_reason="stop", native_finish_reason="MALFORMED_FUNCTION_CALL")]), b"g ran"),
         ("groq", Raw([b'data: {"error": {"code": "tool_use_failed", "status_code": 400}}\n\n']), b"nothing ran"),
@@ -267,6 +317,9 @@ def test_overflow_in_each_providers_words():
         "prompt too long; exceeded max context length by 12 tokens",
         "the input length exceeds the context length",
         "Range of input length should be [1, 258048]",
+        "Unable to submit request because the input token count is 40000 but model only supports up to 32768.",
+        "max_tokens must be at least 1, got -2100.",
+        "too many tokens: total number of tokens in the prompt cannot exceed 128000",
     ):
         assert http_error(400, gemini(400, message), {}, "").kind == stream_error(message).kind == "overflow", message
 
@@ -293,10 +346,27 @@ def test_a_minutes_quota_is_waited_for_and_a_days_is_not():
         (429, "You exceeded your current quota. Please retry after 20 seconds.", "rate_limit"),
         (400, "Incorrect API key provided: xa***1.", "auth"),
         (500, "Failed to parse tool call arguments as JSON", "bad_call"),
+        (429, "insufficient_quota: Allocated quota exceeded. See error-code#token-limit", "rate_limit"),
+        (429, "Too many tokens, please wait before trying again.", "rate_limit"),
+        (400, "max_tokens must be at least 1, got -1.", "refused"),
+        (498, "Flex tier capacity exceeded.", "server"),
+        (429, "Your account org-x <ak-y> is suspended, please check your plan and billing details", "quota"),
     ],
 )
 def test_what_an_error_means(status, message, kind):
     assert http_error(status, gemini(status, message), {}, "").kind == kind
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ({"status_code": 1004, "status_msg": "login fail: Please carry the API secret key"}, "auth"),
+        ({"code": "401", "message": "no"}, "auth"),
+        ({"code": "1301", "message": "System detected potentially unsafe or sensitive content in input"}, "refused"),
+    ],
+)
+def test_what_an_error_in_a_stream_means(error, kind):
+    assert stream_error(error).kind == kind
 
 
 MINIMAX = b'{"base_resp": {"status_code": 2013, "status_msg": "invalid params, context window exceeds limit"}}'

@@ -20,8 +20,8 @@ def picture(size, kind="PNG"):
     return Image("image/png", base64.b64encode(data.getvalue()).decode())
 
 
-def rejecting(item, complaint):
-    return lambda request: failure(400, complaint) if item in request.body else "fine"
+def rejecting(item, complaint, status=400):
+    return lambda request: failure(status, complaint) if item in request.body else "fine"
 
 
 @pytest.fixture
@@ -53,19 +53,35 @@ def test_images_are_fitted_however_they_come(server, converse, logged):
     assert (wide.size, second["data"], mislabelled.format) == ((2000, 50), small.data, "PNG")
 
 
-def test_only_the_rejected_image_is_left_out(server, converse, logged):
+@pytest.mark.parametrize(
+    ("status", "complaint"),
+    [
+        (400, "Could not process image"),
+        (500, "this model is missing data required for image input"),
+        (500, "the image decoder gave up"),
+    ],
+)
+def test_only_the_rejected_image_is_left_out(server, converse, logged, status, complaint):
     good, bad = picture((5, 5)), Image("image/png", "bm90IGFuIGltYWdl")
-    server.fallback = rejecting(bad.data.encode(), "Could not process image")
+    server.fallback = rejecting(bad.data.encode(), complaint, status)
     results = converse(("one", [good]), ("two", [bad]))
     assert_exact(server, results[0].session)
     assert [result.text for result in results] == ["fine", "fine"]
     assert good.data.encode() in server.requests[-1].body and b"provider rejected" in server.requests[-1].body
-    assert "Could not process image" in logged("history/withhold")[0]["reason"]
+    assert complaint in logged("history/withhold")[0]["reason"]
 
 
-def test_a_rejected_result_fails_one_turn_and_no_more(server, minimal, in_workspace):
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        failure(400, "Content Exists Risk"),
+        failure(451, "The content you provided or machine outputted is blocked."),
+        Raw([b'{"base_resp": {"status_code": 1026, "status_msg": "input new_sensitive"}}']),
+    ],
+)
+def test_a_rejected_result_fails_one_turn_and_no_more(server, minimal, in_workspace, refusal):
     server.script(bash("echo for''bidden"))
-    server.fallback = rejecting(b"forbidden", "Content Exists Risk")
+    server.fallback = lambda request: refusal if b"forbidden" in request.body else "fine"
     assert (dshconf.run("the task", *minimal).cause, len(server.requests)) == ("refused", 2)
     result = dshconf.run("go on", *minimal, "resume=last")
     assert result.text == "fine" and b"the task" in server.requests[-1].body
