@@ -98,11 +98,34 @@ def test_a_huge_file_is_cut_without_crowding_out_a_small_one(told, workspace):
 
 
 def test_files_that_cannot_be_used_are_named_and_skipped(told, workspace, caplog):
-    put(workspace / "AGENTS.md", "Use tabs.".encode("utf-16"))
+    put(workspace / "AGENTS.md", "Use tabs.".encode("utf-16-le"))
     put(workspace / ".agents/skills/(odd)/SKILL.md", "No front matter.")
     put(workspace / ".agents/skills/good/SKILL.md", "\ufeff--- \r\ndescription:\xa0Cut a release.\r\n---\r\nTag it.")
-    assert "- good: Cut a release." in told()
+    assert "- good: Cut a release." in (text := told()) and "AGENTS.md" not in text
     assert "AGENTS.md is not UTF-8" in caplog.text and "(odd)/SKILL.md: its name must be" in caplog.text
+
+
+def test_files_are_read_as_the_editor_tool_reads_them(told, workspace, home, caplog):
+    put(workspace / "AGENTS.md", "Tabs à gogo.\r\n@.cursorrules".encode("utf-16"))
+    put(workspace / ".cursorrules", "Primary key: snake_case")
+    put(workspace / "CLAUDE.md", "Don\u2019t push.".encode("cp1252"))
+    put(home / "AGENTS.md", "Be brief.".encode("utf-16"))
+    text = told()
+    assert all(rule in text for rule in ("Tabs à gogo.", "snake_case", "Don\ufffdt push.", "Be brief."))
+    assert "CLAUDE.md cannot be read" in caplog.text and "skipped" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "---\n# mine\n  description: >\n    Ship it\n  disable-model-invocation: true\n  x:\n    description: no\n---",
+        "<!-- a\nlicence -->\n\n<!-- b -->\n---\ndescription: Ship it\ndisable-model-invocation: true\n---",
+        '---\n{"description": "Ship it",\n "disable-model-invocation": true}\n---',
+    ],
+)
+def test_a_skill_stays_the_users_however_its_front_matter_is_laid_out(front):
+    parsed = Skill.parse(f"{front}\nGo <!-- c --> on.", "/skills/ship", False)
+    assert (parsed.is_listed, parsed.description, parsed.body) == (False, "Ship it", "Go <!-- c --> on.")
 
 
 def test_nested_instructions_appear_once_when_their_folder_is_touched(server, told, workspace):
@@ -220,14 +243,14 @@ def test_an_import_reaches_no_secret_and_nothing_outside(told, workspace, tmp_pa
         "link.md",
         "up/outside.md",
     ]
-    put(workspace / "AGENTS.md", "\n".join(f"@{name}" for name in [*inner, *more, "\0", "x" * 5000]))
+    put(workspace / "AGENTS.md", "\n".join(f"@{name}" for name in [*inner, *more, "x" * 9000, "\0"]))
     guards = ["plugins.rules.deny=[{path: denied.md}]", f"permissions.hidden=[{workspace}/hidden]"]
     assert "LEAK" not in told(f"permissions={preset}", *guards)
     assert "outside the repository" in caplog.text and "may hold a secret" in caplog.text
 
 
 def test_the_users_own_file_imports_markdown_but_lends_that_to_no_project_file(told, home, workspace, tmp_path):
-    put(home / "AGENTS.md", f"@~/.claude/CLAUDE.md @near.md @~/token @{workspace}/a.md @{workspace}/link.md @\0 @ann")
+    put(home / "AGENTS.md", f"@~/.claude/CLAUDE.md @near.md @~/token @{workspace}/a.md @{workspace}/link.md @ann")
     put(home / "near.md", "NEAR")
     put(tmp_path / "user/.claude/CLAUDE.md", "\ufeffSHARED @deep.md")
     put(tmp_path / "user/.claude/deep.md", "DEEP @CLAUDE.md")

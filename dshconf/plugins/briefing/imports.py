@@ -18,7 +18,7 @@ _DEEPEST = 5
 _MOST_MENTIONS = 200  # that are looked up in one file and all that it imports
 _CODE = r"(?ms)^[ \t]*(```+|~~~+)[^`\n]*$.*?(?:^[ \t]*\1|\Z)|(``?)[^`\n]+\2|<!--.*?(?:-->|\Z)"
 _MENTION = r"""(?<![^\s(\[*_"'：（、])@(?:"([^"\n]+)"|((?:\\ |[^\s，。；、）])+))"""
-_MARKDOWN = (".md", ".mdc", ".mdx", ".markdown")
+_MARKDOWN = r"(?i)(\.(md|mdc|mdx|markdown)|/\.[a-z]+rules)\Z"  # .cursorrules and its like are Markdown too
 _SECRET_FILE = rf"(?i){SECRET_NAME.pattern}|credential|(^|/)(\.|id_)|\.(env|pem|p12|pfx|tfvars|tfstate)\b"
 _SECRET_TEXT = (
     r"""(?i:key|token|secret|passw(or)?d)["']?[ \t]*[:=][ \t]*["']?[\w+/=.!@#%-]{6}|://[^\s/:@]{0,99}:[^\s/@]{1,999}@"""
@@ -98,7 +98,7 @@ class OwnImports(Imports):
 
 
 def _is_markdown(path: str) -> bool:
-    return path.lower().endswith(_MARKDOWN)
+    return bool(re.search(_MARKDOWN, path))
 
 
 def _mentions(text: str) -> list[str]:

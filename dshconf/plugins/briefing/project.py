@@ -11,9 +11,9 @@ import attrs
 from dshconf.kernel import Context
 from dshconf.permissions.effective import unreadable
 from dshconf.plugins.notices import warn
-from dshconf.util.errors import ConfigError
+from dshconf.tools.document import Document
 from dshconf.util.home import home
-from dshconf.util.text import read_text
+from dshconf.util.text import sendable
 from dshconf.world.base import World
 from dshconf.world.sandbox.layout import from_above, inside
 
@@ -41,17 +41,24 @@ class ProjectFileReader:
     _warned: set[str] = attrs.Factory(set)
 
     def skip(self, problem: str) -> str:
-        if problem not in self._warned:
-            self._warned.add(problem)
-            warn(self.ctx, f"skipped: {problem}")
+        self._warn(f"skipped: {problem}")
         return ""
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            warn(self.ctx, text)
 
     def own(self, path: Path) -> str:
         """The user's, on this machine."""
         try:
-            return read_text(path).strip() if path.is_file() else ""
-        except (ConfigError, OSError) as error:
-            return self.skip(str(error))
+            if not path.is_file():
+                return ""
+            if path.stat().st_size > _LARGEST:
+                return self.skip(f"cannot read {path}: it is over {_LARGEST >> 20} MiB")
+            return self._text(str(path), path.read_bytes())
+        except OSError as error:
+            return self.skip(f"cannot read {path}: {error.strerror}")
 
     async def project(self, path: str, root: str) -> str:
         """Through the world. A link must stay under `root`, since full access has no sandbox to hide a secret."""
@@ -63,11 +70,16 @@ class ProjectFileReader:
                 return ""
             if real != path and not await self._may_follow(real, root):
                 return self.skip(f"{path} links to something other than a Markdown file of the project")
-            text = (await self.world.read(real, _LARGEST)).decode("utf-8-sig")
+            return self._text(path, await self.world.read(real, _LARGEST))
         except OSError as error:
             return self.skip(f"cannot read {path}: {error.strerror}")
-        except UnicodeDecodeError as error:
-            return self.skip(f"{path} is not UTF-8 text (byte {error.start}); save it as UTF-8")
+
+    def _text(self, path: str, data: bytes) -> str:
+        """What the editor tool would show of it."""
+        if not (document := Document.of(data)):
+            return self.skip(f"{path} is not UTF-8 text; save it as UTF-8")
+        if (text := sendable(document.text)) != document.text:
+            self._warn(f"some characters of {path} cannot be read; save it as UTF-8")
         return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
     async def _may_follow(self, real: str, root: str) -> bool:
