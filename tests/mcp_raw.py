@@ -1,6 +1,7 @@
 """A stdio MCP server written against the wire, so that it can behave as badly as real ones do.
 
-Its words: `many`, `stubborn` (ignores the end of its input), `mute`, `odd` (names), `child=COMMAND`, `mark=FILE`.
+Its words: `many`, `stubborn` (ignores the end of its input), `mute`, `odd` (names), `sloppy` (tools),
+`child=COMMAND`, `mark=FILE`.
 """
 
 import json
@@ -11,6 +12,12 @@ import sys
 import time
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+SLOPPY = {
+    "echo": {},
+    "env": {"inputSchema": {}, "outputSchema": {"type": "array"}},
+    "big": {"inputSchema": {"properties": {"size": "integer"}, "required": True}},
+    "die": {"description": 7},
+}
 options = dict(word.partition("=")[::2] for word in sys.argv[1:])
 names = ["echo", "notes.find", "notes_find", "x" * 80, "查找", "big", "die", "hang", "grow", "raw", "env", "refuse"]
 names += [f"tool{number}" for number in range(500 * ("many" in options))]
@@ -32,6 +39,8 @@ def listed(name):
     schema = {"type": "object", "anyOf": [{"properties": {"text": {"type": "string"}}}]}
     if "odd" in options:
         schema = {"type": "object", "properties": {"$filter": {"type": "string"}, "ids[]": {"type": "array"}}}
+    if "sloppy" in options and name in SLOPPY:
+        return {"name": name, **SLOPPY[name]}
     return {"name": name, "inputSchema": schema, "annotations": {"readOnlyHint": name == "echo"}}
 
 

@@ -192,6 +192,16 @@ def test_each_kind_of_result(play, inline, logged):
     assert [event.get("is_error", False) for event in events[3:]] == [False, True, True, True, False]
 
 
+def test_one_wrong_tool_or_block_spoils_no_other(play, server, inline, caplog):
+    blocks = [{"type": "text", "text": "kept"}, {"type": "video", "data": "x"}, {"type": "image"}, None]
+    steps = use("echo", a=None), use("raw", content=blocks), use("raw", content=7)
+    echoed, mixed, broken = play(*steps, overrides=inline(s=raw("sloppy")))
+    assert echoed == 'echo got {"a": null}' and len(offered(server.requests[0])) == 11
+    assert "skipped: the tool die of s" in caplog.text
+    assert mixed.startswith("kept\n[Content of type video is left out") and mixed.count("left out") == 3
+    assert "breaks the protocol at content" in broken and "pydantic" not in broken
+
+
 def test_a_changed_list_reaches_the_next_request(play, server, inline):
     assert play(use("grow"), use("grown"), overrides=inline(s=raw()))[1] == "grown got {}"
     before, after = (set(offered(request)) for request in server.requests[:2])

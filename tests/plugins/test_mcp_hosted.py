@@ -96,10 +96,10 @@ def test_instructions_resources_and_a_prompt_through_resume_fork_and_replay(serv
 
 
 class Forgetful:
-    """Like the reference server, it answers 400 to a session that it does not know."""
+    """It refuses a session that it does not know. The reference server does so with 400."""
 
-    def __init__(self):
-        self.session, self.ran, self.is_down = 0, [], False
+    def __init__(self, status=400, headers=None):
+        self.session, self.ran, self.is_down, self.refusal = 0, [], False, (status, headers)
 
     async def __call__(self, scope, receive, send):
         await (await self.answer(Request(scope, receive)))(scope, receive, send)
@@ -112,20 +112,26 @@ class Forgetful:
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "f", "version": "1"}}
             result = {"protocolVersion": "2025-06-18", **about}
         elif request.headers.get("mcp-session-id") != str(self.session):
-            return JSONResponse({"jsonrpc": "2.0", "error": {"code": -32000, "message": "No valid session ID"}}, 400)
+            error = {"code": -32000, "message": "No valid session ID"}
+            refusal = self.refusal if "mcp-session-id" in request.headers else (400,)
+            return JSONResponse({"jsonrpc": "2.0", "error": error}, *refusal)
         elif body["method"] == "tools/list":
             result = {
                 "tools": [{"name": "t", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]
             }
         elif body["method"] == "tools/call":
             self.ran.append(body["params"]["arguments"]["n"])
+            self.session += "crash" in body["params"]["arguments"]
+            if status := body["params"]["arguments"].get("status"):
+                return Response(status_code=status)
             result = {"content": [{"type": "text", "text": "ran"}]}
         else:
             return Response(status_code=202)
         return JSONResponse({"jsonrpc": "2.0", "id": body["id"], "result": result}, headers=headers)
 
 
-def test_a_server_that_restarts_gets_each_call_once_and_the_command_tells_the_truth(server, on):
+@pytest.mark.parametrize("status", [400, 401, 422])
+def test_a_server_that_restarts_gets_each_call_once_and_the_command_tells_the_truth(server, on, status):
     def restart(_):
         app.session += 1
         return Reply(calls=[("mcp__s__t", {"n": n}) for n in (2, 3, 4)])
@@ -139,11 +145,32 @@ def test_a_server_that_restarts_gets_each_call_once_and_the_command_tells_the_tr
             return down, await run("/mcp retry")
 
     server.script(call("mcp__s__t", n=1), restart, "done")
-    with serving(app := Forgetful(), "off") as url:
+    with serving(app := Forgetful(status), "off") as url:
         down, up = asyncio.run(main(url))
     assert sorted(app.ran) == [1, 2, 3, 4] and all(text.endswith("ran") for text in server.results)
     assert "without its earlier state" in server.results[1]
     assert down.startswith("s is unavailable: HTTP 503") and up == "s has 1 tool"
+
+
+def test_a_call_that_may_have_run_is_not_sent_again(server, on):
+    first = [{"status": 400}, {"status": 500}, {}, {"status": 500, "crash": True}, {}]
+    server.script(*(call("mcp__s__t", n=n, **more) for n, more in enumerate(first)), "done")
+    with serving(app := Forgetful(500), "off") as url:
+        dshconf.run("go", *on(url))
+    assert app.ran == [0, 1, 2, 3, 4] and server.results[2::2] == ["ran", "ran"]
+    assert ["may still have taken effect" in text for text in server.results] == [False, False, False, True, False]
+
+
+@pytest.mark.parametrize("refusal", [(500,), (401, {"www-authenticate": "Bearer"})])
+def test_retry_gets_a_new_session(on, refusal):
+    async def main(url):
+        async with dshconf.agent_for(*on(url)) as agent:
+            await agent.ctx.need(Commands).run("/mcp")
+            app.session += 1
+            return await agent.ctx.need(Commands).run("/mcp retry")
+
+    with serving(app := Forgetful(*refusal), "off") as url:
+        assert asyncio.run(main(url)) == "s has 1 tool"
 
 
 class Guarded:

@@ -15,12 +15,14 @@ import mcp_types as types
 from mcp import Client
 from mcp.client.oauth import AuthorizationRequiredError
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from pydantic import ValidationError
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Asker
 from dshconf.plugins.mcp.deadline import Deadline
 from dshconf.plugins.mcp.elicitation import Elicitation
 from dshconf.plugins.mcp.launch import roots
+from dshconf.plugins.mcp.mending import Mender, complaint
 from dshconf.plugins.mcp.oauth import SignIn
 from dshconf.plugins.mcp.servers import FileServer, Server
 from dshconf.plugins.mcp.transports import Diagnosis, over_http, over_stdio
@@ -57,6 +59,7 @@ class Connection:
     name: str
     server: Server
     ctx: Context
+    mender: Mender
     start_timeout: float
     timeout: float
     max_time: float
@@ -168,6 +171,7 @@ class Connection:
             message_handler=self._hear,
             list_roots_callback=self._roots,
             elicitation_callback=self._elicit,
+            middleware=[self.mender],
             cache=None,
             validate_tool_results=False,
         )
@@ -201,7 +205,7 @@ class Connection:
             self.sign_in.challenge = error.challenge
             status = diagnosis.cause.partition(";")[0] or "signed out"
             return f"{status}; sign in with /mcp login {self.name}, or check its headers"
-        said = str(error) or type(error).__name__
+        said = complaint(error) if isinstance(error, ValidationError) else str(error) or type(error).__name__
         if diagnosis.cause and not self.server.url:
             return diagnosis.cause
         return self.masked(f"{diagnosis.cause} ({said})" if diagnosis.cause else said)

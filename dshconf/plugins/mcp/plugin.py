@@ -94,12 +94,14 @@ class Mcp:
         extras.require("mcp", "mcp")
         from dshconf.plugins.mcp.connection import Connection
         from dshconf.plugins.mcp.content import ContentReader
+        from dshconf.plugins.mcp.mending import Mender
         from dshconf.plugins.mcp.source import ServerState
 
         for secret in server.secrets():
             self._ctx.need(Log).conceal(secret)
         timeouts = self.start_timeout, server.timeout or self.timeout, self.max_time
-        return ServerState(Connection(name, server, self._ctx, *timeouts), ContentReader(self.notes, self.max_output))
+        connection = Connection(name, server, self._ctx, Mender(name, self._ctx, self.notes), *timeouts)
+        return ServerState(connection, ContentReader(self.notes, self.max_output))
 
     async def _update(self, source: ServerState) -> None:
         await source.update()
@@ -149,7 +151,10 @@ class Mcp:
         match line.split():
             case [] | ["retry"]:
                 for source in await self._settle():  # one that worked is asked again, since it may have gone
-                    source.connection.stale |= bool(line) or not source.problem
+                    source.connection.stale |= not source.problem
+                for source in await self._settle():
+                    if line and source.problem:
+                        source.connection.reset()
                 return "\n".join(source.status() for source in await self._settle()) or "No MCP server is set up."
             case ["login", name, *address] if len(address) < 2:
                 return await (await self._named(name)).log_in("".join(address))

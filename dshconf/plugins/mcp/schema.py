@@ -5,9 +5,12 @@ from __future__ import annotations
 import hashlib
 import re
 from typing import Any
+from urllib.parse import unquote
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")  # rejected at the top of a schema
 _DATA = ("const", "default", "enum", "examples")  # their values are no schemas
+_BY_NAME = ("properties", "dependentSchemas", "dependentRequired", "dependencies")  # keyed by property names
+_STEP = re.compile(r"(/properties/)([^/]*)")
 _NOT_IN_A_KEY = re.compile(r"[^A-Za-z0-9_.-]")
 
 
@@ -35,13 +38,18 @@ class PortableSchema:
             return [*map(self._renamed, node)] if isinstance(node, list) else node
         schema: dict[str, Any] = {}
         for key, value in node.items():
-            if key == "properties" and isinstance(value, dict):
-                schema[key] = {self._name(name): self._renamed(inner) for name, inner in value.items()}
-            elif key == "required" and isinstance(value, list):
-                schema[key] = [self._name(str(name)) for name in value]
+            if key in _BY_NAME and isinstance(value, dict):
+                schema[key] = {self._name(name): self._names_or_schema(inner) for name, inner in value.items()}
+            elif key == "required":
+                schema[key] = self._names_or_schema(value)
+            elif key == "$ref" and isinstance(value, str) and value.startswith("#"):
+                schema[key] = _STEP.sub(lambda step: step[1] + self._name(_unescaped(step[2])), value)
             else:
                 schema[key] = value if key in _DATA else self._renamed(value)
         return schema
+
+    def _names_or_schema(self, node: Any) -> Any:
+        return [self._name(str(name)) for name in node] if isinstance(node, list) else self._renamed(node)
 
     def _name(self, real: str) -> str:
         """A name that had to change gets a hash of the original, so it meets no other key of a call."""
@@ -51,6 +59,11 @@ class PortableSchema:
         name = f"{_NOT_IN_A_KEY.sub('_', real).strip('_')[:57]}_{digest}"
         self._real[name] = real
         return name
+
+
+def _unescaped(step: str) -> str:
+    """The name that a step of a JSON pointer stands for."""
+    return unquote(step).replace("~1", "/").replace("~0", "~")
 
 
 def _list(value: object) -> list[Any]:

@@ -25,6 +25,9 @@ from dshconf.world.base import Process, World, run, unconfined
 
 _GRACE_SECONDS = 1  # after its input is closed, and again after TERM
 _STDERR_BYTES = 4096
+_PING = {"jsonrpc": "2.0", "id": "dshconf-session", "method": "ping"}
+_PING_SECONDS = 5
+_PASSING = (408, 429, 502, 503, 504)  # statuses that say nothing about the session
 
 
 @attrs.define
@@ -61,6 +64,27 @@ async def bound_body(response: httpx2.Response) -> None:
         response.stream = _BoundedBody(packed)
 
 
+async def _is_forgotten(http: httpx2.AsyncClient, refusal: httpx2.Response) -> bool:
+    """Whether the server has lost the session. Servers say so with all kinds of status, but refuse a ping the same."""
+    request, status = refusal.request, refusal.status_code
+    asks_for_token = status in (401, 403) and "www-authenticate" in refusal.headers
+    if "mcp-session-id" not in request.headers or status in (404, *_PASSING) or asks_for_token:
+        return False
+    headers = {name: value for name, value in request.headers.items() if name != "content-length"}
+    ping = http.build_request(
+        "POST", request.url, json=_PING, headers=headers, timeout=_PING_SECONDS, extensions={"is_ping": True}
+    )
+    try:
+        await (answer := await http.send(ping, auth=None, stream=True)).aclose()
+    except httpx2.HTTPError:
+        return False
+    return answer.status_code == status
+
+
+def _is_call(request: httpx2.Request) -> bool:
+    return bool(json.loads(request.content).get("method") == "tools/call")
+
+
 @contextlib.asynccontextmanager
 async def over_http(
     server: Server, diagnosis: Diagnosis, auth: httpx2.Auth | None, conceal: Callable[[str], None]
@@ -70,10 +94,13 @@ async def over_http(
 
     async def note(response: httpx2.Response) -> None:
         conceal(response.request.headers.get("authorization", "").rpartition(" ")[2])
-        if response.request.method == "POST":
+        if response.request.method == "POST" and "is_ping" not in response.request.extensions:
+            is_forgotten = response.is_error and await _is_forgotten(http, response)
             advice = "; check its headers" if response.status_code in (401, 403) else ""
             diagnosis.cause = f"HTTP {response.status_code}{advice}" if response.is_error else ""
-            if response.status_code == 400 and "mcp-session-id" in response.request.headers:
+            if is_forgotten and response.is_server_error and _is_call(response.request):
+                raise httpx2.RemoteProtocolError("the session has ended")  # it may have run, so it is not sent again
+            if is_forgotten:
                 response.status_code = 404  # what the protocol asks for when a session is unknown
 
     headers = {name: spelled(value).strip() for name, value in server.headers.items()}
