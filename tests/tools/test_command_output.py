@@ -10,8 +10,11 @@ from scripted import OWN_TIMEOUT, bash, briefly, call
 from support import require
 
 import dshconf
+from dshconf.kernel import Context
 from dshconf.toolbox import ToolProgress
 from dshconf.tools.buffering import PipeSafe
+from dshconf.tools.command_output import new_clip
+from dshconf.tools.screen import rendered
 
 SECRET = "made-up-4f9a81c27be03d56"
 JOBS = "tools=[bash,jobs]"
@@ -26,6 +29,18 @@ def test_progress_frames_do_not_crowd_out_the_text(play):
     results = play(bash(command), job("start", command=command), job("wait"), overrides=[JOBS, "+bundle=[guards]"])
     assert results[0] == "first\na 9000%\nmiddle\nb 9000"
     assert results[2] == f"{results[0]}\n[job 1: exited with code 0]"
+
+
+def test_a_line_among_megabytes_of_frames_is_kept(shell):
+    frames = r"printf '%0100d\r' {1..15000}"
+    assert shell(f"{frames}; echo; echo warning; {frames}") == [f"{15000:0100}\nwarning\n{15000:0100}"]
+
+
+@pytest.mark.parametrize("shift", range(0, 12, 3))
+def test_a_cut_splits_no_escape_code(shift):
+    clip = new_clip(Context(), 1000)
+    clip.add(b"a" * shift + b"\x1b[38;5;196m\x1b[0m" * 100_000 + b"z" * shift)
+    assert clip.text(lambda size: "gap", rendered) == f"{'a' * shift}\ngap\n{'z' * shift}"
 
 
 def test_a_clone_leaves_one_line_for_each_phase(shell):
