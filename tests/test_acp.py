@@ -170,7 +170,7 @@ async def test_modes_and_commands(server, workspace, logged):
         await under("plan", bash("touch early"), call("exit_plan_mode", plan="# Plan"), bash("touch planned"))
         assert zed.of("current_mode_update")[-1].current_mode_id == "workspace-write"
         assert sorted(path.name for path in workspace.iterdir()) == ["AGENTS.md", "planned", "written"]
-        assert "AGENTS.md is not UTF-8" in zed.said()
+        assert "AGENTS.md cannot be read; save it as UTF-8" in zed.said()
         assert (logged()[0]["id"], server.requests[-1].json["model"]) == (zed.session, "other-model")
 
         await zed.say("/cost")

@@ -53,6 +53,6 @@ def test_warnings_of_a_preview_and_of_an_agent_that_fails_to_open_reach_the_page
         "        raise Failure('aground')\n"
     )
     client = site.start().client()
-    assert "is not UTF-8 text" in client.post("/api/composition", json={}).text
+    assert "cannot be read; save it as UTF-8" in client.post("/api/composition", json={}).text
     opening = {"text": "go", "overrides": "+plugins.noisy._target_=noisy.Row"}
     assert client.post("/api/sessions", json=opening).json()["error"].endswith("aground\nWarning: the tide is out")
