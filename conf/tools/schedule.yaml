@@ -26,7 +26,7 @@ schedule:
     cancelled: Cancelled wake-up {{ id }}.
     none: There are no wake-ups.
     unknown: "Give the id of a wake-up. Waiting: {{ ids | join(', ') or 'none' }}."
-    bad_time: Give the time as in 10m, at 14:30, at 2030-01-31 09:00 or every 1h30m.
+    bad_time: Give the time as in 10m, at 14:30, at 2030-01-31 09:00 or every 1h30m. A time zone is UTC or an offset such as +02:00.
     bad_message: A wake-up needs a message, of at most {{ longest }} characters.
     out_of_range: The time must be in the next {{ days }} days. It is now {{ now }}.
     too_often: The shortest interval is {{ shortest }}.

@@ -24,7 +24,7 @@ subagent:
       started: Started subagent {{ child.id }}{{ ' on the branch ' ~ child.worktree if child.worktree else '' }}. Its report will come as a message.
       line: "{{ child.id }} ({{ child.state }}{{ ', branch ' ~ child.worktree if child.worktree else '' }}): {{ child.title }}"
       ended: |-
-        [Subagent {{ child.id }} ({{ child.title }}) {{ {'lost': 'ended with the earlier process', 'stopped': 'was stopped'}.get(child.state, child.state) }}.
+        [Subagent {{ child.id }} ({{ child.title }}) {{ {'lost': 'was cut off by a restart, a fork or a change of settings', 'stopped': 'was stopped'}.get(child.state, child.state) }}.
         {{- ' It may have changed files' ~ (' on the branch ' ~ child.worktree if child.worktree else '') ~ '.' if child.state in ('lost', 'stopped') else '' }}]
         {{ child.report }}
       message: "[From the agent who gave you the task] {{ text }}"

@@ -179,6 +179,20 @@ def test_approvals_questions_plans_rewinds_and_jobs(terminal, server, workspace)
     chat.see("woken")
 
 
+def test_what_is_typed_at_a_background_childs_approval_is_used(terminal, server, workspace):
+    steps = {False: [call("subagent", task="t", background=True), "idle"]}
+    steps[True] = [bash("until [ -e go ]; do sleep 0.05; done"), bash("touch one"), bash("touch two"), Raw([HANG])]
+    server.fallback = lambda request: steps[b"You are a subagent" in request.body].pop(0)
+    chat = terminal("+tools=[subagent]", "plugins.rules.ask=[{command: touch}]")
+    chat.send("go", "\nidle")
+    (workspace / "go").touch()
+    chat.see("│ touch one")
+    chat.send("no, use git stash", "│ touch two", idle=False)
+    assert said(server)[-1].endswith("no, use git stash") and b"You are a subagent" in server.requests[-1].body
+    chat.send("/subagents stop 1", "1 (stopped)")
+    assert [path.name for path in workspace.iterdir()] == ["go"]
+
+
 def test_an_approval_that_was_left_waiting_is_asked_again(terminal, server, workspace, logged):
     server.script(bash("touch made"), "settled")
     chat = terminal("plugins.rules.ask=[{command: touch}]")

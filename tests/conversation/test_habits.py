@@ -86,13 +86,28 @@ def test_an_approval_is_saved_for_one_project_until_it_is_taken_back(opener, ser
     opener.run(test)
 
 
-@pytest.mark.parametrize("text", ["sesions list", "sessions search a b", "show last", "web port=80", "replya 3f2a"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sesions list",
+        "sessions search a b",
+        "show last",
+        "web port=80",
+        "replya 3f2a",
+        "rewind last@turn",
+        "rewind 3f2a@saved-1",
+        "resume last",
+        "fork last@3",
+    ],
+)
 def test_a_command_in_quotes_is_no_task(text):
     with pytest.raises(dshconf.ConfigError, match="looks like a command"):
         dispatch([text, "--dump-config"])
 
 
-@pytest.mark.parametrize("text", ["run the tests", "check types", "show last week's commits", "sessions leak on exit"])
+@pytest.mark.parametrize(
+    "text", ["run the tests", "resume work", "check types", "show last week's commits", "sessions leak on exit"]
+)
 def test_a_task_may_start_like_a_command(text, capsys):
     assert dispatch([text, "--dump-config"]) == 0 and text in capsys.readouterr().out
 

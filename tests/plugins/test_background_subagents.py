@@ -103,7 +103,7 @@ def test_a_child_that_died_with_the_process_can_be_restarted(server, script, wor
             return (await agent.run("go")).session
 
     assert dshconf.run("well?", f"resume={asyncio.run(first())}").text == "done"
-    assert b"ended with the earlier process" in server.requests[-1].body and b"REPORT" in server.requests[-1].body
+    assert b"was cut off by a restart" in server.requests[-1].body and b"REPORT" in server.requests[-1].body
 
 
 def test_a_worktree_keeps_a_childs_work_apart(server, script, words, repository):  # noqa: F811

@@ -85,6 +85,22 @@ def test_it_goes_on_after_a_failure_with_no_message(server, minimal, how):
     assert dshconf.run("more", f"resume={second.session}").text == "thanks"
 
 
+def test_a_wake_up_delays_the_next_round_but_not_the_check(server, minimal):
+    server.script(call("schedule", action="add", when="every 0.5s", message="look"))
+    fix = [bash("touch made")]
+    server.fallback = lambda request: fix.pop() if fix and b"exited with code 1" in request.body else "ok"
+    words = "+tools=[schedule]", "tools.schedule.min_interval=0.1", "plugins.goal.rounds=1", "limits.steps=30"
+    result = dshconf.run("go", *minimal, *words, "verify=test -e made")
+    assert result.status == "completed" and b"[Wake-up 1]" in server.requests[-1].body
+
+
+def test_null_clears_the_goal(server, minimal, logged):
+    server.script("GOAL BLOCKED", "an answer")
+    session = dshconf.run("go", *minimal, "goal=g", "verify=false").session
+    assert dshconf.run("a question", f"resume={session}", "goal=null").status == "completed"
+    assert (logged("goal/state")[-1]["text"], logged("goal/state")[-1]["state"]) == ("g", "cleared")
+
+
 def test_someone_elses_goal_runs_no_command(server, minimal, home, workspace, caplog):
     server.script("GOAL BLOCKED", "fine")
     session = dshconf.run("go", *minimal, "verify=touch ran; false").session

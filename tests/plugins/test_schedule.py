@@ -22,6 +22,7 @@ def words(minimal):
         ("in 5 minutes 2 more", (300, 0, "2 more")),
         ("Every 2h", (7200, 7200, "")),
         ("at 9:00 a\nb", (21 * 3600, 0, "a\nb")),
+        ("at 13:00 TEST it", (3600, 0, "TEST it")),
         ("at 2:30pm", (9000, 0, "")),
         ("at 2027-01-03 12:00", (86400, 0, "")),
     ],
@@ -29,6 +30,22 @@ def words(minimal):
 def test_times(text, expected):
     due, *rest = times.parse(text, NOON)
     assert (due - NOON, *rest) == expected
+
+
+@pytest.mark.parametrize(
+    ("zone", "hour"), [("Z", 14), (" UTC", 14), (" gmt", 14), (" +02:00", 12), (" -0300", 17), (" UTC+2", 12)]
+)
+def test_a_zone_is_part_of_the_time(zone, hour):
+    due, _, rest = times.parse(f"at 14:30{zone} check", NOON)
+    assert (time.gmtime(due)[3:5], rest) == ((hour, 30), "check")
+
+
+@pytest.mark.parametrize(
+    "text", ["at 9:00 PST x", "at 9:00 Europe/Paris x", "at 9:00 tomorrow x", "every 1d at 9:00 x"]
+)
+def test_the_rest_of_a_time_is_never_the_message(text):
+    with pytest.raises(ValueError, match="9:00"):
+        times.parse(text, NOON)
 
 
 def test_a_one_shot_run_stays_for_its_wake_ups(server, words, cli):

@@ -44,7 +44,9 @@ class Chat(FrontEnd):
         self._config, self._recalled_steps = launch.config, recalled_steps
         self._conversation, self._screen, self._status = Conversation(launch.composer, self), Screen(self), Status()
         self._view = View(self._screen.painter, self._screen.write, result_lines, diff_lines)
-        self._approver = ChatApprover(self._conversation, self._screen.dialogs, self._view, self._notify)
+        self._approver = ChatApprover(
+            self._conversation, self._screen.dialogs, self._view, self._notify, self.submit, self._screen.give_back
+        )
         self._lines: asyncio.Queue[str] = asyncio.Queue()  # submitted, and not dealt with yet
         self._command = ""  # the one that the line in hand turned out to be
         self._busy = asyncio.Event()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 from collections.abc import Callable
 
 import attrs
@@ -11,13 +13,17 @@ from dshconf.agent import Agent
 from dshconf.apps.chat.dialogs import Dialog, Dialogs
 from dshconf.apps.chat.view import View
 from dshconf.apps.conversation.driver import Conversation
+from dshconf.apps.conversation.parsing import command_in
 from dshconf.apps.terminal import DIFF_STYLES, VERDICTS, with_escapes_shown
+from dshconf.commands import Commands
 from dshconf.kernel import Context
 from dshconf.models.adapter import MissingKey
 from dshconf.models.base import Model
 from dshconf.permissions.approval import Approval, Approver, Asker, Question, Verdict
+from dshconf.util.errors import ConfigError
 from dshconf.util.home import home, store_key
 
+_CHILD = re.compile(r"subagent-(\d+)")  # the call of a subagent in the background
 _SAID = {
     "once": "✓ Allowed",
     "always": "✓ Allowed from now on",
@@ -34,6 +40,8 @@ class ChatApprover:
     dialogs: Dialogs
     view: View
     notify: Callable[[str], None]
+    submit: Callable[[str], None]  # a line, as if it were typed at the prompt
+    give_back: Callable[[str], None]  # to the input
 
     @property
     def agent(self) -> Agent:
@@ -59,16 +67,30 @@ class ChatApprover:
             for line in with_escapes_shown(request.diff).splitlines():
                 rows += painter.text(line, DIFF_STYLES.get(line[:1], "dim"), "  │ ")
         rows += painter.text(with_escapes_shown(request.explanation), "yellow", "  ")
-        hint = "Pick one and press enter" + (", or type what to do instead." if self.conversation.in_turn else ".")
+        is_heard = self.conversation.in_turn or _CHILD.fullmatch(request.call)
+        hint = "Pick one and press enter" + (", or type what to do instead." if is_heard else ".")
         self.notify("dshconf needs your approval")
         answer = await self.dialogs.ask(rows, Dialog(hint, choices, "n"))
         verdict = VERDICTS.get(answer.lower(), "no")
         if verdict != "no" and "a" not in choices:
             verdict = "once"
-        if verdict == "no" and answer.lower() not in ("n", "no") and self.conversation.in_turn:
-            self.conversation.queue.add(answer, (), steer=True)
         self.view.write(painter.text(_SAID[verdict], "red" if verdict == "no" else "green", "  "))
+        if verdict == "no" and answer.lower() not in ("n", "no"):
+            await self._pass_on(answer, request)
         return verdict
+
+    async def _pass_on(self, text: str, request: Approval) -> None:
+        """What was typed in place of a choice is a command, or else an instruction for the agent that asked."""
+        if text.startswith("/") and await command_in(self.agent.ctx, text):
+            return self.submit(text)
+        if child := _CHILD.fullmatch(request.call):
+            with contextlib.suppress(ConfigError):  # it takes no messages
+                return self.view.answer(
+                    str(await self.agent.ctx.need(Commands).run(f"/subagents send {child[1]} {text}"))
+                )
+        if self.conversation.in_turn:
+            return self.conversation.queue.add(text, (), steer=True)
+        return self.give_back(text)
 
     async def ask(self, question: Question) -> str | None:
         options = {str(number): option for number, option in enumerate(question.options, 1)}

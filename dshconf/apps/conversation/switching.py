@@ -99,8 +99,8 @@ class AgentHolder:
             await self._reopen(config, is_same)
         if self.agent.log.inherited:
             self.agent.log.begin()
-        left = self.agent.ctx.need(Inbox).background
-        ended = [*shell, *(work.name for work in background if work not in left)]
+        left = {work.name for work in self.agent.ctx.need(Inbox).background}  # a row may start its work anew
+        ended = [*shell, *(work.name for work in background if work.name not in left)]
         return f"This ended {'; '.join(ended)}." if ended else ""
 
     def _stale_rows(self, config: Config) -> set[str] | None:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 import msgspec
 
 from dshconf.agent import Agent, Turn
-from dshconf.commands import Command, Commands, split_arguments
+from dshconf.commands import Command, Commands
 from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox, LimitReached
 from dshconf.permissions.effective import planning
@@ -19,8 +20,13 @@ from dshconf.session.events import AssistantMessage, Event, EventDisplay, Summar
 from dshconf.session.log import Log
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import first_line, render, sendable
+from dshconf.world.base import World
+
+if TYPE_CHECKING:
+    from dshconf.plugins.schedule.tool import Schedules
 
 _SOURCE = "goal"
+_CONTROLS = {"pause": "paused", "resume": "active", "clear": "cleared"}
 _LONGEST = 20_000  # characters in a goal that is given as one, with its command
 
 
@@ -38,6 +44,10 @@ class Goal(Event, tag="goal/state"):
     def is_open(self) -> bool:
         """Whether the user's next message goes on with it."""
         return self.state in ("active", "blocked", "unmet")
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.is_open or self.state == "paused"
 
     def event_display(self) -> EventDisplay:
         about, is_met = f" after round {self.rounds}" * bool(self.rounds), self.state == "met"
@@ -61,6 +71,7 @@ class Goals:
     _goal: Goal | None = attrs.field(init=False, default=None)
     _given: Goal | None = attrs.field(init=False, default=None)  # by the config, and not logged yet
     _rounds_before: int = attrs.field(init=False, default=0)
+    _is_waiting: bool = attrs.field(init=False, default=False)  # between turns, for a subagent or a wake-up
     _briefing: Any = attrs.field(init=False, default=None)  # imported and mounted with the first goal
 
     def mount(self, ctx: Context) -> None:
@@ -70,13 +81,15 @@ class Goals:
         self._ctx = ctx
         last = self._goal = next(select(reversed(log.events[log.foreign :]), Goal), None)
         self._rounds_before = last.rounds if last else 0
-        if text := config.tree.get("goal"):
+        if (text := config.tree.get("goal")) == "null" and last and last.is_unfinished:
+            self._given = msgspec.structs.replace(last, state="cleared", detail="")
+        elif text and text != "null":
             self._given = _checked(text, self.verify or config.tree.get("app", {}).get("verify") or "")
         elif self.verify and not (last and last.setting == self.verify):
             self._given = Goal(last.text if last and last.is_open else "", self.verify)
-        if (self._given and self._given.text) or (last and last.is_open):  # so that it goes on with no message
+        if (goal := self._given or last) and goal.text and goal.is_open:  # so that it goes on with no message
             inbox.post(UserMessage(self._note("go_on"), _SOURCE))
-        ctx.wrap(Turn, self._turn, order=Stage.LIMIT + 1)
+        ctx.wrap(Turn, self._turn, order=Stage.LIMIT + 2)
         usage, about = "[TEXT [verify=COMMAND]|pause|resume|clear]", "keep working until a goal is met"
         commands.add(Command("goal", usage, about, self._command, while_busy=True), ctx)
 
@@ -107,12 +120,14 @@ class Goals:
         if not self._briefing:
             self._briefing = Briefing(gather, word)
             self._briefing.mount(self._ctx, rank=4)
+            self._ctx.on(Event, lambda _: self._is_waiting and asyncio.get_running_loop().call_soon(self._wake))
+            self._ctx.effect(lambda: setattr(self, "_is_waiting", False))
         self._briefing.stale = True
 
     def _begin(self, turn: Turn) -> None:
-        inbox = self._ctx.need(Inbox)
-        if turn.message.text or inbox.urgent:
-            inbox.withdraw(source=_SOURCE)
+        self._is_waiting, inbox = False, self._ctx.need(Inbox)
+        if turn.message.text or inbox.urgent:  # the note from `mount` is not needed then
+            inbox.withdraw(*(note for note in inbox.waiting if note.source == _SOURCE and not note.announce))
         if (given := self._given) and (text := given.text or turn.message.text):
             self._given = None
             self._set(given, text=text)
@@ -129,7 +144,7 @@ class Goals:
         while (goal := self._active) and not self._ctx.need(Agent).dry:
             if message := await self._judge(goal):
                 await proceed(Turn(UserMessage(message, _SOURCE, announce=True)))
-            elif self._goal is goal or not self._active:
+            elif self._is_waiting or self._goal is goal or not self._active:
                 return
             else:  # the user gave another goal meanwhile
                 await proceed(Turn(UserMessage("")))
@@ -141,8 +156,9 @@ class Goals:
         ctx, (claim, said) = self._ctx, self._claim()
         if planning(ctx):
             raise LimitReached("blocked", "the goal is not met, and plan mode lets nothing change")
-        if any(work.awaited for work in ctx.need(Inbox).background):
-            return ""  # its end wakes the agent, whose answer then is the one to judge
+        if self._is_work_running():
+            self._is_waiting = True
+            return ""  # the files may be half changed. Their end wakes the agent, whose answer is the one to judge
         check = None
         if goal.verify:
             check = await verified(ctx, goal.verify, self.timeout, self.max_output, self.notes["clipped"])
@@ -151,10 +167,19 @@ class Goals:
         rounds, detail = goal.rounds + 1, f"{first_line(goal.verify, 60)} {check.outcome}" if check else ""
         if check.status == 0 if check else claim == self.met:
             self._set(goal, state="met", rounds=rounds, detail=detail)
+            if schedules := self._schedules():
+                schedules.stays = False
             return ""
         if claim == self.blocked:
             self._set(goal, state="blocked", rounds=rounds, detail=said)
             raise LimitReached("blocked", f"the goal is blocked: {first_line(said, 300) or 'no reason was given'}")
+        if ids := self._wake_ups():  # the round goes on then, and the agent learns how the check went
+            self._set(goal, detail="; ".join(filter(None, [detail, f"waiting for wake-up {ids[0]}"])))
+            self._is_waiting = True
+            if check:
+                note = self._note("round", goal=goal, check=check, seconds=self.timeout)
+                ctx.need(Inbox).post(UserMessage(note, _SOURCE, announce=True))
+            return ""
         if rounds - self._rounds_before >= self.rounds:
             self._set(goal, state="unmet", rounds=rounds, detail=detail)
             problem = f"the goal is not met after plugins.goal.rounds={self.rounds}"
@@ -163,6 +188,24 @@ class Goals:
         if self.fresh:
             self._empty_context()
         return self._note("round", goal=self._goal, check=check, seconds=self.timeout)
+
+    def _is_work_running(self) -> bool:
+        return any(work.awaited for work in self._ctx.need(Inbox).background)
+
+    def _schedules(self) -> Schedules | None:
+        from dshconf.plugins.schedule.tool import Schedules
+
+        return self._ctx.get(Schedules)
+
+    def _wake_ups(self) -> list[int]:
+        return schedules.awaited if (schedules := self._schedules()) else []
+
+    def _wake(self) -> None:
+        """Go on if what the goal waits for has ended without waking the agent, as when the user stops it."""
+        if self._is_waiting and self._active and not (self._is_work_running() or self._wake_ups()):
+            self._is_waiting, inbox = False, self._ctx.need(Inbox)
+            if not inbox.urgent:
+                inbox.post(UserMessage(self._note("go_on"), _SOURCE, announce=True), urgent=True)
 
     def _claim(self) -> tuple[str, str]:
         """What the model's answer says of the goal, and the rest of that line."""
@@ -181,25 +224,35 @@ class Goals:
         log.append(Summary(log.history.messages[-1].seq, self._note("fresh", requests=requests, report=report)))
 
     async def _command(self, line: str) -> str:
-        goal, inbox = self._goal, self._ctx.need(Inbox)
-        if line and line not in ("pause", "resume", "clear"):
-            text, *given = re.split(r"(?:^|\s+)verify=", line, maxsplit=1)
-            words = split_arguments(command := given[0] if given else self.verify or "")
-            goal = self._set(_checked(text, words[0] if len(words) == 1 else command))
-            self._given, self._rounds_before = None, 0
-            inbox.post(UserMessage(goal.text), urgent=True)
-            return f"The goal is set. It is decided by: {goal.verify or 'the model'}"
+        goal, inbox, word = self._goal, self._ctx.need(Inbox), line.lower()
+        if word not in ("", "status", *_CONTROLS):
+            return await self._start(line)
         if not goal or goal.state == "cleared":
             return "There is no goal. Set one with /goal TEXT, and verify=COMMAND after it for a command to decide."
-        if not line:
+        if word not in _CONTROLS:
             facts = [f"Goal: {goal.text}", f"It is {goal.state}; rounds so far: {goal.rounds}.", goal.detail]
             return "\n".join(filter(None, [*facts, f"Decided by: {goal.verify or 'the model'}"]))
         inbox.withdraw(source=_SOURCE)
         self._rounds_before = goal.rounds
-        goal = self._set(goal, state={"pause": "paused", "resume": "active", "clear": "cleared"}[line], detail="")
-        if line == "resume":
+        goal = self._set(goal, state=_CONTROLS[word], detail="")
+        if word == "resume":
             inbox.post(UserMessage(self._note("go_on")), urgent=True)
         return f"The goal is {goal.state}."
+
+    async def _start(self, line: str) -> str:
+        from dshconf.plugins.goals.parsing import goal_in
+
+        text, command = await goal_in(line, self._ctx.need(World))
+        goal, inbox = _checked(text, self.verify or "" if command is None else command), self._ctx.need(Inbox)
+        old = first_line(self._goal.text, 60) if self._goal and self._goal.is_unfinished else ""
+        if old and command is None:  # such as `/goal pause it`
+            raise ConfigError(f"there is a goal already: {old}\nTo set another, first send /goal clear.")
+        self._set(goal)
+        self._given, self._rounds_before = None, 0
+        inbox.withdraw(source=_SOURCE)
+        inbox.post(UserMessage(goal.text), urgent=True)
+        said = f"The goal is set. It is decided by: {goal.verify or 'the model'}"
+        return said + f"\nIt replaces: {old}" * bool(old)
 
 
 def claim_in(text: str, met: str, blocked: str) -> tuple[str, str] | None:

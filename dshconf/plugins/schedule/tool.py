@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from typing import Literal
 
 import attrs
 import msgspec
 
-from dshconf.agent import Agent
+from dshconf.agent import Agent, Turn
 from dshconf.commands import Command, Commands
-from dshconf.kernel import Context
+from dshconf.kernel import Context, Stage
 from dshconf.loop import Inbox
-from dshconf.session.events import Event, EventDisplay, UserMessage, select
+from dshconf.session.events import Event, EventDisplay, TurnEnd, UserMessage, select
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolError
 from dshconf.util.errors import ConfigError
@@ -52,6 +53,7 @@ class Schedules(Tool):
     min_interval: float = attrs.field(validator=attrs.validators.gt(0))  # seconds
     max_wait: float = attrs.field(validator=attrs.validators.ge(0))  # seconds that a one-shot run stays for one
     waiting: dict[int, Schedule] = attrs.field(init=False, factory=dict)
+    stays: bool = attrs.field(init=False, default=True)  # a goal that is met ends this turn's stay
     _ctx: Context = attrs.field(init=False)
     _timers: dict[int, asyncio.Task[None]] = attrs.field(init=False, factory=dict)
     _last_id: int = attrs.field(init=False, default=0)
@@ -65,6 +67,7 @@ class Schedules(Tool):
         usage, about = "[in 10m|at 14:30|every 1h TEXT|cancel ID]", "list, set or cancel wake-ups"
         commands.add(Command("schedule", usage, about, self._command, while_busy=True), ctx)
         ctx.on(UserMessage, lambda _: self._said.set())
+        ctx.wrap(Turn, self._turn, order=Stage.LIMIT + 1)
         ctx.effect(lambda: self._stop(*self._timers))
         logged = {schedule.id: schedule for schedule in select(log.events[log.foreign :], Schedule)}
         self._last_id = max(logged, default=0)
@@ -83,6 +86,24 @@ class Schedules(Tool):
         if action == "add":
             return await self._add(when or "", message or "", "agent")
         return await self._cancel(id) if action == "cancel" else self._listing()
+
+    @property
+    def awaited(self) -> list[int]:
+        """The wake-ups that the agent is taken to be waiting for."""
+        return [id for id, schedule in self.waiting.items() if self._is_awaited(schedule)]
+
+    async def _turn(self, turn: Turn, proceed: Callable[[Turn], Awaitable[None]]) -> None:
+        """A one-shot run stays for its wake-ups here, outside the goal's rounds, so that each answer is judged."""
+        self.stays, inbox = True, self._ctx.need(Inbox)
+        await proceed(turn)
+        while self.stays and self.awaited and self._ctx.need(Agent).waits:
+            if not inbox.urgent:
+                done = inbox.expect("the next wake-up")
+                try:
+                    await inbox.wait()
+                finally:
+                    done()
+            await proceed(Turn(UserMessage(""), is_wake_up=True))
 
     async def _command(self, line: str) -> str:
         try:
@@ -157,11 +178,13 @@ class Schedules(Tool):
     async def _keep(self, id: int) -> None:
         while schedule := self.waiting.get(id):
             name = f"wake-up {id} ({first_line(schedule.text, 60)})"
-            done = self._ctx.need(Inbox).expect(name, self._is_awaited(schedule))
+            done = self._ctx.need(Inbox).expect(name, awaited=False)
             try:
                 while (left := schedule.due - time.time()) > 0:
                     await asyncio.sleep(min(left, _LONGEST_SLEEP))
-                await self._deliver(schedule)
+                patience = self.min_interval
+                while not await self._deliver(schedule, patience):
+                    patience *= 2  # something may be failing each turn before its first step
             finally:
                 done()
             if every := schedule.every:  # the next time that is still to come, however many were missed
@@ -169,7 +192,8 @@ class Schedules(Tool):
             else:
                 self._record(schedule, state="fired")
 
-    async def _deliver(self, schedule: Schedule) -> None:
+    async def _deliver(self, schedule: Schedule, patience: float) -> bool:
+        """Whether the model got it. False if, after `patience` seconds, a turn has ended and left it unread."""
         from dshconf.plugins.schedule import times
 
         now, inbox = time.time(), self._ctx.need(Inbox)
@@ -179,6 +203,19 @@ class Schedules(Tool):
         try:
             while message.seq < 0:
                 self._said.clear()
-                await self._said.wait()
+                try:
+                    async with asyncio.timeout(patience):
+                        await self._said.wait()
+                except TimeoutError:
+                    if any(message is unread for unread in inbox.waiting) and self._may_wake_again():
+                        return False
+            return True
         finally:
             inbox.withdraw(message)
+
+    def _may_wake_again(self) -> bool:
+        """Not at a limit that only the user's next message lifts."""
+        if self._ctx.need(Inbox).urgent or self._ctx.need(Agent).busy:
+            return False
+        end = next(select(reversed(self._ctx.need(Log).events), TurnEnd), None)
+        return not (end and end.status == "limit" and end.cause in ("steps", "cost"))
