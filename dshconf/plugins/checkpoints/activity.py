@@ -16,7 +16,7 @@ import msgspec
 from dshconf.kernel import Context, Stage
 from dshconf.plugins.checkpoints.events import Checkpoint
 from dshconf.plugins.checkpoints.shell import only_reads, simple_commands
-from dshconf.plugins.subagents.base import Spawned
+from dshconf.plugins.subagents.spawned import Spawned
 from dshconf.session.events import (
     ApprovalAsked,
     ApprovalDecided,

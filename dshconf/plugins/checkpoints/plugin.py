@@ -25,7 +25,7 @@ from dshconf.plugins.checkpoints.recorder import Recorder
 from dshconf.plugins.checkpoints.rewind import clean, far_place
 from dshconf.plugins.checkpoints.store import Owner, Settings, Store
 from dshconf.plugins.notices import warn
-from dshconf.plugins.subagents.base import Spawned
+from dshconf.plugins.subagents.spawned import Spawned
 from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, UserMessage, select
 from dshconf.session.log import Log

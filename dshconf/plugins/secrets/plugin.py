@@ -18,7 +18,7 @@ from dshconf.loop import Inbox, Step
 from dshconf.models.base import ModelCall
 from dshconf.plugins.secrets.files import LocalFiles, RemoteFiles, finder
 from dshconf.plugins.secrets.sources import SOURCES, held_in
-from dshconf.plugins.subagents.base import Spawned
+from dshconf.plugins.subagents.spawned import Spawned
 from dshconf.session.config import Config
 from dshconf.session.events import AssistantMessage, ToolResult, UserMessage
 from dshconf.session.log import Log

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 import attrs
-import msgspec
 
 from dshconf.kernel import Context
 from dshconf.permissions.approval import Approval, Asker, Question, Verdict, approved
 from dshconf.plugins.answer import StructuredAnswer
+from dshconf.plugins.subagents.spawned import Spawned as Spawned  # the docs name it here
 from dshconf.session.config import Config
 from dshconf.session.events import Spend, Status, Usage
 from dshconf.session.log import Log
@@ -67,12 +67,6 @@ class Assignment:
     async def ask(self, question: Question) -> str | None:
         asker = self.parent.get(Asker)
         return await asker.ask(attrs.evolve(question, call=self.call.id)) if asker else None
-
-
-class Spawned(msgspec.Struct, frozen=True):
-    """Emitted to every ancestor before a child in this process begins, so that a row can extend itself to it."""
-
-    child: Context
 
 
 @attrs.frozen

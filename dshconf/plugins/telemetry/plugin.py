@@ -13,7 +13,7 @@ import attrs
 from dshconf.agent import Agent
 from dshconf.kernel import Context
 from dshconf.plugins.notices import warn
-from dshconf.plugins.subagents.base import Spawned
+from dshconf.plugins.subagents.spawned import Spawned
 from dshconf.plugins.telemetry.content import Content
 from dshconf.session.events import Event, Parent, SessionStart, select
 from dshconf.session.log import Log
