@@ -113,6 +113,11 @@ def escaped(text: str) -> str:
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text) if "${" in text else text
 
 
+def checkout_of(workspace: str) -> str:
+    """The checkout that holds this worktree, or else the workspace itself."""
+    return workspace.partition(f"/{WORKTREES}/")[0]
+
+
 def mapped(node: Any, change: Callable[[str], str]) -> Any:
     """A copy of a tree with each text value changed."""
     if isinstance(node, str):

@@ -54,14 +54,21 @@ class Clip:
             head, tail = secrets.head(whole, half), secrets.tail(whole, half)
         else:
 
-            def shown(end: bytes | bytearray, cut: Callable[[str, int], str]) -> str:
+            def shown(end: bytes | bytearray, cut: Callable[[str, int], str], trim: Callable[[str], str]) -> str:
                 text = end.decode(errors="replace")
-                return cut(clean(cut(text, len(text) - secrets.LONGEST_SECRET)), half)
+                return cut(clean(trim(cut(text, len(text) - secrets.LONGEST_SECRET))), half)
 
-            head = shown(self.start[:room], secrets.head)
+            head = shown(self.start[:room], secrets.head, self._trim_head)
             overlap = self.start if self._rest_size < room else b""
-            tail = shown(b"".join([overlap, *self._rest])[-room:], secrets.tail)
+            tail = shown(b"".join([overlap, *self._rest])[-room:], secrets.tail, self._trim_tail)
         return f"{head}\n{gap(max(self.size - len((head + tail).encode()), 1))}\n{tail}"
+
+    def _trim_head(self, text: str) -> str:
+        """Drop what the gap has split, before the text is cleaned. Plain text loses nothing."""
+        return text
+
+    def _trim_tail(self, text: str) -> str:
+        return text
 
 
 def clipped(text: str, limit: int, gap: Callable[[int], str]) -> str:

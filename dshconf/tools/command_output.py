@@ -31,22 +31,14 @@ class _FrameClip(Clip):
                 self.spare = _MOST_FRAMES
         super().add(data)
 
-    def text(self, gap: Callable[[int], str], clean: Callable[[str], str] = str) -> str:
-        if self.size <= 2 * self._room:
-            return super().text(gap, clean)
-        trims = iter([_until_last_break, _from_first_break])  # the start is cleaned first, and then the end
-        return super().text(gap, lambda end: clean(next(trims)(end)))
+    def _trim_head(self, text: str) -> str:
+        """Without the frame or the escape code that a cut has split."""
+        starts = [found.start() for found in _BREAK.finditer(text, max(len(text) - _LONGEST_FRAME, 0))]
+        return head(text, starts[-1]) if starts else text
 
-
-def _until_last_break(text: str) -> str:
-    """Without the frame or the escape code that a cut has split."""
-    starts = [found.start() for found in _BREAK.finditer(text, max(len(text) - _LONGEST_FRAME, 0))]
-    return head(text, starts[-1]) if starts else text
-
-
-def _from_first_break(text: str) -> str:
-    found = _BREAK.search(text, 0, _LONGEST_FRAME)
-    return tail(text, len(text) - found.start()).removeprefix("\n") if found else text
+    def _trim_tail(self, text: str) -> str:
+        found = _BREAK.search(text, 0, _LONGEST_FRAME)
+        return tail(text, len(text) - found.start()).removeprefix("\n") if found else text
 
 
 def new_clip(ctx: Context, limit: int) -> Clip:

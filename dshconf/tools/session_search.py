@@ -13,7 +13,7 @@ import msgspec
 
 from dshconf.kernel import Context
 from dshconf.session import search, store
-from dshconf.session.config import WORKTREES, Config
+from dshconf.session.config import Config, checkout_of
 from dshconf.session.events import AssistantMessage, Event, NestedResult, ToolResult, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Tool, ToolError
@@ -58,9 +58,9 @@ class SearchSessions(Tool):
 
     def _earlier(self) -> Iterator[store.Entry]:
         """Subagents are not counted, or one session's could crowd out all the rest."""
-        checkout, count = _checkout(self._workspace), 0
+        checkout, count = checkout_of(self._workspace), 0
         for entry in store.entries():
-            if _checkout(entry.workspace) == checkout and entry.id != self._log.id:
+            if checkout_of(entry.workspace) == checkout and entry.id != self._log.id:
                 if (count := count + (not entry.is_subagent)) > self.max_sessions:
                     return
                 yield entry
@@ -127,10 +127,6 @@ class SearchSessions(Tool):
         if not lines:
             raise ToolError(self.note("unknown", place=place[:80]), cause="not_found")
         return "\n".join(lines)
-
-
-def _checkout(workspace: str) -> str:
-    return workspace.partition(f"/{WORKTREES}/")[0]
 
 
 def _role(event: Event) -> str:

@@ -94,7 +94,7 @@ def _in_settings(text: str) -> Iterator[Found]:
         spellings = dict.fromkeys([value, re.sub(r"""\\(["\\$])""", r"\1", value) if line["double"] else value])
         found = [secret for spelling in spellings for secret in in_variable(name, spelling, lead)]
         if not found and not re.search(_IDENTIFIER, name, re.I):
-            found = [Found(word, name) for word in re.findall(r"[\w+-]{20,4096}", value) if _is_random(word)]
+            found = [Found(word, name) for word in _random_words(value)]
         yield from found
 
 
@@ -138,7 +138,7 @@ def _in_line(name: str, value: str, lead: str, was_secret: Callable[[str], bool]
         found = [secret for secret in found if secret != value]
     if re.search(r"[\da-fA-F-]{20}", value) and not re.search(_NAMES_NO_HASH, f"{name} {value}", re.I):
         found = []  # as in CACHE_KEY
-    if not found and (words := [*filter(_is_random, re.findall(r"[\w+-]{20,4096}", value))]) and was_secret(name):
+    if not found and (words := _random_words(value)) and was_secret(name):
         found = words
     yield from (Found(secret, name) for secret in found)
     if not found and re.search(r"(PASS(WORD|WD|PHRASE)|SECRET|_PASS|_PWD)$", name) and _is_mixed(value):
@@ -173,6 +173,10 @@ def _is_distinctive(value: str) -> bool:
 def _is_random(word: str) -> bool:
     """Whether it changes between letters and digits as often as a generated token does."""
     return len(word) >= 16 and _changes(word) >= max(5, len(word) // 6) and any(map(str.isdigit, word))
+
+
+def _random_words(value: str) -> list[str]:
+    return [*filter(_is_random, re.findall(r"[\w+-]{20,4096}", value))]
 
 
 def _is_generated(value: str) -> bool:

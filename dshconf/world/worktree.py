@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 import attrs
 
-from dshconf.session.config import WORKTREES, Composer, Config, Tree
+from dshconf.session.config import WORKTREES, Composer, Config, Tree, checkout_of
 from dshconf.util.errors import ConfigError
 from dshconf.util.text import last_line
 from dshconf.world.base import OtherMachine, World, run, world_of
@@ -152,7 +152,7 @@ def away_from(workspace: str, config: Config) -> Config:
             more = [entry | {"path": path} for path in paths] if is_rule else paths
             entries += [one for one in more if one not in entries]
     if (folders := config["plugins"].get("secrets", {}).get("folders")) is not None:
-        values["plugins.secrets.folders"] = [*folders, repository_top(workspace.partition(f"/{WORKTREES}/")[0])]
+        values["plugins.secrets.folders"] = [*folders, repository_top(checkout_of(workspace))]
     if (hooks := config["plugins"].get("hooks")) and not hooks.get("origin"):
         values["plugins.hooks.origin"] = workspace
     return config.changed(values)

@@ -247,9 +247,8 @@ def _without(risks: frozenset[str], item: Item, old: Item | None) -> Item | None
             with contextlib.suppress(ValueError):
                 found, before = config_file.entries(item.text), old.text if old else ""
                 risky = [entry for entry in found if str(entry) in risks]
-                new = {
-                    one.header for one in risky if one.key.startswith("remote.")
-                }  # half a remote would block its name
+                # Half a remote would block its name.
+                new = {one.header for one in risky if one.key.startswith("remote.")}
                 new -= {entry.header for entry in config_file.entries(before)}
                 keys = {entry.key for entry in found if entry in risky or entry.header in new}
                 return Item("config", os.fsencode(config_file.reverted(item.text, keys, before)), item.link)

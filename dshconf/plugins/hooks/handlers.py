@@ -125,13 +125,14 @@ class Handlers:
             world = world.under(policy := attrs.evolve(policy, mode="read-only"))
         home, outside = await world.resolve("~"), unconfined(world)
         shown = [str(log.path)] if log.path and not isinstance(world, OtherMachine) else []
+        scripts = _scripts(words)
         for word in words:
             named = re.sub(r"^(?:--?[\w-]+=)?(~|\$HOME|\$\{HOME\})(?=/)", lambda _: home, word)
             if not named.startswith("/") or named.startswith(f"{world.workspace}/"):
                 continue
             with contextlib.suppress(OSError):
                 folder, info = posixpath.dirname(named), await outside.stat(named)
-                if info and word in _scripts(words):  # a folder of hooks holds what they import
+                if info and word in scripts:  # a folder of hooks holds what they import
                     shown.append(folder if posixpath.basename(folder) in ("hooks", "scripts") else named)
                 elif info and info.kind == "file" and await is_private(world, named):
                     shown.append(named)

@@ -19,7 +19,7 @@ from dshconf.plugins.hooks.handlers import Handlers
 from dshconf.plugins.hooks.lifecycle import Lifecycle
 from dshconf.plugins.hooks.names import Alias, CallNames
 from dshconf.plugins.notices import warn
-from dshconf.plugins.subagents.base import Spawned
+from dshconf.plugins.subagents.spawned import Spawned
 from dshconf.session.events import ApprovalDecided, AssistantMessage, UserMessage
 from dshconf.session.log import Log
 from dshconf.toolbox import Detour, Output, Toolbox, ToolCall, ToolError
@@ -81,11 +81,12 @@ class Hooks:
         folders = await starting_folders(world, await top_folder(world))
         self._ctx, self._names = ctx, CallNames(self.aliases, self.fields)
         saved, self._lacking = read_settings(self.file) if self.file else ({}, [])
-        above = folders_above(self.origin, repository_top(self.origin)) if self.origin else []
         projects = [await _project(world, folders)]
-        projects += [await _project(unconfined(world), [self.origin, *above])] if self.origin else []
+        if self.origin:
+            there = [self.origin, *folders_above(self.origin, repository_top(self.origin))]
+            projects.append(await _project(unconfined(world), there))
+            folders += there
         handlers = Handlers(ctx, self.sandbox, self.notes, projects)
-        folders += [self.origin, *above] if self.origin else []
         self._dispatcher = Dispatcher(
             ctx, handlers, self.timeout, self.max_output, self._tell_later, folders, self.origin
         )

@@ -14,7 +14,7 @@ import attrs
 
 from dshconf.kernel import Context
 from dshconf.permissions.policy import Policy
-from dshconf.session.config import WORKTREES, Config
+from dshconf.session.config import Config, checkout_of
 from dshconf.util.errors import ConfigError
 from dshconf.util.settings import typed
 from dshconf.world.base import Process, Terminal, World
@@ -240,8 +240,7 @@ def _leave_own_venv(env: dict[str, str], workspace: str) -> None:
     """`python` must not name the harness's private venv. One in the repository is the project's, and stays."""
     real = resolver()
     venv = real(sys.prefix)
-    checkout = workspace.partition(f"/{WORKTREES}/")[0]
-    if sys.prefix == sys.base_prefix or inside(venv, repository_top(checkout, [HERE.state])):
+    if sys.prefix == sys.base_prefix or inside(venv, repository_top(checkout_of(workspace), [HERE.state])):
         return
     for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"):
         entries = env.pop(name).split(":") if name in env else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import stat
 from collections.abc import Callable, Iterator
@@ -64,9 +65,7 @@ def recovered(
     repository: Repository, old: dict[str, Entry], now: Lookup, first: dict[str, Entry]
 ) -> Iterator[tuple[str, Entry]]:
     """The files to write, given how the session found those that it changed, and the session's `first` settings."""
-
-    def text(entry: Entry) -> bytes:
-        return _text(repository, entry)
+    text = functools.partial(_text, repository)
 
     def blob(data: bytes) -> Entry:
         return stat.S_IFREG | 0o644, repository.put(b"blob", data)
